@@ -50,6 +50,21 @@ lab_inside() {
     root_become "$@"
     lab_root_ensure
     script=$(realpath --relative-to="$STRIX_SOURCE" "$0")
-    STRIX_HOST_CACHE=$STRIX_CACHE root_run lab "/src/$script" "$@"
+    root_run lab "/src/$script" "$@"
     exit
+}
+
+# Builds the packages, unless the given lab options or $STRIX_LAB_PACKAGES do without them. They
+# have a root of their own, so call this before lab_inside.
+lab_build_packages() {
+    local kind=${STRIX_LAB_PACKAGES:-debs} argument previous=
+    [[ -e /.kernels ]] && return
+    for argument; do
+        case $previous=$argument in
+        *=--dev | *=--no-packages | *=--help | *=-h) kind=none ;;
+        --packages=* | *=--packages=*) kind=${argument#*=} ;;
+        esac
+        previous=$argument
+    done
+    [[ $kind != debs ]] || "$STRIX_SOURCE/packaging/build" --suite "$LAB_SUITE" >&2
 }

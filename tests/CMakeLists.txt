@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: GPL-2.0
+foreach(suite unit strixadm)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt)
+        add_subdirectory(${suite})
+    endif()
+endforeach()
+
+# The guests boot from the lab root, so only programs that are built in it run in them.
+if(EXISTS /.kernels)
+    add_subdirectory(lab)
+else()
+    message(STATUS "Leaving out the lab's scenarios; tests/run builds and runs them")
+endif()

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0
+# The lab. It also configures by itself, so that it works while the product does not build.
+cmake_minimum_required(VERSION 3.25)
+project(strix-lab LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The harness finds the lab's programs beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+if(PROJECT_IS_TOP_LEVEL)
+    add_compile_options(-Wall -Wextra -Werror)
+    enable_testing()
+endif()
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+find_package(fmt REQUIRED)
+find_package(GTest REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+foreach(part common emulator agent harness supervisor cli scenarios)
+    file(GLOB ${part}_sources CONFIGURE_DEPENDS ${part}/*.cpp)
+endforeach()
+
+add_library(lab-common STATIC ${common_sources})
+
+add_executable(lab-emulator ${emulator_sources})
+target_link_libraries(lab-emulator lab-common fmt::fmt)
+
+add_library(lab-harness STATIC ${harness_sources})
+target_link_libraries(lab-harness PUBLIC lab-common fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+
+add_executable(lab ${cli_sources} ${supervisor_sources})
+target_link_libraries(lab lab-harness CLI11::CLI11)
+add_dependencies(lab lab-emulator guest-lab-agent)
+
+add_executable(lab-scenarios ${scenarios_sources})
+target_link_libraries(lab-scenarios lab-harness GTest::gmock GTest::gtest_main)
+add_dependencies(lab-scenarios lab)
+
+# These only wait for other processes, and build three times as fast unoptimised.
+foreach(target lab-harness lab lab-scenarios)
+    target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
+# Programs for the guests, which see them in /lab/bin.
+function(add_guest_program name)
+    add_executable(guest-${name} ${ARGN})
+    set_target_properties(guest-${name} PROPERTIES
+        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/guest-bin)
+endfunction()
+
+add_guest_program(lab-agent ${agent_sources})
+target_link_libraries(guest-lab-agent lab-common)
+
+# guest/NAME.cpp and guest/NAME/*.cpp each make a program; guest/support/ is linked into all.
+# GoogleTest's main() serves those that have none.
+add_custom_target(guest-programs)
+add_dependencies(lab-scenarios guest-programs)
+file(GLOB support_sources CONFIGURE_DEPENDS guest/support/*.cpp)
+add_library(guest-libraries INTERFACE)
+if(support_sources)
+    add_library(guest-support STATIC ${support_sources})
+    target_link_libraries(guest-support GTest::gmock)
+    target_link_libraries(guest-libraries INTERFACE guest-support)
+endif()
+target_link_libraries(guest-libraries INTERFACE
+    lab-common fmt::fmt ibverbs rdmacm GTest::gmock GTest::gtest_main)
+
+file(GLOB guest_entries CONFIGURE_DEPENDS guest/*)
+foreach(entry ${guest_entries})
+    get_filename_component(name ${entry} NAME_WE)
+    if(IS_DIRECTORY ${entry})
+        file(GLOB sources CONFIGURE_DEPENDS ${entry}/*.cpp)
+    else()
+        set(sources ${entry})
+        list(FILTER sources INCLUDE REGEX "\\.cpp$")
+    endif()
+    if(sources AND NOT name STREQUAL "support")
+        add_guest_program(${name} ${sources})
+        target_link_libraries(guest-${name} guest-libraries)
+        add_dependencies(guest-programs guest-${name})
+    endif()
+endforeach()
+
+file(GENERATE OUTPUT scenarios.cmake CONTENT "
+    set(program $<TARGET_FILE:lab-scenarios>)
+    include(${CMAKE_CURRENT_SOURCE_DIR}/scenarios/suites.cmake)")
+set_property(DIRECTORY APPEND PROPERTY
+    TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/scenarios.cmake)

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "emulator/control_channel.h"
+
+#include <endian.h>
+
+#include <cstring>
+
+#include "emulator/crc32c.h"
+
+namespace lab::emulator {
+namespace {
+
+constexpr unsigned kRouteHigh = 0;
+constexpr unsigned kRouteLow = 1;
+constexpr unsigned kDetail = 2;
+constexpr unsigned kHeaderWords = 3;
+constexpr uint32_t kTowardDriver = bit(31);
+
+constexpr uint32_t kErrorNotConnected = 0;
+constexpr uint32_t kErrorBadAddress = 2;
+constexpr uint32_t kErrorOtherDomain = 6;
+constexpr uint32_t kHotplugAcknowledged = 7;
+
+constexpr std::chrono::milliseconds kEventRepeat{500};
+// A host that is frozen must not make the emulator grow without bound.
+constexpr size_t kMostQueued = 256;
+
+// Empty if the frame is malformed.
+std::vector<uint32_t> decode(std::span<const std::byte> bytes) {
+    if (bytes.size() % 4 != 0 || bytes.size() / 4 <= kHeaderWords) {
+        return {};
+    }
+    std::vector<uint32_t> words(bytes.size() / 4);
+    std::memcpy(words.data(), bytes.data(), bytes.size());
+    for (uint32_t& word : words) {
+        word = be32toh(word);
+    }
+    if (words.back() != crc32c(bytes.first(bytes.size() - 4))) {
+        return {};
+    }
+    words.pop_back();
+    return words;
+}
+
+}  // namespace
+
+void ControlChannel::reset() {
+    to_driver_.clear();
+    link_events_.clear();
+    repeat_at_ = {};
+}
+
+void ControlChannel::announce_link(bool up) {
+    if (!router_.is_enumerated()) {
+        return;
+    }
+    // Of the changes that the driver has not been sent, only an unplug and the last one matter.
+    if (!up && link_events_.size() > 2) {
+        link_events_.pop_back();
+        return;
+    }
+    link_events_.push_back(up);
+}
+
+void ControlChannel::process(ControlChannel* peer) {
+    while (const auto frame = nhi_.next_frame(0)) {
+        Packet packet = decode(frame->bytes);
+        nhi_.finish_frame(0, *frame);
+        if (!packet.empty()) {
+            handle(static_cast<Type>(frame->eof), std::move(packet), peer);
+        }
+    }
+}
+
+void ControlChannel::handle(Type type, Packet packet, ControlChannel* peer) {
+    const bool is_configuration = type == Type::kRead || type == Type::kWrite;
+    const bool is_between_hosts = type == Type::kHostRequest || type == Type::kHostResponse;
+    const uint32_t route = packet[kRouteLow];
+    const bool reaches_peer = peer != nullptr && route == Router::kLaneAdapter;
+    if (type == Type::kError) {
+        acknowledge(packet[kDetail]);
+    } else if (is_configuration && route == 0) {
+        configure(type, std::move(packet));
+    } else if (is_between_hosts && reaches_peer) {
+        peer->send(type, std::move(packet));
+    } else if (reaches_peer) {
+        // This refusal is how the driver tells another host from a device.
+        send(Type::kError, {0, route, Router::kLaneAdapter << 8 | kErrorOtherDomain});
+    } else {
+        send(Type::kError, {0, route, Router::kLaneAdapter << 8 | kErrorNotConnected});
+    }
+}
+
+void ControlChannel::configure(Type type, Packet packet) {
+    const uint32_t detail = packet[kDetail];
+    const Router::Address address{.space = static_cast<Router::Space>(bits(detail, 26, 25)),
+                                  .adapter = bits(detail, 24, 19),
+                                  .offset = bits(detail, 12, 0)};
+    packet.resize(kHeaderWords + bits(detail, 18, 13));
+    const auto data = std::span(packet).subspan(kHeaderWords);
+    if (!(type == Type::kRead ? router_.read(address, data) : router_.write(address, data))) {
+        send(Type::kError, {0, 0, address.adapter << 8 | kErrorBadAddress});
+        return;
+    }
+    if (type == Type::kWrite) {
+        packet.resize(kHeaderWords);
+    }
+    if (address.space == Router::Space::kRouter) {
+        packet[kDetail] = (detail & ~(0x3fU << 19)) | Router::kHostAdapter << 19;
+    }
+    send(type, std::move(packet));
+}
+
+void ControlChannel::acknowledge(uint32_t word) {
+    const bool is_for_plug = bits(word, 31, 30) == 2;
+    if (bits(word, 7, 0) == kHotplugAcknowledged && !link_events_.empty() &&
+        link_events_.front() == is_for_plug) {
+        link_events_.pop_front();
+        repeat_at_ = {};
+    }
+}
+
+void ControlChannel::send(Type type, Packet packet) {
+    if (to_driver_.size() >= kMostQueued) {
+        ++nhi_.counters.rings[0].rx_overflow;
+        return;
+    }
+    packet[kRouteHigh] |= kTowardDriver;
+    for (uint32_t& word : packet) {
+        word = htobe32(word);
+    }
+    packet.push_back(htobe32(crc32c(std::as_bytes(std::span(packet)))));
+    to_driver_.emplace_back(
+        Frame{.bytes = std::as_bytes(std::span(packet)), .eof = static_cast<uint8_t>(type)});
+}
+
+Time ControlChannel::flush(Time now) {
+    if (!link_events_.empty() && now >= repeat_at_) {
+        send(Type::kHotplug, {0, 0, (link_events_.front() ? 0 : bit(31)) | Router::kLaneAdapter});
+        repeat_at_ = now + kEventRepeat;
+    }
+    while (!to_driver_.empty() &&
+           nhi_.receive(0, to_driver_.front().view()) != Nhi::Receipt::kFull) {
+        to_driver_.pop_front();
+    }
+    return link_events_.empty() ? kNever : repeat_at_;
+}
+
+}  // namespace lab::emulator

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "emulator/counters.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace lab::emulator {
+namespace {
+
+constexpr auto kRingFields = std::to_array<std::pair<const char*, uint64_t RingCounters::*>>({
+    {"tx_frames", &RingCounters::tx_frames},
+    {"tx_bytes", &RingCounters::tx_bytes},
+    {"tx_doorbells", &RingCounters::tx_doorbells},
+    {"tx_lost", &RingCounters::tx_lost},
+    {"tx_no_path", &RingCounters::tx_no_path},
+    {"tx_unready", &RingCounters::tx_unready},
+    {"rx_frames", &RingCounters::rx_frames},
+    {"rx_bytes", &RingCounters::rx_bytes},
+    {"rx_doorbells", &RingCounters::rx_doorbells},
+    {"rx_overflow", &RingCounters::rx_overflow},
+    {"rx_unmatched", &RingCounters::rx_unmatched},
+    {"starts", &RingCounters::starts},
+});
+
+constexpr auto kPortFields = std::to_array<std::pair<const char*, uint64_t Counters::*>>({
+    {"register_reads", &Counters::register_reads},
+    {"register_writes", &Counters::register_writes},
+    {"interrupts", &Counters::interrupts},
+    {"dma_maps", &Counters::dma_maps},
+    {"dma_faults", &Counters::dma_faults},
+});
+
+}  // namespace
+
+std::string Counters::report(const std::string& prefix) const {
+    std::string text;
+    for (const auto& [name, field] : kPortFields) {
+        text += fmt::format("{}.{} {}\n", prefix, name, this->*field);
+    }
+    for (unsigned ring = 0; ring < kRings; ++ring) {
+        for (const auto& [name, field] : kRingFields) {
+            text += fmt::format("{}.ring{}.{} {}\n", prefix, ring, name, rings[ring].*field);
+        }
+    }
+    return text;
+}
+
+}  // namespace lab::emulator

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0
+# Read by CTest. A suite's cases share a boot, so each suite is one test.
+execute_process(COMMAND ${program} --gtest_list_tests OUTPUT_VARIABLE listing RESULT_VARIABLE failed)
+if(failed)
+    add_test(lab.not-built ${program})
+endif()
+string(REGEX MATCHALL "\n[A-Za-z0-9_]+\\." suites "\n${listing}")
+foreach(suite ${suites})
+    string(REGEX REPLACE "[\n.]" "" suite "${suite}")
+    add_test(lab.${suite} ${program} --gtest_filter=${suite}.*)
+    set_tests_properties(lab.${suite} PROPERTIES LABELS lab RUN_SERIAL ON TIMEOUT 1200)
+endforeach()
