@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+# What the packages hold besides the programs, and how CPack makes them.
+
+# DKMS and PAM look in fixed places, whatever the prefix.
+set(dkms_dir /usr/src/strix-rdma-${PROJECT_VERSION})
+set(limits_dir /etc/security/limits.d)
+set(generated ${CMAKE_CURRENT_BINARY_DIR})
+
+configure_file(${PROJECT_SOURCE_DIR}/dkms.conf dkms.conf @ONLY)
+file(CONFIGURE OUTPUT version.mk CONTENT "STRIX_VERSION := ${PROJECT_VERSION}\n")
+install(FILES ${generated}/dkms.conf DESTINATION ${dkms_dir} COMPONENT dkms)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernel DESTINATION ${dkms_dir} COMPONENT dkms
+    PATTERN "*.sh" PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+        GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE
+    # What a Kbuild run in the checkout leaves behind.
+    REGEX "/(\\.[^/]*|[^/]*\\.(o|ko|mod|mod\\.c|order|symvers)|version\\.mk)$" EXCLUDE)
+install(FILES ${generated}/version.mk DESTINATION ${dkms_dir}/kernel COMPONENT dkms)
+
+configure_file(${PROJECT_SOURCE_DIR}/udev/90-strix-rdma.rules.in 90-strix-rdma.rules @ONLY)
+configure_file(systemd/strix-rdma-apply@.service.in strix-rdma-apply@.service @ONLY)
+install(FILES ${generated}/90-strix-rdma.rules DESTINATION lib/udev/rules.d COMPONENT strixadm)
+install(FILES ${generated}/strix-rdma-apply@.service
+    DESTINATION lib/systemd/system COMPONENT strixadm)
+install(FILES limits.conf DESTINATION ${limits_dir} RENAME 90-strix-rdma.conf COMPONENT strixadm)
+
+set(doc_dir ${CMAKE_INSTALL_DATADIR}/doc)
+install(FILES ${PROJECT_SOURCE_DIR}/docs/strixadm.md
+    DESTINATION ${doc_dir}/strixadm COMPONENT strixadm)
+install(FILES ${PROJECT_SOURCE_DIR}/docs/install.md
+    DESTINATION ${doc_dir}/strix-rdma COMPONENT meta)
+
+set(CPACK_PACKAGE_CONTACT
+    "strix-rdma maintainers <maintainers@users.noreply.strixrdma.example>")
+set(CPACK_PACKAGE_VENDOR "strix-rdma maintainers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "RDMA between two hosts over a USB4 cable")
+set(CPACK_PACKAGING_INSTALL_PREFIX ${CMAKE_INSTALL_PREFIX})
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+    GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_GENERATOR DEB)
+
+# Names the package of an install component, for every package format.
+macro(strix_package component name description)
+    string(TOUPPER ${component} upper)
+    list(APPEND CPACK_COMPONENTS_ALL ${component})
+    set(CPACK_DEBIAN_${upper}_PACKAGE_NAME ${name})
+    set(CPACK_COMPONENT_${upper}_DESCRIPTION "${description}")
+    install(FILES copyright DESTINATION ${doc_dir}/${name} COMPONENT ${component})
+endmacro()
+
+strix_package(dkms strix-rdma-dkms
+    "The source of the strix_rdma kernel module, which DKMS builds for each kernel.")
+strix_package(strixadm strixadm
+    "The tool that sets up, shows and tests the link, with its udev rules.")
+strix_package(meta strix-rdma
+    "Installs the kernel module, the libibverbs provider and strixadm.")
+if(STRIX_RDMA_CORE_VERSION)
+    strix_package(provider strix-rdma-provider
+        "The libibverbs provider, for rdma-core ${STRIX_RDMA_CORE_VERSION} (ABI ${STRIX_PABI}).")
+endif()
+
+include(deb/deb.cmake)
+include(CPack)

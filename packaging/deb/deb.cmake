@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0
+# The Debian side of the packages. CPack runs no debhelper, so the scripts here do its work.
+
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+
+# Gives a component the named control files from its directory here.
+function(strix_deb_control component)
+    string(TOUPPER ${component} upper)
+    foreach(name IN LISTS ARGN)
+        configure_file(deb/${component}/${name} deb/${component}/${name} @ONLY)
+        list(APPEND files ${CMAKE_CURRENT_BINARY_DIR}/deb/${component}/${name})
+    endforeach()
+    set(CPACK_DEBIAN_${upper}_PACKAGE_CONTROL_EXTRA ${files} PARENT_SCOPE)
+endfunction()
+
+set(CPACK_DEBIAN_DKMS_PACKAGE_ARCHITECTURE all)
+set(CPACK_DEBIAN_DKMS_PACKAGE_SECTION kernel)
+set(CPACK_DEBIAN_DKMS_PACKAGE_DEPENDS "dkms (>= 3.0.10)")
+set(CPACK_DEBIAN_DKMS_PACKAGE_RECOMMENDS "linux-headers-generic | linux-headers-amd64")
+strix_deb_control(dkms postinst prerm)
+
+# rdma-core has changed the provider interface without changing its ABI number, so the package
+# accepts only the release that it was built from.
+if(STRIX_RDMA_CORE_VERSION)
+    string(REGEX MATCH "^[0-9]+" release "${STRIX_RDMA_CORE_VERSION}")
+    math(EXPR next_release "${release} + 1")
+    set(CPACK_DEBIAN_PROVIDER_PACKAGE_DEPENDS
+        "libibverbs1 (>= ${release}), libibverbs1 (<< ${next_release}~)")
+endif()
+set(CPACK_DEBIAN_PROVIDER_PACKAGE_SHLIBDEPS ON)
+strix_deb_control(provider conffiles)
+
+set(CPACK_DEBIAN_STRIXADM_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_STRIXADM_PACKAGE_DEPENDS "passwd, udev")
+strix_deb_control(strixadm conffiles postinst postrm)
+
+set(CPACK_DEBIAN_META_PACKAGE_ARCHITECTURE all)
+set(CPACK_DEBIAN_META_PACKAGE_SECTION metapackages)
+set(same "(= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_META_PACKAGE_DEPENDS
+    "strix-rdma-dkms ${same}, strix-rdma-provider ${same}, strixadm ${same}")
+set(CPACK_DEBIAN_META_PACKAGE_RECOMMENDS ibverbs-utils)

@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: GPL-2.0
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+pkg_check_modules(STRIXADM_LIBS REQUIRED IMPORTED_TARGET
+    libacl libibverbs libkmod libnl-route-3.0 libudev)
+
+# Each directory uses only those listed before it, except that verbs/ needs just base/.
+add_library(strixadm_core STATIC
+    base/error.cpp
+    base/files.cpp
+    base/ipv4.cpp
+    base/text.cpp
+    host/access.cpp
+    host/config.cpp
+    host/events.cpp
+    host/lock.cpp
+    host/modules.cpp
+    host/network.cpp
+    host/processes.cpp
+    host/thunderbolt_net.cpp
+    host/topology.cpp
+    addressing/agreement.cpp
+    addressing/offer.cpp
+    addressing/peer_store.cpp
+    control/health.cpp
+    control/plan.cpp
+    control/reconcile.cpp
+    control/settle.cpp
+    verbs/channel.cpp
+    verbs/connection.cpp
+    verbs/context.cpp
+    verbs/exercise.cpp
+    verbs/measure.cpp
+    verbs/pattern.cpp
+    commands/apply.cpp
+    commands/down.cpp
+    commands/json.cpp
+    commands/reload.cpp
+    commands/selftest.cpp
+    commands/status.cpp
+    commands/up.cpp)
+target_include_directories(strixadm_core PUBLIC .)
+target_compile_definitions(strixadm_core PUBLIC STRIX_VERSION="${PROJECT_VERSION}")
+target_link_libraries(strixadm_core
+    PUBLIC PkgConfig::STRIXADM_LIBS
+    PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+
+add_executable(strixadm main.cpp)
+target_link_libraries(strixadm PRIVATE strixadm_core CLI11::CLI11)
+
+# In bin, not sbin: `status` and `selftest` are for ordinary users.
+install(TARGETS strixadm COMPONENT strixadm)

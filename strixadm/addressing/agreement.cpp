@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "addressing/agreement.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace strixadm {
+namespace {
+
+// FNV-1a. It is part of the offer format: both hosts must get the same candidates.
+uint32_t hash(const std::string& text) {
+    uint32_t value = 2166136261U;
+    for (const char c : text) {
+        value = (value ^ static_cast<unsigned char>(c)) * 16777619U;
+    }
+    return value;
+}
+
+// Several ranges, since a VPN may route the whole of one. The first keeps clear of the parts of
+// 10/8 that home routers, Podman and Kubernetes use by default.
+Cidr candidate_range(unsigned index) {
+    if (index < 16) {
+        return {ipv4(10, 128, 0, 0), 10};
+    }
+    if (index < 22) {
+        return {ipv4(172, 24, 0, 0), 13};
+    }
+    if (index < 28) {
+        return {ipv4(192, 168, 192, 0), 18};
+    }
+    return {ipv4(198, 18, 0, 0), 15};
+}
+
+Claim claim_on(const Situation& situation, const Cidr& address) {
+    return situation.remembered == address ? Claim::settled : Claim::fresh;
+}
+
+bool collides(const Situation& situation, const Cidr& address) {
+    return find_collision(address, situation.used, claim_on(situation, address)) != nullptr;
+}
+
+bool is_free(const Situation& situation, const Cidr& address) {
+    const bool reserved = std::any_of(situation.reserved.begin(), situation.reserved.end(),
+                                      [&](const Cidr& other) { return other.overlaps(address); });
+    return !collides(situation, address) && (!reserved || situation.remembered == address);
+}
+
+std::optional<unsigned> index_of(const Situation& situation, const std::optional<Cidr>& address) {
+    for (unsigned index = 0; index < candidate_count; ++index) {
+        if (candidate(situation.host_id, situation.peer_host_id, index) == address) {
+            return index;
+        }
+    }
+    return std::nullopt;
+}
+
+uint32_t free_candidates(const Situation& situation) {
+    uint32_t mask = 0;
+    for (unsigned index = 0; index < candidate_count; ++index) {
+        if (is_free(situation, candidate(situation.host_id, situation.peer_host_id, index))) {
+            mask |= 1U << index;
+        }
+    }
+    return mask;
+}
+
+Clash compare_pins(const Cidr& own, const Cidr& theirs) {
+    if (own.address == theirs.address) {
+        return Clash::same_address;
+    }
+    return are_neighbours(own, theirs) ? Clash::none : Clash::different_subnets;
+}
+
+// A peer must not be able to draw this host's other traffic onto the cable.
+void follow_pin(Decision& decision, const Situation& situation, const Cidr& theirs) {
+    const Cidr address = theirs.companion();
+    if (!address.is_private()) {
+        decision.offer.clash = Clash::not_private;
+    } else if (collides(situation, address)) {
+        decision.offer.clash = Clash::in_use;
+    } else {
+        decision.address = address;
+    }
+}
+
+void choose_candidate(Decision& decision, const Situation& situation, const Offer& theirs) {
+    const uint32_t common = decision.offer.free & theirs.free;
+    if (common == 0) {
+        decision.offer.clash = Clash::exhausted;
+        return;
+    }
+    const bool lower = situation.host_id < situation.peer_host_id;
+    const auto own_keep = index_of(situation, situation.remembered);
+    auto index = static_cast<unsigned>(std::countr_zero(common));
+    // The later of the two wins, which is the lower host's.
+    for (const auto& keep : {lower ? theirs.keep : own_keep, lower ? own_keep : theirs.keep}) {
+        if (keep && (common >> *keep & 1U) != 0) {
+            index = *keep;
+        }
+    }
+    decision.address = candidate(situation.host_id, situation.peer_host_id, index);
+}
+
+}  // namespace
+
+Cidr candidate(const std::string& host_id, const std::string& peer_host_id, unsigned index) {
+    const auto [low, high] = std::minmax(host_id, peer_host_id);
+    const Cidr range = candidate_range(index);
+    const uint32_t offset = hash(std::to_string(index) + low + high) & ~range.mask() & ~0xffU;
+    return {range.address | offset | (host_id == low ? 1U : 2U), 30};
+}
+
+Decision decide(const Situation& situation) {
+    Decision decision;
+    Offer& offer = decision.offer;
+    const auto& theirs = situation.peer_offer;
+    offer.to = offer_recipient(situation.peer_host_id);
+    offer.free = free_candidates(situation);
+    offer.pin = situation.pin;
+    if (situation.pin) {
+        decision.address = situation.pin;
+        if (theirs && theirs->pin) {
+            offer.clash = compare_pins(*situation.pin, *theirs->pin);
+        }
+    } else if (!theirs) {
+        // The peer is still starting, and will want what it had.
+        if (situation.remembered && !collides(situation, *situation.remembered)) {
+            decision.address = situation.remembered;
+        }
+    } else if (theirs->pin) {
+        follow_pin(decision, situation, *theirs->pin);
+    } else {
+        choose_candidate(decision, situation, *theirs);
+    }
+    offer.has = decision.address;
+    offer.keep = index_of(situation, decision.address);
+    return decision;
+}
+
+const UsedSubnet* find_collision(const Cidr& address, const std::vector<UsedSubnet>& used,
+                                 Claim claim) {
+    for (const UsedSubnet& entry : used) {
+        const bool wide = entry.subnet.prefix < std::min(16U, address.prefix);
+        if (entry.subnet.overlaps(address) && !(wide && claim == Claim::settled)) {
+            return &entry;
+        }
+    }
+    return nullptr;
+}
+
+bool are_neighbours(const Cidr& one, const Cidr& other) {
+    return one.subnet() == other.subnet() && one.address != other.address;
+}
+
+}  // namespace strixadm

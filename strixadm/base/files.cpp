@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace strixadm {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t largest_file = size_t{1} << 20;
+
+// Returns 0 or an errno value.
+int read_all(const std::string& path, std::string& content) {
+    const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (!file) {
+        return errno;
+    }
+    std::array<char, 4096> block{};
+    while (content.size() <= largest_file) {
+        const ssize_t count = ::read(file.get(), block.data(), block.size());
+        if (count <= 0) {
+            return count == 0 ? 0 : errno;
+        }
+        content.append(block.data(), static_cast<size_t>(count));
+    }
+    return EFBIG;
+}
+
+bool write_all(const Fd& file, std::string_view content) {
+    while (!content.empty()) {
+        const ssize_t count = ::write(file.get(), content.data(), content.size());
+        if (count < 0) {
+            return false;
+        }
+        content.remove_prefix(static_cast<size_t>(count));
+    }
+    return true;
+}
+
+void sync_directory(const std::string& path) {
+    const Fd directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    // Some file systems cannot sync a directory, and the file is in place either way.
+    if (directory) {
+        (void)::fsync(directory.get());
+    }
+}
+
+}  // namespace
+
+Fd::~Fd() {
+    if (fd_ >= 0) {
+        ::close(fd_);
+    }
+}
+
+bool exists(const std::string& path) {
+    return ::access(path.c_str(), F_OK) == 0;
+}
+
+std::string base_name(const std::string& path) {
+    return fs::path(path).filename();
+}
+
+std::string parent_of(const std::string& path) {
+    return fs::path(path).parent_path();
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
+         entry.increment(error)) {
+        names.push_back(entry->path().filename());
+    }
+    std::sort(names.begin(), names.end(), [](const std::string& a, const std::string& b) {
+        return ::strverscmp(a.c_str(), b.c_str()) < 0;
+    });
+    return names;
+}
+
+std::string link_target(const std::string& path) {
+    std::error_code error;
+    return fs::read_symlink(path, error);
+}
+
+std::string resolve(const std::string& path) {
+    std::error_code error;
+    return fs::canonical(path, error);
+}
+
+std::optional<std::string> read_file(const std::string& path) {
+    std::string content;
+    const int error = read_all(path, content);
+    if (error == ENOENT) {
+        return std::nullopt;
+    }
+    if (error != 0) {
+        throw system_failure("read " + path, error);
+    }
+    return content;
+}
+
+std::string read_attribute(const std::string& path) {
+    std::string content;
+    return read_all(path, content) == 0 ? std::string(trim(content)) : std::string();
+}
+
+void write_attribute(const std::string& path, std::string_view value) {
+    // The line end lets an empty value reach the driver.
+    const std::string line = std::string(value) + '\n';
+    const Fd file(::open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
+    if (!file || !write_all(file, line)) {
+        const int error = errno;
+        throw system_failure("write " + path, error);
+    }
+}
+
+void replace_file(const std::string& path, std::string_view content) {
+    if (read_file(path) == content) {
+        return;
+    }
+    // Write through a symbolic link: configuration managers use them.
+    const std::string target = exists(path) ? resolve(path) : path;
+    const std::string directory = parent_of(target);
+    make_directories(directory);
+    std::string temporary = directory + "/.strixadm-XXXXXX";
+    const Fd file(::mkostemp(temporary.data(), O_CLOEXEC));
+    if (!file || !write_all(file, content) || ::fchmod(file.get(), 0644) != 0 ||
+        ::fsync(file.get()) != 0 || ::rename(temporary.c_str(), target.c_str()) != 0) {
+        const int error = errno;
+        ::unlink(temporary.c_str());
+        throw system_failure("write " + path, error);
+    }
+    sync_directory(directory);
+}
+
+void remove_file(const std::string& path) {
+    if (::unlink(path.c_str()) == 0) {
+        sync_directory(parent_of(path));
+    } else if (const int error = errno; error != ENOENT) {
+        throw system_failure("remove " + path, error);
+    }
+}
+
+void make_directories(const std::string& path) {
+    std::error_code error;
+    fs::create_directories(path, error);
+    if (error) {
+        throw system_failure("create " + path, error.value());
+    }
+}
+
+}  // namespace strixadm

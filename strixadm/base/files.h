@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace strixadm {
+
+// An owned file descriptor.
+class Fd {
+  public:
+    explicit Fd(int fd = -1) : fd_(fd) {}
+    Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+    Fd& operator=(Fd&& other) noexcept {
+        std::swap(fd_, other.fd_);
+        return *this;
+    }
+    Fd(const Fd&) = delete;
+    Fd& operator=(const Fd&) = delete;
+    ~Fd();
+
+    [[nodiscard]] int get() const { return fd_; }
+    explicit operator bool() const { return fd_ >= 0; }
+
+  private:
+    int fd_;
+};
+
+bool exists(const std::string& path);
+std::string base_name(const std::string& path);
+std::string parent_of(const std::string& path);
+
+// These three answer with nothing if the path is gone or unreadable: devices and processes
+// vanish at any moment. Entries are in natural order, so that "x.2" precedes "x.10".
+std::vector<std::string> list_directory(const std::string& path);
+std::string link_target(const std::string& path);
+std::string resolve(const std::string& path);
+
+// A small file's content, or nothing if it does not exist. Throws on any other failure.
+std::optional<std::string> read_file(const std::string& path);
+
+// A sysfs attribute without its line end; empty if it cannot be read.
+std::string read_attribute(const std::string& path);
+void write_attribute(const std::string& path, std::string_view value);
+
+// Gives a file this content, atomically and durably. Does nothing if it has it already.
+void replace_file(const std::string& path, std::string_view content);
+void remove_file(const std::string& path);
+void make_directories(const std::string& path);
+
+}  // namespace strixadm

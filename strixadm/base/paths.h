@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <string>
+
+namespace strixadm {
+
+// Every place that strixadm reads or writes. Tests move them all by giving a root.
+struct Paths {
+    std::string root;
+
+    [[nodiscard]] std::string at(const std::string& path) const { return root + path; }
+
+    [[nodiscard]] std::string driver() const { return at("/sys/devices/platform/strix_rdma"); }
+    [[nodiscard]] std::string thunderbolt() const { return at("/sys/bus/thunderbolt"); }
+    [[nodiscard]] std::string config() const { return at("/etc/strix-rdma/strix-rdma.conf"); }
+    [[nodiscard]] std::string peers() const { return at("/var/lib/strix-rdma/peers"); }
+    [[nodiscard]] std::string runtime() const { return at("/run/strix-rdma"); }
+
+    // The udev rules and the package scripts name these three too.
+    [[nodiscard]] std::string load_at_boot() const {
+        return at("/etc/modules-load.d/strix-rdma.conf");
+    }
+    [[nodiscard]] std::string thunderbolt_net_block() const {
+        return at("/etc/modprobe.d/strix-rdma-thunderbolt-net.conf");
+    }
+    [[nodiscard]] std::string user_limits() const {
+        return at("/etc/security/limits.d/91-strix-rdma-users.conf");
+    }
+};
+
+}  // namespace strixadm

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "base/text.h"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace strixadm {
+namespace {
+
+void write_line(std::FILE* stream, std::string_view line) {
+    const std::string text = printable(line) + '\n';
+    // main() looks at the stream's error flag once, at the end.
+    (void)std::fputs(text.c_str(), stream);
+    (void)std::fflush(stream);
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+    constexpr std::string_view blanks = " \t\r\n";
+    const auto first = text.find_first_not_of(blanks);
+    if (first == std::string_view::npos) {
+        return {};
+    }
+    return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::string lower_case(std::string_view text) {
+    std::string result(text);
+    for (char& c : result) {
+        if (c >= 'A' && c <= 'Z') {
+            c = static_cast<char>(c - 'A' + 'a');
+        }
+    }
+    return result;
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+    std::vector<std::string> pieces;
+    while (!text.empty()) {
+        const auto length = std::min(text.find_first_of(separators), text.size());
+        if (length > 0) {
+            pieces.emplace_back(text.substr(0, length));
+        }
+        text.remove_prefix(std::min(length + 1, text.size()));
+    }
+    return pieces;
+}
+
+std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
+    std::string result;
+    for (const auto& piece : pieces) {
+        if (!result.empty()) {
+            result += separator;
+        }
+        result += piece;
+    }
+    return result;
+}
+
+std::string printable(std::string_view text) {
+    std::string result(text);
+    std::replace_if(
+        result.begin(), result.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+    return result;
+}
+
+void say(std::string_view line) {
+    write_line(stdout, line);
+}
+
+void warn(std::string_view line) {
+    write_line(stderr, "strixadm: " + std::string(line));
+}
+
+}  // namespace strixadm

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "commands/json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace strixadm {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int format_version = 1;
+
+std::string dump(const Json& document) {
+    return document.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+Json or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+}
+
+Json or_null(unsigned number) {
+    return number == 0 ? Json() : Json(number);
+}
+
+Json peer_json(const DeviceHealth& health) {
+    if (health.device.peer_host_id.empty()) {
+        return nullptr;
+    }
+    return {{"address", or_null(health.peer_address ? health.peer_address->address_text() : "")},
+            {"name", or_null(health.peer_name)},
+            {"host_id", health.device.peer_host_id}};
+}
+
+Json device_json(const DeviceHealth& health) {
+    const Device& device = health.device;
+    Json counters = Json::object();
+    for (const auto& [name, value] : read_counters(device)) {
+        counters[name] = value;
+    }
+    return {{"name", or_null(device.name)},
+            {"netdev", or_null(device.netdev)},
+            {"id", device.id},
+            {"state", device.state},
+            {"ready", health.ready()},
+            {"address", or_null(health.address ? health.address->text() : "")},
+            {"peer", peer_json(health)},
+            {"lanes", device.lanes},
+            {"counters", counters}};
+}
+
+Json rate_json(const Rate& rate) {
+    return {{"gbps", rate.gbps()}, {"wire_lanes", rate.wire_lanes}};
+}
+
+Json link_json(const Link& link, const Topology& topology) {
+    return {{"name", link.name},
+            {"state", state_name(state_of(link, topology))},
+            {"device_id", or_null(link.device)},
+            {"peer_name", or_null(link.peer_name)},
+            {"peer_wire_version", or_null(link.peer_wire_version)},
+            {"rx", rate_json(link.rx)},
+            {"tx", rate_json(link.tx)},
+            {"rings", link.rings},
+            {"lanes", link.lanes},
+            {"dead_lanes", link.dead_lanes}};
+}
+
+void add_results(Json& document, const Results& results) {
+    for (const Verified& verified : results.verified) {
+        document["verified"][operation_name(verified.operation)] = {{"messages", verified.messages},
+                                                                    {"bytes", verified.bytes}};
+    }
+    document["latency"] = {{"operation", "send"},
+                           {"size", results.latency.size},
+                           {"samples", results.latency.samples},
+                           {"median_ns", results.latency.median_ns},
+                           {"p99_ns", results.latency.p99_ns}};
+    document["bandwidth"] = {{"operation", "write"},
+                             {"size", results.bandwidth.size},
+                             {"tx_bytes_per_second", results.bandwidth.tx},
+                             {"rx_bytes_per_second", results.bandwidth.rx}};
+}
+
+}  // namespace
+
+std::string status_json(const Health& health) {
+    const Topology& topology = health.topology;
+    Json document = {{"format", format_version},
+                     {"state", state_name(health.state)},
+                     {"up", topology.up()},
+                     {"ready", !health.obstacle},
+                     {"version", STRIX_VERSION},
+                     {"module_version", or_null(topology.module_version)},
+                     {"wire_version", or_null(topology.wire_version)},
+                     {"host_id", or_null(topology.host_id)},
+                     {"controllers", topology.controllers},
+                     {"devices", Json::array()},
+                     {"links", Json::array()},
+                     {"findings", Json::array()}};
+    for (const DeviceHealth& device : health.devices) {
+        document["devices"].push_back(device_json(device));
+    }
+    for (const Link& link : topology.links) {
+        document["links"].push_back(link_json(link, topology));
+    }
+    for (const Finding& finding : health.findings) {
+        document["findings"].push_back(
+            {{"id", finding.id}, {"cause", finding.cause}, {"fix", finding.fix}});
+    }
+    return dump(document);
+}
+
+std::string selftest_json(const SelftestReport& report, const Error* error) {
+    Json document = {{"format", format_version},
+                     {"passed", error == nullptr},
+                     {"mode", report.loopback ? "loopback" : "cable"},
+                     {"device", or_null(report.device)},
+                     {"peer_address", or_null(report.peer_address)}};
+    if (report.results) {
+        add_results(document, *report.results);
+    }
+    if (error != nullptr) {
+        document["error"] = {{"cause", error->what()}, {"fix", error->fix()}};
+    }
+    return dump(document);
+}
+
+}  // namespace strixadm

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "commands/commands.h"
+#include "commands/json.h"
+#include "control/health.h"
+#include "host/events.h"
+#include "verbs/exercise.h"
+
+namespace strixadm {
+namespace {
+
+// The host as if it had only the device that the user asked for.
+Health assess_choice(const Host& host, const std::string& name) {
+    Topology topology = read_topology(host.paths);
+    if (!topology.up()) {
+        throw Error(Exit::not_ready, "strix-rdma is not up on this host", "run `sudo strixadm up`");
+    }
+    std::erase_if(topology.devices, [&](const Device& device) {
+        return !device.complete() || (!name.empty() && device.name != name);
+    });
+    if (topology.devices.empty()) {
+        throw Error(name.empty() ? Exit::not_ready : Exit::usage,
+                    std::string(trim("there is no strix-rdma device " + name)),
+                    "`strixadm status` lists the devices");
+    }
+    return assess(std::move(topology), host.network->read());
+}
+
+// A link that is on its way is worth waiting for; one that needs the user's hand is not.
+DeviceHealth await_link(const Host& host, const std::string& name, const Deadline& deadline) {
+    Events events;
+    while (true) {
+        const Health health = assess_choice(host, name);
+        if (!health.obstacle) {
+            return *health.first_ready();
+        }
+        const Finding& obstacle = *health.obstacle;
+        if (obstacle.needs_user || health.state <= State::peer_not_running || deadline.passed()) {
+            throw Error(obstacle.code, "cannot test across the cable: " + obstacle.cause,
+                        health.state == State::no_controller
+                            ? obstacle.fix
+                            : obstacle.fix + "; to test this host alone, add --loopback");
+        }
+        events.wait(Milliseconds(250));
+    }
+}
+
+void test_loopback(const Host& host, const SelftestOptions& options, SelftestReport& report) {
+    const Device device = assess_choice(host, options.device).devices.front().device;
+    report.device = device.name;
+    const auto context = open_context(device.name, device_node(host.paths, device));
+    report.results = exercise_loopback(context.get());
+}
+
+void test_cable(const Host& host, const SelftestOptions& options, SelftestReport& report) {
+    const Deadline deadline(options.wait);
+    const DeviceHealth link = await_link(host, options.device, deadline);
+    const Cidr own = link.address.value_or(Cidr{});
+    const Cidr peer = link.peer_address.value_or(Cidr{});
+    report.device = link.device.name;
+    report.peer_address = peer.address_text();
+    const auto context = open_context(link.device.name, device_node(host.paths, link.device));
+    if (!options.json) {
+        say(fmt::format("waiting up to {} s for `strixadm selftest` on {}", options.wait.count(),
+                        report.peer_address));
+    }
+    report.results = exercise(context.get(), Channel::meet(own, peer, options.port, deadline));
+}
+
+void say_results(const SelftestReport& report, const Results& results) {
+    constexpr double mebibyte = 1 << 20;
+    const auto mebibytes = [](uint64_t bytes) { return static_cast<double>(bytes) / mebibyte; };
+    const auto microseconds = [](uint64_t ns) { return static_cast<double>(ns) / 1000; };
+    for (const Verified& verified : results.verified) {
+        say(fmt::format("  {:<10} every byte correct in {} messages, {:.1f} MiB",
+                        operation_name(verified.operation), verified.messages,
+                        mebibytes(verified.bytes)));
+    }
+    say(fmt::format("  {:<10} {:.1f} us one way, 99% within {:.1f} us ({} B send)", "latency",
+                    microseconds(results.latency.median_ns), microseconds(results.latency.p99_ns),
+                    results.latency.size));
+    say(fmt::format("  {:<10} {:.1f} MiB/s out, {:.1f} MiB/s in ({:.0f} MiB write)", "bandwidth",
+                    mebibytes(results.bandwidth.tx), mebibytes(results.bandwidth.rx),
+                    mebibytes(results.bandwidth.size)));
+    say(report.loopback
+            ? "selftest passed on " + report.device + " in loopback; the cable was not tested"
+            : "selftest passed on " + report.device + " across the cable to " +
+                  report.peer_address);
+}
+
+}  // namespace
+
+void run_selftest(const Host& host, const SelftestOptions& options) {
+    SelftestReport report;
+    report.loopback = options.loopback;
+    try {
+        (options.loopback ? test_loopback : test_cable)(host, options, report);
+    } catch (const Error& error) {
+        if (options.json) {
+            say(selftest_json(report, &error));
+        }
+        throw;
+    }
+    if (options.json) {
+        say(selftest_json(report, nullptr));
+    } else if (report.results) {
+        say_results(report, *report.results);
+    }
+}
+
+}  // namespace strixadm

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.h"
+#include "commands/commands.h"
+#include "commands/json.h"
+#include "control/health.h"
+
+namespace strixadm {
+namespace {
+
+void row(std::string_view label, const std::string& value) {
+    say(fmt::format("  {:<10} {}", label, value));
+}
+
+std::string headline(State state) {
+    switch (state) {
+        case State::no_controller:
+            return "no USB4 controller";
+        case State::no_cable:
+            return "no cable";
+        case State::peer_not_running:
+            return "peer not running strix-rdma";
+        default:
+            return join(split(state_name(state), "_"), " ");
+    }
+}
+
+uint64_t counter(const Counters& counters, const std::string& name) {
+    for (const auto& [key, value] : counters) {
+        if (key == name) {
+            return value;
+        }
+    }
+    return 0;
+}
+
+std::string amount(uint64_t bytes) {
+    constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    auto value = static_cast<double>(bytes);
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < units.size(); ++unit) {
+        value /= 1024;
+    }
+    return fmt::format("{:.{}f} {}", value, unit == 0 ? 0 : 1, units.at(unit));
+}
+
+std::string traffic(const Counters& counters, const std::string& kind) {
+    return amount(counter(counters, kind + "_tx_bytes")) + " sent, " +
+           amount(counter(counters, kind + "_rx_bytes")) + " received";
+}
+
+std::string rate(const Rate& rate) {
+    return fmt::format("{} Gb/s ({} x {})", rate.gbps(), rate.wire_lanes, rate.lane_gbps);
+}
+
+void say_device(const DeviceHealth& health) {
+    const Device& device = health.device;
+    say("");
+    say(fmt::format("device {}: {}", device.name.empty() ? device.id : device.name, device.state));
+    row("interface", device.netdev);
+    row("address", health.address ? health.address->text() : "none");
+    if (!device.peer_host_id.empty()) {
+        row("peer", (health.peer_address ? health.peer_address->address_text() : "no address") +
+                        (health.peer_name.empty() ? "" : " (" + health.peer_name + ')'));
+        row("peer id", device.peer_host_id);
+    }
+    row("lanes", std::to_string(device.lanes));
+    const Counters counters = read_counters(device);
+    row("RDMA", traffic(counters, "rdma") + ", " + amount(counter(counters, "loopback_bytes")) +
+                    " looped back");
+    row("IP", traffic(counters, "ip"));
+    row("recovery", fmt::format("retransmits {}, sessions {}", counter(counters, "retransmits"),
+                                counter(counters, "sessions")));
+}
+
+void say_link(const Link& link, const Topology& topology) {
+    say("");
+    say(fmt::format("link {}: {}", link.name, headline(state_of(link, topology))));
+    row("peer", link.peer_name.empty() ? "unnamed" : link.peer_name);
+    row("rate", rate(link.tx) == rate(link.rx) ? rate(link.tx)
+                                               : rate(link.tx) + " out, " + rate(link.rx) + " in");
+    if (!link.state.empty()) {
+        row("lanes", fmt::format("{} working, {} dead", link.lanes, link.dead_lanes));
+    }
+}
+
+}  // namespace
+
+void run_status(const Host& host, bool json) {
+    const Health health = assess(read_topology(host.paths), host.network->read());
+    if (json) {
+        say(status_json(health));
+        return;
+    }
+    const Topology& topology = health.topology;
+    say("strix-rdma: " + headline(health.state));
+    if (topology.module_loaded) {
+        row("module",
+            fmt::format("{}, wire version {}", topology.module_version, topology.wire_version));
+    }
+    if (topology.up()) {
+        row("host id", topology.host_id);
+    }
+    for (const DeviceHealth& device : health.devices) {
+        say_device(device);
+    }
+    for (const Link& link : topology.links) {
+        say_link(link, topology);
+    }
+    for (const Finding& finding : health.findings) {
+        say("");
+        say("note: " + finding.cause);
+        say(" fix: " + finding.fix);
+    }
+}
+
+}  // namespace strixadm

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "commands/commands.h"
+#include "control/plan.h"
+#include "control/settle.h"
+#include "host/access.h"
+#include "host/lock.h"
+
+namespace strixadm {
+namespace {
+
+void say_notes(const Plan& plan) {
+    for (const auto& note : plan.notes) {
+        say("note: " + note);
+    }
+}
+
+void say_addresses(const DeviceHealth& health) {
+    const std::string& name = health.device.name;
+    if (health.ready() && health.address && health.peer_address) {
+        say(name + " is active");
+        say("  this host  " + health.address->text());
+        say("  peer       " + health.peer_address->address_text() +
+            (health.peer_name.empty() ? "" : " (" + health.peer_name + ')'));
+    } else if (health.address) {
+        say(fmt::format("{} is set up with the address {}", name, health.address->text()));
+    } else if (!name.empty()) {
+        say(name + " is set up, and gets its address once the peer is connected");
+    }
+}
+
+void report(const Health& health, bool must_be_ready) {
+    for (const DeviceHealth& device : health.devices) {
+        say_addresses(device);
+    }
+    // A link that is merely not there yet is no failure: it connects by itself later.
+    if (const auto& obstacle = health.obstacle) {
+        const bool broken = obstacle->code == Exit::module ||
+                            (obstacle->needs_user && health.state != State::no_controller);
+        if (must_be_ready || broken) {
+            throw obstacle->error();
+        }
+    }
+    for (const Finding& finding : health.findings) {
+        say("note: " + finding.cause + "; " + finding.fix);
+    }
+}
+
+}  // namespace
+
+void bring_up(const Host& host, const UpOptions& options, bool reload) {
+    const UpRequest request{options.address, invoking_user(), options.new_host_id, reload,
+                            options.force};
+    if (options.dry_run) {
+        const Plan plan = plan_up(host, request);
+        for (const Plan::Step& step : plan.steps) {
+            say("would " + step.description);
+        }
+        say_notes(plan);
+        return;
+    }
+    require_root(reload ? "reload" : "up");
+    {
+        const Lock lock = Lock::take(host.paths);
+        const Plan plan = plan_up(host, request);
+        plan.run();
+        say_notes(plan);
+    }
+    report(settle(host, options.wait), options.wait.has_value());
+}
+
+void run_up(const Host& host, const UpOptions& options) {
+    bring_up(host, options, false);
+}
+
+}  // namespace strixadm

@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "control/health.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "addressing/agreement.h"
+#include "base/text.h"
+
+namespace strixadm {
+namespace {
+
+// In the order of State. From version_mismatch on, these are the kernel's words too.
+constexpr std::array<std::string_view, 11> state_names{
+    "no_controller",    "no_cable",         "not_up",
+    "peer_not_running", "version_mismatch", "same_host_id",
+    "no_rings",         "peer_no_rings",    "dead",
+    "connecting",       "active",
+};
+
+// What two wire lanes of USB4 Gen 3 give.
+constexpr unsigned full_gbps = 40;
+
+Finding passing(State state, std::string cause, std::string fix) {
+    return {state_name(state), std::move(cause), std::move(fix), Exit::not_ready, false};
+}
+
+Finding lasting(State state, std::string cause, std::string fix) {
+    return {state_name(state), std::move(cause), std::move(fix), Exit::not_ready, true};
+}
+
+std::string peer_of(const Link& link) {
+    return link.peer_name.empty() ? "the peer" : "the peer \"" + link.peer_name + '"';
+}
+
+std::string ring_holders(const Link& link) {
+    return link.other_drivers.empty() ? "another driver" : join(link.other_drivers, " or ");
+}
+
+Finding explain_host(State state) {
+    if (state == State::no_controller) {
+        return lasting(state, "this host has no USB4 controller",
+                       "enable USB4 in the firmware settings and run `sudo modprobe thunderbolt`; "
+                       "`strixadm selftest --loopback` works without one");
+    }
+    if (state == State::no_cable) {
+        return passing(state, "no cable connects this host to another",
+                       "join the USB4 ports of the two hosts with a USB4 or Thunderbolt cable");
+    }
+    return lasting(state, "strix-rdma is not up on this host", "run `sudo strixadm up`");
+}
+
+Finding explain_link(State state, const Link& link, const Topology& topology) {
+    const std::string peer = peer_of(link);
+    switch (state) {
+        case State::peer_not_running:
+            return passing(state, peer + " is attached but is not running strix-rdma",
+                           "run `sudo strixadm up` on the peer");
+        case State::version_mismatch:
+            return lasting(state,
+                           fmt::format("version mismatch: this host speaks wire version {} and {} "
+                                       "speaks wire version {}",
+                                       topology.wire_version, peer, link.peer_wire_version),
+                           "install the same release on both, then run `sudo strixadm reload`");
+        case State::same_host_id:
+            return lasting(state,
+                           peer +
+                               " has this host's id: a cloned disk, or a cable that joins two "
+                               "ports of one host",
+                           "run `sudo strixadm up --new-host-id` on one of the two");
+        case State::no_rings:
+            return lasting(state, ring_holders(link) + " holds every DMA ring of this host's port",
+                           "set its interface down or close its streams");
+        case State::peer_no_rings:
+            return lasting(state, "other drivers hold every DMA ring on " + peer,
+                           "run `strixadm status` on the peer to see which");
+        case State::dead:
+            return lasting(state, peer + " answers, but no lane carries data",
+                           "replug the cable; if that does not help, reboot both hosts");
+        default:
+            return passing(State::connecting, "still connecting to " + peer,
+                           "if this lasts, run `strixadm status` on the peer or replug the cable");
+    }
+}
+
+void add_shortfalls(std::vector<Finding>& findings, const Link& link) {
+    const unsigned gbps = std::min(link.rx.gbps(), link.tx.gbps());
+    if (gbps > 0 && gbps < full_gbps) {
+        findings.push_back({"slow_link",
+                            fmt::format("link {} trained at only {} Gb/s", link.name, gbps),
+                            "use a 40 Gb/s cable, or replug it so that it trains again"});
+    }
+    if (link.dead_lanes > 0) {
+        findings.push_back({"dead_lane", fmt::format("a lane of link {} is dead", link.name),
+                            "replug the cable; if that does not help, reboot both hosts"});
+    }
+    if (link.rings == 1) {
+        findings.push_back({"shared_rings",
+                            fmt::format("link {} runs on one lane: {} had the other ring pair",
+                                        link.name, ring_holders(link)),
+                            "for full bandwidth, stop that and run `sudo strixadm reload`"});
+    }
+}
+
+// `finder` saw the clash, and `other` is the host at the other end.
+Finding explain_clash(const Offer& finder, const Offer& other, bool found_here) {
+    const char* finder_name = found_here ? "this host" : "the peer";
+    const char* other_name = found_here ? "the peer" : "this host";
+    const std::string finder_pin = finder.pin ? finder.pin->text() : "an address";
+    const std::string other_pin = other.pin ? other.pin->text() : "an address";
+    Finding finding{"address_clash", "", "", Exit::configuration, true};
+    finding.fix = fmt::format("on {}, run `sudo strixadm up --address` with another one, or `auto`",
+                              other_name);
+    switch (finder.clash) {
+        case Clash::same_address:
+            finding.cause = "both hosts were given the address " + finder_pin;
+            finding.fix = "run `sudo strixadm up --address auto` on one of them";
+            break;
+        case Clash::different_subnets:
+            finding.cause = fmt::format("{} was given {} and {} {}, which is another subnet",
+                                        finder_name, finder_pin, other_name, other_pin);
+            finding.fix = "run `sudo strixadm up --address auto` on one of them";
+            break;
+        case Clash::in_use:
+            finding.cause = fmt::format("{} was given {}, a subnet that is in use on {}",
+                                        other_name, other_pin, finder_name);
+            break;
+        case Clash::not_private:
+            finding.cause = fmt::format("{} was given {}, and {} follows only private addresses",
+                                        other_name, other_pin, finder_name);
+            finding.fix = "give both hosts an --address, or use a private range";
+            break;
+        default:
+            finding.cause = "every automatic subnet is in use on one host or the other";
+            finding.fix = "run `sudo strixadm up --address CIDR` on both, with a free subnet";
+    }
+    finding.cause = "address clash: " + finding.cause;
+    return finding;
+}
+
+bool has_address(const Interface* interface, const std::optional<Cidr>& address) {
+    return interface != nullptr && address &&
+           std::count(interface->addresses.begin(), interface->addresses.end(), *address) > 0;
+}
+
+std::optional<Finding> find_address_problem(const Device& device, const Interface* interface,
+                                            const std::optional<Offer>& own,
+                                            const std::optional<Offer>& theirs) {
+    if (is_foreign_offer(device.peer_offer)) {
+        return Finding{"offer_version", "the peer's strixadm agrees on addresses in another way",
+                       "install the same release on both hosts", Exit::not_ready, true};
+    }
+    if (own && theirs && own->clash != Clash::none) {
+        return explain_clash(*own, *theirs, true);
+    }
+    if (own && theirs && theirs->clash != Clash::none) {
+        return explain_clash(*theirs, *own, false);
+    }
+    if (!own || (own->has && !has_address(interface, own->has))) {
+        return Finding{"no_address",
+                       device.netdev +
+                           " lacks its IPv4 address, which rdma_cm programs, RCCL and "
+                           "llama.cpp need",
+                       "run `sudo strixadm up`"};
+    }
+    if (!own->has || !theirs || !theirs->has || !are_neighbours(*own->has, *theirs->has)) {
+        return Finding{"no_peer_address", "the peer has not confirmed the addresses",
+                       "run `sudo strixadm up` on both hosts"};
+    }
+    if (interface == nullptr || !interface->up) {
+        return Finding{"interface_down", device.netdev + " is down", "run `sudo strixadm up`"};
+    }
+    return std::nullopt;
+}
+
+DeviceHealth assess_device(const Device& device, const Topology& topology,
+                           const NetworkState& network) {
+    DeviceHealth health;
+    health.device = device;
+    for (const Link& link : topology.links) {
+        if (link.device == device.id) {
+            health.peer_name = link.peer_name;
+        }
+    }
+    const Interface* interface = network.find(device.netdev);
+    const auto own = parse_offer(device.offer, device.peer_host_id);
+    const auto theirs = parse_offer(device.peer_offer, topology.host_id);
+    if (own && has_address(interface, own->has)) {
+        health.address = own->has;
+    } else if (interface != nullptr && !interface->addresses.empty()) {
+        health.address = interface->addresses.front();
+    }
+    if (theirs) {
+        health.peer_address = theirs->has;
+    }
+    if (device.state == "active") {
+        health.address_problem = find_address_problem(device, interface, own, theirs);
+    }
+    return health;
+}
+
+// The reasons why links and devices are not ready, those nearest to working first.
+std::vector<Finding> find_problems(const Health& health) {
+    const Topology& topology = health.topology;
+    std::vector<Finding> problems;
+    for (const DeviceHealth& device : health.devices) {
+        if (device.address_problem) {
+            problems.push_back(*device.address_problem);
+        }
+    }
+    if (health.state < State::not_up) {
+        problems.push_back(explain_host(health.state));
+    }
+    if (!topology.up()) {
+        problems.push_back(explain_host(State::not_up));
+        return problems;
+    }
+    std::vector<Link> links = topology.links;
+    std::stable_sort(links.begin(), links.end(), [&](const Link& a, const Link& b) {
+        return state_of(a, topology) > state_of(b, topology);
+    });
+    for (const Link& link : links) {
+        if (const State state = state_of(link, topology); state != State::active) {
+            problems.push_back(explain_link(state, link, topology));
+        }
+    }
+    // A link turns active a moment before its device does.
+    if (problems.empty() && health.first_ready() == nullptr) {
+        problems.push_back(explain_link(State::connecting, Link{}, topology));
+    }
+    return problems;
+}
+
+State overall_state(const Topology& topology) {
+    const bool active = std::any_of(topology.devices.begin(), topology.devices.end(),
+                                    [](const Device& device) { return device.state == "active"; });
+    if (active) {
+        return State::active;
+    }
+    State best = topology.controllers == 0 ? State::no_controller : State::no_cable;
+    for (const Link& link : topology.links) {
+        best = std::max(best, state_of(link, topology));
+    }
+    return std::min(best, State::connecting);
+}
+
+}  // namespace
+
+const DeviceHealth* Health::first_ready() const {
+    const auto found = std::find_if(devices.begin(), devices.end(),
+                                    [](const DeviceHealth& device) { return device.ready(); });
+    return found != devices.end() ? &*found : nullptr;
+}
+
+std::string state_name(State state) {
+    return std::string(state_names.at(static_cast<size_t>(state)));
+}
+
+State state_of(const Link& link, const Topology& topology) {
+    if (!topology.up()) {
+        return State::not_up;
+    }
+    if (!link.peer_advertises) {
+        return State::peer_not_running;
+    }
+    for (auto index = static_cast<size_t>(State::version_mismatch); index < state_names.size();
+         ++index) {
+        if (state_names.at(index) == link.state) {
+            return static_cast<State>(index);
+        }
+    }
+    return State::connecting;
+}
+
+Health assess(Topology topology, const NetworkState& network) {
+    Health health;
+    health.state = overall_state(topology);
+    for (const Device& device : topology.devices) {
+        health.devices.push_back(assess_device(device, topology, network));
+    }
+    health.topology = std::move(topology);
+    health.findings = find_problems(health);
+    if (health.first_ready() == nullptr) {
+        health.obstacle = health.findings.front();
+    }
+    for (const Link& link : health.topology.links) {
+        if (link.state == "active") {
+            add_shortfalls(health.findings, link);
+        }
+    }
+    return health;
+}
+
+}  // namespace strixadm

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "host/network.h"
+#include "host/topology.h"
+
+// What the raw state of the host means to its user.
+namespace strixadm {
+
+// From the furthest from a working link to the nearest.
+enum class State {
+    no_controller,
+    no_cable,
+    not_up,
+    peer_not_running,
+    version_mismatch,
+    same_host_id,
+    no_rings,
+    peer_no_rings,
+    dead,
+    connecting,
+    active,
+};
+
+// Something that is amiss.
+struct Finding {
+    std::string id;  // stable, for scripts
+    std::string cause;
+    std::string fix;
+    Exit code = Exit::not_ready;
+    bool needs_user = false;  // waiting will not cure it
+
+    [[nodiscard]] Error error() const { return {code, cause, fix}; }
+};
+
+struct DeviceHealth {
+    Device device;
+    std::string peer_name;
+    std::optional<Cidr> address;
+    std::optional<Cidr> peer_address;
+    std::optional<Finding> address_problem;  // only on an active device
+
+    [[nodiscard]] bool ready() const { return device.state == "active" && !address_problem; }
+};
+
+struct Health {
+    Topology topology;
+    State state = State::no_controller;  // that of the best link
+    std::vector<DeviceHealth> devices;
+    std::optional<Finding> obstacle;  // set unless a device is ready
+    std::vector<Finding> findings;    // the obstacle first, then lesser things
+
+    // The first device whose link is active and whose addresses are in place, or null.
+    [[nodiscard]] const DeviceHealth* first_ready() const;
+};
+
+std::string state_name(State state);
+State state_of(const Link& link, const Topology& topology);
+
+Health assess(Topology topology, const NetworkState& network);
+
+}  // namespace strixadm

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "control/plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "addressing/agreement.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "control/reconcile.h"
+#include "host/access.h"
+#include "host/processes.h"
+#include "host/thunderbolt_net.h"
+#include "host/topology.h"
+
+namespace strixadm {
+namespace {
+
+// The module does the teardown itself, in the safe order and in bounded time, when it is unloaded.
+void plan_unload(Plan& plan, const Host& host, const Topology& topology, bool force) {
+    if (!topology.module_loaded) {
+        return;
+    }
+    std::vector<std::string> users;
+    for (const DeviceUser& user : find_device_users(host.paths, topology.devices)) {
+        users.push_back(fmt::format("{} (pid {}) on {}", user.command, user.pid, user.device));
+    }
+    if (!users.empty() && !force) {
+        throw Error(Exit::busy, "the device is in use by " + join(users, ", "),
+                    "stop those programs, or add --force to take the device from them");
+    }
+    if (!users.empty()) {
+        plan.notes.push_back("taking the device from " + join(users, ", "));
+    }
+    plan.add("unload strix_rdma", [&host] { host.modules->unload(our_module); });
+}
+
+void check_address_is_free(const Host& host, const Topology& topology, const Cidr& address) {
+    const std::string own = topology.devices.empty() ? "" : topology.devices.front().netdev;
+    const auto used = host.network->read().used_apart_from(own);
+    if (const UsedSubnet* other = find_collision(address, used, Claim::settled)) {
+        throw Error(Exit::configuration,
+                    fmt::format("address clash: {} overlaps {}, which this host uses{}",
+                                address.text(), other->subnet.text(),
+                                other->interface.empty() ? "" : " on " + other->interface),
+                    "give --address another subnet, or `auto`");
+    }
+}
+
+void add_user(Plan& plan, Config& config, const std::string& user) {
+    if (std::count(config.users.begin(), config.users.end(), user) > 0) {
+        return;
+    }
+    if (!is_plain_user_name(user)) {
+        plan.notes.push_back("cannot store the user name \"" + user +
+                             "\"; add that user to the group rdma");
+        return;
+    }
+    config.users.push_back(user);
+    plan.notes.push_back(user +
+                         " gets the device at once, and no limit on locked memory from the "
+                         "next login");
+}
+
+Config requested_config(Plan& plan, const Host& host, const Topology& topology,
+                        const UpRequest& request) {
+    Config config = load_config(host.paths);
+    config.enabled = true;
+    if (request.address) {
+        try {
+            config.address = parse_address_setting(*request.address);
+        } catch (const std::invalid_argument& expected) {
+            throw Error(Exit::usage, "bad --address \"" + *request.address + '"',
+                        fmt::format("give {}", expected.what()));
+        }
+    }
+    if (config.address) {
+        check_address_is_free(host, topology, *config.address);
+    }
+    if (request.new_host_id) {
+        config.host_id = random_host_id();
+    } else if (config.host_id.empty()) {
+        config.host_id = topology.up() && !request.reload ? topology.host_id : random_host_id();
+    }
+    if (request.user) {
+        add_user(plan, config, *request.user);
+    }
+    for (const auto& user : config.users) {
+        if (!user_exists(user)) {
+            plan.notes.push_back(host.paths.config() + " names the unknown user " + user);
+        }
+    }
+    return config;
+}
+
+void plan_module(Plan& plan, const Host& host, const Topology& topology, const Config& config,
+                 const UpRequest& request) {
+    const bool other_id = topology.up() && topology.host_id != config.host_id;
+    if (request.reload || other_id) {
+        plan_unload(plan, host, topology, request.force);
+    } else if (topology.module_loaded) {
+        const std::string installed = host.modules->installed_version(our_module);
+        if (!installed.empty() && installed != topology.module_version) {
+            plan.notes.push_back(
+                fmt::format("module {} is running; `sudo strixadm reload` starts the installed {}",
+                            topology.module_version, installed));
+        }
+        return;
+    }
+    plan.add("load strix_rdma", [&host] { host.modules->load(our_module); });
+}
+
+void plan_thunderbolt_net(Plan& plan, const Host& host, const Config& config) {
+    const bool blocked = thunderbolt_net::blocked(host.paths);
+    if (const auto reason = thunderbolt_net::wanted_because(host, config)) {
+        plan.notes.push_back("thunderbolt-net is left alone, because " + *reason +
+                             "; while its interface is up, strix-rdma has one lane of two");
+        if (blocked) {
+            plan.add("let thunderbolt-net load again", [&host] { thunderbolt_net::restore(host); });
+        }
+        return;
+    }
+    if (!blocked) {
+        plan.add(
+            "keep thunderbolt-net from loading by itself, in " + host.paths.thunderbolt_net_block(),
+            [&host] { thunderbolt_net::block(host.paths); });
+    }
+    if (thunderbolt_net::loaded(host.paths)) {
+        plan.notes.emplace_back(
+            "thunderbolt-net has no address and would hold half the rings, so it is off until "
+            "`strixadm down`");
+        plan.add("unload thunderbolt-net", [&host] { thunderbolt_net::release_rings(host); });
+    }
+}
+
+void persist(const Paths& paths, const Config& config) {
+    store_config(paths, config);
+    store_limits(paths, config.users);
+    replace_file(paths.load_at_boot(),
+                 "# Written by `strixadm up` and removed by `strixadm down`.\nstrix_rdma\n");
+}
+
+void stop_persisting(const Paths& paths, Config config) {
+    if (config.enabled) {
+        config.enabled = false;
+        store_config(paths, config);
+    }
+    remove_file(paths.load_at_boot());
+    store_limits(paths, {});
+}
+
+}  // namespace
+
+void Plan::add(std::string description, std::function<void()> action) {
+    steps.push_back({std::move(description), std::move(action)});
+}
+
+void Plan::run() const {
+    for (const Step& step : steps) {
+        step.action();
+    }
+}
+
+Plan plan_up(const Host& host, const UpRequest& request) {
+    Plan plan;
+    const Topology topology = read_topology(host.paths);
+    const Config config = requested_config(plan, host, topology, request);
+    // The module comes first: it is the likeliest step to fail, and then nothing has changed.
+    plan_module(plan, host, topology, config, request);
+    plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
+             [&host, config] { persist(host.paths, config); });
+    plan_thunderbolt_net(plan, host, config);
+    const std::string address = config.address ? config.address->text() : "one agreed with it";
+    plan.add("offer the device to the peer, and give the interface an address: " + address,
+             [&host, config] { reconcile(host, config); });
+    return plan;
+}
+
+Plan plan_down(const Host& host, bool force) {
+    Plan plan;
+    const Config config = load_config(host.paths);
+    plan_unload(plan, host, read_topology(host.paths), force);
+    plan.add("stay down at later boots", [&host, config] { stop_persisting(host.paths, config); });
+    plan.add("give thunderbolt-net its rings back", [&host] { thunderbolt_net::restore(host); });
+    return plan;
+}
+
+}  // namespace strixadm

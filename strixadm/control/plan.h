@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "host/config.h"
+#include "host/host.h"
+
+// Bringing the host up and down. Planning changes nothing and raises every objection that can be
+// foreseen, so a refusal leaves the host as it was and a dry run shows what a real one does.
+// The caller holds the Lock from planning to the end of the run.
+namespace strixadm {
+
+struct Plan {
+    struct Step {
+        std::string description;
+        std::function<void()> action;
+    };
+
+    std::vector<Step> steps;
+    std::vector<std::string> notes;
+
+    void add(std::string description, std::function<void()> action);
+    void run() const;
+};
+
+struct UpRequest {
+    std::optional<std::string> address;  // "auto" or a CIDR; none leaves the setting alone
+    std::optional<std::string> user;
+    bool new_host_id = false;
+    bool reload = false;
+    bool force = false;
+};
+
+// The plans refer to `host`, which must outlive them.
+Plan plan_up(const Host& host, const UpRequest& request);
+Plan plan_down(const Host& host, bool force);
+
+}  // namespace strixadm

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "control/reconcile.h"
+
+#include <algorithm>
+
+#include "addressing/agreement.h"
+#include "addressing/peer_store.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "host/access.h"
+#include "host/thunderbolt_net.h"
+#include "host/topology.h"
+
+namespace strixadm {
+namespace {
+
+// For steps whose failure should not cost the user the link.
+template <typename Step>
+void attempt(Step step) {
+    try {
+        step();
+    } catch (const Error& error) {
+        warn(std::string("warning: ") + error.what() + "; " + error.fix());
+    }
+}
+
+// The module takes its rings as soon as it has an id, so they must be free by then.
+void start(const Host& host, const Config& config) {
+    if (thunderbolt_net::blocked(host.paths) && !thunderbolt_net::wanted_because(host, config)) {
+        attempt([&] { thunderbolt_net::release_rings(host); });
+    }
+    host.modules->load("ib_uverbs");
+    attempt([&] { host.modules->load("rdma_ucm"); });
+    write_attribute(host.paths.driver() + "/host_id", config.host_id);
+}
+
+// Programs hard-code GID indexes. IPv4 lands on 2 and 3 only if the sole IPv6 address is the
+// EUI-64 link-local one, which equals the default GID at 0 and 1.
+void configure_ipv6(const Paths& paths, const std::string& netdev) {
+    const std::string directory = paths.at("/proc/sys/net/ipv6/conf/" + netdev + '/');
+    for (const char* setting : {"accept_ra", "accept_dad", "addr_gen_mode"}) {
+        const std::string value = read_attribute(directory + setting);
+        if (!value.empty() && value != "0") {
+            write_attribute(directory + setting, "0");
+        }
+    }
+}
+
+// Removes only the address that an earlier run put there: any other is the user's.
+void place_address(const Host& host, const Device& device, const Interface& interface,
+                   const std::optional<Cidr>& wanted) {
+    const auto present = [&](const Cidr& address) {
+        return std::count(interface.addresses.begin(), interface.addresses.end(), address) > 0;
+    };
+    const std::string record = host.paths.runtime() + '/' + device.id + ".address";
+    const auto placed = Cidr::parse(read_attribute(record));
+    if (placed && placed != wanted && present(*placed)) {
+        host.network->remove_address(interface.name, *placed);
+    }
+    if (!wanted) {
+        remove_file(record);
+        return;
+    }
+    replace_file(record, wanted->text() + '\n');
+    if (!present(*wanted)) {
+        host.network->add_address(interface.name, *wanted);
+    }
+}
+
+void configure_interface(const Host& host, const Device& device, const std::string& host_id,
+                         const std::optional<Cidr>& pin) {
+    const NetworkState network = host.network->read();
+    const Interface* interface = network.find(device.netdev);
+    if (interface == nullptr) {
+        return;
+    }
+    configure_ipv6(host.paths, device.netdev);
+    if (!interface->up) {
+        host.network->set_up(device.netdev, true);
+    }
+    const std::string& peer = device.peer_host_id;
+    if (!is_host_id(peer)) {
+        place_address(host, device, *interface, pin);
+        return;
+    }
+    PeerStore store(host.paths);
+    const Decision decision = decide({
+        .host_id = host_id,
+        .peer_host_id = peer,
+        .pin = pin,
+        .remembered = store.address_for(peer),
+        .used = network.used_apart_from(device.netdev),
+        .reserved = store.addresses_apart_from(peer),
+        .peer_offer = parse_offer(device.peer_offer, host_id),
+    });
+    place_address(host, device, *interface, decision.address);
+    if (const auto address = decision.address) {
+        attempt([&store, &peer, address = *address] { store.remember(peer, address); });
+    }
+    // Last, because the offer tells the peer that the address is in place.
+    if (const std::string offer = format_offer(decision.offer); offer != device.offer) {
+        write_attribute(device.path + "/offer", offer);
+    }
+}
+
+}  // namespace
+
+void reconcile(const Host& host, const Config& config) {
+    const std::string id_file = host.paths.driver() + "/host_id";
+    if (!config.enabled || !exists(id_file)) {
+        return;
+    }
+    if (read_attribute(id_file).empty()) {
+        if (config.host_id.empty()) {
+            throw Error(Exit::configuration, host.paths.config() + " has no host_id",
+                        "run `sudo strixadm up`, which draws one");
+        }
+        start(host, config);
+    }
+    const Topology topology = read_topology(host.paths);
+    for (const Device& device : topology.devices) {
+        const bool first = &device == &topology.devices.front();
+        configure_interface(host, device, topology.host_id, first ? config.address : std::nullopt);
+        if (!device.uverbs.empty()) {
+            grant_node(device_node(host.paths, device), config.users);
+        }
+    }
+}
+
+}  // namespace strixadm

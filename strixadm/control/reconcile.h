@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include "host/config.h"
+#include "host/host.h"
+
+namespace strixadm {
+
+// Makes the loaded module, its interfaces and its device nodes match the configuration, given what
+// the peers have said so far. It never waits, and repeating it changes nothing.
+//
+// It does not load the module: an event from an unload must not undo that unload.
+// The caller holds the Lock.
+void reconcile(const Host& host, const Config& config);
+
+}  // namespace strixadm

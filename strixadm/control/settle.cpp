@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "control/settle.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "control/reconcile.h"
+#include "host/events.h"
+#include "host/lock.h"
+
+namespace strixadm {
+namespace {
+
+constexpr Milliseconds interval(250);
+// For the module to make its first device.
+constexpr Seconds device_patience(20);
+// For Thunderbolt to notice a peer that came up just before this host did.
+constexpr Seconds discovery_patience(3);
+// For a peer that is known to run strix-rdma.
+constexpr Seconds handshake_patience(30);
+// For the other host's user, who may be fixing an obstacle at this moment.
+constexpr Seconds obstacle_patience(5);
+
+bool has_device(const Paths& paths, const Topology& topology) {
+    return !topology.devices.empty() && topology.devices.front().complete() &&
+           exists(device_node(paths, topology.devices.front()));
+}
+
+// The RDMA core copies addresses to the GID table from a work queue.
+void require_gid(Health& health) {
+    const DeviceHealth* ready = health.first_ready();
+    if (ready == nullptr || !ready->address) {
+        return;
+    }
+    const auto gids = read_ipv4_gids(ready->device);
+    if (std::count(gids.begin(), gids.end(), ready->address->address) == 0) {
+        health.obstacle = Finding{"no_gid", ready->device.name + " has no GID for its address",
+                                  "run `sudo strixadm reload`"};
+    }
+}
+
+// Looks before it acts, so that whatever the assessment shows has been reconciled.
+Health look_and_reconcile(const Host& host) {
+    const Lock lock = Lock::take(host.paths);
+    const Config config = load_config(host.paths);
+    if (!config.enabled) {
+        throw Error(Exit::not_ready, "`strixadm down` ran while this was waiting",
+                    "run `sudo strixadm up` again");
+    }
+    Health health = assess(read_topology(host.paths), host.network->read());
+    if (!has_device(host.paths, health.topology)) {
+        health.obstacle =
+            Finding{"no_device", "the module has not made its device",
+                    "look at `sudo dmesg`, then run `sudo strixadm reload`", Exit::module};
+    } else {
+        require_gid(health);
+    }
+    reconcile(host, config);
+    return health;
+}
+
+Seconds patience_for(State state) {
+    if (state == State::no_controller) {
+        return Seconds(0);
+    }
+    return state <= State::peer_not_running ? discovery_patience : handshake_patience;
+}
+
+}  // namespace
+
+Health settle(const Host& host, std::optional<Seconds> limit) {
+    Events events;
+    const auto start = Clock::now();
+    auto last_hope = start;
+    while (true) {
+        Health health = look_and_reconcile(host);
+        if (!health.obstacle) {
+            return health;
+        }
+        const auto now = Clock::now();
+        if (!health.obstacle->needs_user) {
+            last_hope = now;
+        }
+        const bool starting = health.obstacle->code == Exit::module;
+        const Seconds patience =
+            starting ? device_patience : limit.value_or(patience_for(health.state));
+        if (now - start >= patience || now - last_hope >= obstacle_patience) {
+            return health;
+        }
+        events.wait(interval);
+    }
+}
+
+}  // namespace strixadm

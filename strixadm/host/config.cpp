@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "host/config.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace strixadm {
+namespace {
+
+constexpr std::string_view new_file =
+    "# strix-rdma's settings. After an edit, run `sudo strixadm up`.\n"
+    "# The keys are described in /usr/share/doc/strixadm/strixadm.md.\n";
+
+void require(bool condition, const char* expected) {
+    if (!condition) {
+        throw std::invalid_argument(expected);
+    }
+}
+
+void read_format(Config& /*config*/, const std::string& value) {
+    require(value == "1", "1; a later format needs a later strixadm");
+}
+
+void read_enabled(Config& config, const std::string& value) {
+    const std::string word = lower_case(value);
+    config.enabled = word == "yes" || word == "true" || word == "on" || word == "1";
+    require(config.enabled || word == "no" || word == "false" || word == "off" || word == "0",
+            "yes or no");
+}
+
+void read_host_id(Config& config, const std::string& value) {
+    config.host_id = lower_case(value);
+    require(value.empty() || is_host_id(config.host_id),
+            "32 hexadecimal digits, not all zero, or nothing for a new id");
+}
+
+void read_address(Config& config, const std::string& value) {
+    config.address = parse_address_setting(value);
+}
+
+void read_users(Config& config, const std::string& value) {
+    config.users = split(value, " \t,");
+    require(std::all_of(config.users.begin(), config.users.end(), is_plain_user_name),
+            "user names, separated by spaces or commas");
+}
+
+void read_thunderbolt_net(Config& config, const std::string& value) {
+    const std::string word = lower_case(value);
+    require(word == "auto" || word == "keep", "auto or keep");
+    config.keep_thunderbolt_net = word == "keep";
+}
+
+struct Key {
+    std::string_view name;
+    void (*read)(Config&, const std::string&);
+    std::string (*write)(const Config&);
+};
+
+constexpr std::array<Key, 6> keys{{
+    {"format", read_format, [](const Config&) { return std::string("1"); }},
+    {"enabled", read_enabled,
+     [](const Config& c) { return std::string(c.enabled ? "yes" : "no"); }},
+    {"host_id", read_host_id, [](const Config& c) { return c.host_id; }},
+    {"address", read_address,
+     [](const Config& c) { return c.address ? c.address->text() : std::string("auto"); }},
+    {"users", read_users, [](const Config& c) { return join(c.users, " "); }},
+    {"thunderbolt_net", read_thunderbolt_net,
+     [](const Config& c) { return std::string(c.keep_thunderbolt_net ? "keep" : "auto"); }},
+}};
+
+// One line of the file, taken apart. `content` is empty on a blank or comment line.
+struct Line {
+    std::string raw;
+    std::string content;
+    std::string comment;
+    std::string key;
+    std::optional<std::string> value;
+};
+
+std::string unquote(std::string_view value) {
+    if (value.size() >= 2 && value.front() == value.back() &&
+        (value.front() == '"' || value.front() == '\'')) {
+        value = trim(value.substr(1, value.size() - 2));
+    }
+    return std::string(value);
+}
+
+Line take_apart(std::string_view raw) {
+    Line line;
+    line.raw = raw;
+    // Text pasted from a web page brings no-break spaces along.
+    std::string text(raw);
+    for (size_t at = 0; (at = text.find("\xC2\xA0", at)) != std::string::npos;) {
+        text.replace(at, 2, " ");
+    }
+    const auto comment = std::min(text.find_first_of("#;"), text.size());
+    line.comment = text.substr(comment);
+    line.content = trim(std::string_view(text).substr(0, comment));
+    const std::string_view content = line.content;
+    if (const auto equals = content.find('='); equals != std::string_view::npos) {
+        line.key = lower_case(trim(content.substr(0, equals)));
+        std::replace(line.key.begin(), line.key.end(), '-', '_');
+        line.value = unquote(trim(content.substr(equals + 1)));
+    }
+    return line;
+}
+
+std::vector<Line> lines_of(std::string_view text) {
+    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+    if (text.starts_with(byte_order_mark)) {
+        text.remove_prefix(byte_order_mark.size());
+    }
+    std::vector<Line> lines;
+    while (!text.empty()) {
+        const auto length = std::min(text.find_first_of("\r\n"), text.size());
+        lines.push_back(take_apart(text.substr(0, length)));
+        text.remove_prefix(length);
+        text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+    }
+    return lines;
+}
+
+const Key& find_key(const Line& line, const std::string& place) {
+    std::vector<std::string> names;
+    for (const Key& key : keys) {
+        if (key.name == line.key) {
+            return key;
+        }
+        names.emplace_back(key.name);
+    }
+    throw Error(Exit::configuration, fmt::format("{}: unknown key \"{}\"", place, line.key),
+                "use one of " + join(names, ", "));
+}
+
+void read_line(Config& config, const Line& line, const std::string& place) {
+    if (!line.value) {
+        throw Error(Exit::configuration,
+                    fmt::format("{}: \"{}\" is not a setting", place, line.content),
+                    "write key = value, or start the line with #");
+    }
+    try {
+        find_key(line, place).read(config, *line.value);
+    } catch (const std::invalid_argument& expected) {
+        throw Error(Exit::configuration,
+                    fmt::format("{}: bad value \"{}\" for {}", place, *line.value, line.key),
+                    fmt::format("give {}", expected.what()));
+    }
+}
+
+}  // namespace
+
+Config parse_config(std::string_view text, const std::string& name) {
+    if (text.find('\0') != std::string_view::npos) {
+        throw Error(Exit::configuration, name + " is not UTF-8 text; it may be UTF-16",
+                    "save it as UTF-8");
+    }
+    Config config;
+    std::vector<std::string> seen;
+    size_t number = 0;
+    for (const Line& line : lines_of(text)) {
+        const std::string place = fmt::format("{}:{}", name, ++number);
+        if (line.content.empty()) {
+            continue;
+        }
+        read_line(config, line, place);
+        if (std::find(seen.begin(), seen.end(), line.key) != seen.end()) {
+            throw Error(Exit::configuration, fmt::format("{}: {} is set twice", place, line.key),
+                        "remove one of the two lines");
+        }
+        seen.push_back(line.key);
+    }
+    return config;
+}
+
+std::string update_config(std::string_view text, const Config& config) {
+    const Config old = parse_config(text, "the configuration");
+    std::vector<Line> lines = lines_of(text);
+    for (const Key& key : keys) {
+        const std::string setting(trim(fmt::format("{} = {}", key.name, key.write(config))));
+        const auto line = std::find_if(lines.begin(), lines.end(),
+                                       [&](const Line& other) { return other.key == key.name; });
+        if (line == lines.end()) {
+            lines.push_back(take_apart(setting));
+        } else if (key.write(old) != key.write(config)) {
+            line->raw = line->comment.empty() ? setting : setting + "  " + line->comment;
+        }
+    }
+    std::string result;
+    for (const Line& line : lines) {
+        result += line.raw + '\n';
+    }
+    return result;
+}
+
+Config load_config(const Paths& paths) {
+    return parse_config(read_file(paths.config()).value_or(""), paths.config());
+}
+
+void store_config(const Paths& paths, const Config& config) {
+    const std::string text = read_file(paths.config()).value_or(std::string(new_file));
+    replace_file(paths.config(), update_config(text, config));
+}
+
+std::optional<Cidr> parse_address_setting(std::string_view value) {
+    if (lower_case(value) == "auto") {
+        return std::nullopt;
+    }
+    const auto address = Cidr::parse(value);
+    require(address && address->assignable(),
+            "auto, or a host's IPv4 address with a prefix of 8 to 31, such as 10.77.0.1/30");
+    return address;
+}
+
+bool is_host_id(std::string_view text) {
+    return text.size() == 32 &&
+           text.find_first_not_of("0123456789abcdef") == std::string_view::npos &&
+           text.find_first_not_of('0') != std::string_view::npos;
+}
+
+std::string random_host_id() {
+    std::array<uint64_t, 2> halves{};
+    if (::getentropy(halves.data(), sizeof(halves)) != 0) {
+        const int error = errno;
+        throw system_failure("draw a host id", error);
+    }
+    return fmt::format("{:016x}{:016x}", halves[0], halves[1]);
+}
+
+bool is_plain_user_name(std::string_view name) {
+    return !name.empty() && printable(name) == name && name.front() != '@' &&
+           name.find_first_of(" #;,:*%\"'") == std::string_view::npos;
+}
+
+}  // namespace strixadm

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ipv4.h"
+#include "base/paths.h"
+
+namespace strixadm {
+
+// The stored configuration; docs/strixadm.md describes the file.
+struct Config {
+    bool enabled = false;
+    std::string host_id;
+    std::optional<Cidr> address;  // none: automatic
+    std::vector<std::string> users;
+    bool keep_thunderbolt_net = false;
+
+    bool operator==(const Config&) const = default;
+};
+
+// `name` is the file's, for error messages.
+Config parse_config(std::string_view text, const std::string& name);
+
+// `text` changed to say `config`. Comments and the lines of unchanged settings stay as they are.
+std::string update_config(std::string_view text, const Config& config);
+
+// The defaults if there is no file.
+Config load_config(const Paths& paths);
+void store_config(const Paths& paths, const Config& config);
+
+// Reads "auto" or an assignable address. Throws std::invalid_argument, saying what is expected.
+std::optional<Cidr> parse_address_setting(std::string_view value);
+
+bool is_host_id(std::string_view text);
+std::string random_host_id();
+
+// Whether a name means just that user, in our file and in limits.conf.
+bool is_plain_user_name(std::string_view name);
+
+}  // namespace strixadm

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "host/network.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <netlink/netlink.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link.h>
+#include <netlink/route/route.h>
+
+#include <cstring>
+#include <map>
+#include <new>
+
+#include "base/error.h"
+
+namespace strixadm {
+namespace {
+
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+template <typename T>
+Owned<T> own(T* object, void (*release)(T*)) {
+    if (object == nullptr) {
+        throw std::bad_alloc();
+    }
+    return {object, release};
+}
+
+void check(int result, const std::string& action) {
+    if (result >= 0) {
+        return;
+    }
+    const std::string cause = "cannot " + action + ": " + nl_geterror(result);
+    if (result == -NLE_PERM || result == -NLE_NOACCESS) {
+        throw Error(Exit::permission, cause, "run this with sudo, on the host itself");
+    }
+    throw Error(Exit::failure, cause, "check the interface with `ip address`, then try again");
+}
+
+template <typename T, typename Visit>
+void for_each(nl_cache* filled, Visit visit) {
+    const auto cache = own(filled, nl_cache_free);
+    for (nl_object* object = nl_cache_get_first(cache.get()); object != nullptr;
+         object = nl_cache_get_next(object)) {
+        visit(reinterpret_cast<T*>(object));
+    }
+}
+
+Cidr to_cidr(nl_addr* address) {
+    uint32_t raw = 0;
+    // A default route's destination has no bytes.
+    if (nl_addr_get_len(address) == sizeof(raw)) {
+        std::memcpy(&raw, nl_addr_get_binary_addr(address), sizeof(raw));
+    }
+    return {ntohl(raw), nl_addr_get_prefixlen(address)};
+}
+
+int index_of(const std::string& interface) {
+    const unsigned index = ::if_nametoindex(interface.c_str());
+    check(index == 0 ? -NLE_NODEV : 0, "find the interface " + interface);
+    return static_cast<int>(index);
+}
+
+Owned<rtnl_addr> address_request(const std::string& interface, const Cidr& address) {
+    const uint32_t raw = htonl(address.address);
+    const auto local = own(nl_addr_build(AF_INET, &raw, sizeof(raw)), nl_addr_put);
+    nl_addr_set_prefixlen(local.get(), static_cast<int>(address.prefix));
+    auto request = own(rtnl_addr_alloc(), rtnl_addr_put);
+    rtnl_addr_set_ifindex(request.get(), index_of(interface));
+    check(rtnl_addr_set_local(request.get(), local.get()), "encode " + address.text());
+    return request;
+}
+
+class Netlink final : public Network {
+  public:
+    Netlink() { check(nl_connect(socket_.get(), NETLINK_ROUTE), "open a netlink socket"); }
+
+    NetworkState read() override {
+        Interfaces interfaces = read_interfaces();
+        read_addresses(interfaces);
+        NetworkState state;
+        state.routes = read_routes(interfaces);
+        for (auto& entry : interfaces) {
+            state.interfaces.push_back(std::move(entry.second));
+        }
+        return state;
+    }
+
+    void set_up(const std::string& interface, bool up) override {
+        const auto link = own(rtnl_link_alloc(), rtnl_link_put);
+        const auto change = own(rtnl_link_alloc(), rtnl_link_put);
+        rtnl_link_set_ifindex(link.get(), index_of(interface));
+        (up ? rtnl_link_set_flags : rtnl_link_unset_flags)(change.get(), IFF_UP);
+        check(rtnl_link_change(socket_.get(), link.get(), change.get(), 0),
+              "set " + interface + (up ? " up" : " down"));
+    }
+
+    void add_address(const std::string& interface, const Cidr& address) override {
+        const auto request = address_request(interface, address);
+        check(rtnl_addr_add(socket_.get(), request.get(), NLM_F_REPLACE),
+              "give " + interface + " the address " + address.text());
+    }
+
+    void remove_address(const std::string& interface, const Cidr& address) override {
+        const auto request = address_request(interface, address);
+        const int result = rtnl_addr_delete(socket_.get(), request.get(), 0);
+        check(result == -NLE_NOADDR ? 0 : result, "take " + address.text() + " from " + interface);
+    }
+
+  private:
+    using Interfaces = std::map<int, Interface>;
+
+    Interfaces read_interfaces() {
+        Interfaces interfaces;
+        nl_cache* cache = nullptr;
+        check(rtnl_link_alloc_cache(socket_.get(), AF_UNSPEC, &cache), "list the interfaces");
+        for_each<rtnl_link>(cache, [&](rtnl_link* link) {
+            Interface& interface = interfaces[rtnl_link_get_ifindex(link)];
+            const char* name = rtnl_link_get_name(link);
+            interface.name = name != nullptr ? name : "";
+            interface.up = (rtnl_link_get_flags(link) & IFF_UP) != 0;
+            interface.enslaved = rtnl_link_get_master(link) != 0;
+        });
+        return interfaces;
+    }
+
+    void read_addresses(Interfaces& interfaces) {
+        nl_cache* cache = nullptr;
+        check(rtnl_addr_alloc_cache(socket_.get(), &cache), "list the addresses");
+        for_each<rtnl_addr>(cache, [&](rtnl_addr* address) {
+            Interface& interface = interfaces[rtnl_addr_get_ifindex(address)];
+            nl_addr* local = rtnl_addr_get_local(address);
+            const int family = rtnl_addr_get_family(address);
+            if (family == AF_INET && local != nullptr) {
+                interface.addresses.push_back(
+                    {to_cidr(local).address,
+                     static_cast<unsigned>(rtnl_addr_get_prefixlen(address))});
+            } else if (family == AF_INET6 && rtnl_addr_get_scope(address) < RT_SCOPE_LINK) {
+                interface.has_routable_ipv6 = true;
+            }
+        });
+    }
+
+    // From every table: VPNs keep their routes in tables of their own.
+    std::vector<UsedSubnet> read_routes(const Interfaces& interfaces) {
+        std::vector<UsedSubnet> routes;
+        nl_cache* cache = nullptr;
+        check(rtnl_route_alloc_cache(socket_.get(), AF_INET, 0, &cache), "list the routes");
+        for_each<rtnl_route>(cache, [&](rtnl_route* route) {
+            nl_addr* destination = rtnl_route_get_dst(route);
+            if (destination == nullptr) {
+                return;
+            }
+            rtnl_nexthop* hop = rtnl_route_nexthop_n(route, 0);
+            const auto via = interfaces.find(hop != nullptr ? rtnl_route_nh_get_ifindex(hop) : 0);
+            routes.push_back(
+                {to_cidr(destination), via != interfaces.end() ? via->second.name : ""});
+        });
+        return routes;
+    }
+
+    Owned<nl_sock> socket_ = own(nl_socket_alloc(), nl_socket_free);
+};
+
+}  // namespace
+
+const Interface* NetworkState::find(const std::string& name) const {
+    for (const Interface& interface : interfaces) {
+        if (!name.empty() && interface.name == name) {
+            return &interface;
+        }
+    }
+    return nullptr;
+}
+
+std::vector<UsedSubnet> NetworkState::used_apart_from(const std::string& name) const {
+    std::vector<UsedSubnet> used;
+    for (const Interface& interface : interfaces) {
+        for (const Cidr& address : interface.addresses) {
+            used.push_back({address.subnet(), interface.name});
+        }
+    }
+    used.insert(used.end(), routes.begin(), routes.end());
+    // Default routes, and the halves that VPNs split them into, cover every address.
+    std::erase_if(used, [&](const UsedSubnet& entry) {
+        return entry.subnet.prefix < 8 || (!name.empty() && entry.interface == name);
+    });
+    return used;
+}
+
+std::unique_ptr<Network> open_network() {
+    return std::make_unique<Netlink>();
+}
+
+}  // namespace strixadm

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/ipv4.h"
+
+namespace strixadm {
+
+struct Interface {
+    std::string name;
+    bool up = false;
+    bool enslaved = false;  // to a bridge or a bond
+    bool has_routable_ipv6 = false;
+    std::vector<Cidr> addresses;
+};
+
+// A range of addresses that this host has or routes.
+struct UsedSubnet {
+    Cidr subnet;
+    std::string interface;  // empty for a route without one
+};
+
+struct NetworkState {
+    std::vector<Interface> interfaces;
+    std::vector<UsedSubnet> routes;
+
+    // Null if there is no such interface.
+    [[nodiscard]] const Interface* find(const std::string& name) const;
+    // The addresses and routes of all other interfaces.
+    [[nodiscard]] std::vector<UsedSubnet> used_apart_from(const std::string& name) const;
+};
+
+// The host's IP configuration. Tests put one of their own in its place.
+class Network {
+  public:
+    Network() = default;
+    Network(const Network&) = delete;
+    Network& operator=(const Network&) = delete;
+    virtual ~Network() = default;
+
+    virtual NetworkState read() = 0;
+    virtual void set_up(const std::string& interface, bool up) = 0;
+    virtual void add_address(const std::string& interface, const Cidr& address) = 0;
+    virtual void remove_address(const std::string& interface, const Cidr& address) = 0;
+};
+
+// The real one, over rtnetlink.
+std::unique_ptr<Network> open_network();
+
+}  // namespace strixadm

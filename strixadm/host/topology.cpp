@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "host/topology.h"
+
+#include <arpa/inet.h>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace strixadm {
+namespace {
+
+// The whole number that an attribute starts with, as in "20.0 Gb/s"; otherwise 0.
+unsigned read_number(const std::string& path) {
+    const std::string text = read_attribute(path);
+    return parse_number<unsigned>(text.substr(0, text.find_first_not_of("0123456789"))).value_or(0);
+}
+
+std::string only_entry(const std::string& directory) {
+    const auto names = list_directory(directory);
+    return names.empty() ? std::string() : names.front();
+}
+
+std::string port_directory(const Device& device) {
+    return device.path + "/infiniband/" + device.name + "/ports/1";
+}
+
+void read_service(Link& link, const std::string& path) {
+    if (read_attribute(path + "/key") != "strixrdm") {
+        if (const auto driver = base_name(link_target(path + "/driver")); !driver.empty()) {
+            link.other_drivers.push_back(driver);
+        }
+        return;
+    }
+    link.peer_advertises = true;
+    link.state = read_attribute(path + "/strix/state");
+    link.device = read_attribute(path + "/strix/device");
+    link.peer_host_id = read_attribute(path + "/strix/peer_host_id");
+    link.peer_wire_version = read_number(path + "/strix/peer_wire_version");
+    link.rings = read_number(path + "/strix/rings");
+    link.lanes = read_number(path + "/strix/lanes");
+    link.dead_lanes = read_number(path + "/strix/dead_lanes");
+}
+
+Link read_link(const std::string& path) {
+    Link link;
+    link.name = base_name(path);
+    link.peer_name = printable(read_attribute(path + "/device_name"));
+    link.rx = {read_number(path + "/rx_speed"), read_number(path + "/rx_lanes")};
+    link.tx = {read_number(path + "/tx_speed"), read_number(path + "/tx_lanes")};
+    const std::string directory = path + '/';
+    for (const auto& child : list_directory(path)) {
+        if (child.starts_with(link.name + '.')) {
+            read_service(link, directory + child);
+        }
+    }
+    return link;
+}
+
+void read_thunderbolt(Topology& topology, const Paths& paths) {
+    const std::string directory = paths.thunderbolt() + "/devices/";
+    for (const auto& name : list_directory(directory)) {
+        const std::string path = directory + name;
+        if (name.starts_with("domain")) {
+            ++topology.controllers;
+        } else if (read_attribute(path + "/uevent").find("DEVTYPE=thunderbolt_xdomain") !=
+                   std::string::npos) {
+            topology.links.push_back(read_link(path));
+        }
+    }
+}
+
+Device read_device(const std::string& path) {
+    Device device;
+    device.id = base_name(path);
+    device.path = path;
+    device.name = only_entry(path + "/infiniband");
+    device.netdev = only_entry(path + "/net");
+    device.uverbs = only_entry(path + "/infiniband_verbs");
+    device.state = read_attribute(path + "/state");
+    device.peer_host_id = lower_case(read_attribute(path + "/peer_host_id"));
+    device.offer = read_attribute(path + "/offer");
+    device.peer_offer = read_attribute(path + "/peer_offer");
+    device.lanes = read_number(path + "/lanes");
+    return device;
+}
+
+}  // namespace
+
+Topology read_topology(const Paths& paths) {
+    Topology topology;
+    read_thunderbolt(topology, paths);
+    const std::string driver = paths.driver() + '/';
+    topology.module_loaded = exists(paths.at("/sys/module/strix_rdma"));
+    topology.module_version = read_attribute(paths.at("/sys/module/strix_rdma/version"));
+    topology.host_id = lower_case(read_attribute(driver + "host_id"));
+    topology.wire_version = read_number(driver + "wire_version");
+    for (const auto& name : list_directory(driver)) {
+        if (name.starts_with("strix_nhi.")) {
+            topology.devices.push_back(read_device(driver + name));
+        }
+    }
+    return topology;
+}
+
+Counters read_counters(const Device& device) {
+    Counters counters;
+    const std::string directory = port_directory(device) + "/hw_counters/";
+    for (const auto& name : list_directory(directory)) {
+        const auto value = parse_number<uint64_t>(read_attribute(directory + name));
+        // "lifespan" is the RDMA core's cache setting.
+        if (value && name != "lifespan") {
+            counters.emplace_back(name, *value);
+        }
+    }
+    return counters;
+}
+
+std::vector<uint32_t> read_ipv4_gids(const Device& device) {
+    std::vector<uint32_t> addresses;
+    const std::string directory = port_directory(device) + "/gids/";
+    for (const auto& index : list_directory(directory)) {
+        in6_addr gid{};
+        if (::inet_pton(AF_INET6, read_attribute(directory + index).c_str(), &gid) == 1 &&
+            IN6_IS_ADDR_V4MAPPED(&gid)) {
+            addresses.push_back(ntohl(gid.s6_addr32[3]));
+        }
+    }
+    return addresses;
+}
+
+std::string device_node(const Paths& paths, const Device& device) {
+    return paths.at("/dev/infiniband/" + device.uverbs);
+}
+
+}  // namespace strixadm

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/ipv4.h"
+#include "base/paths.h"
+
+namespace strixadm {
+
+// One direction of a cable, as it trained.
+struct Rate {
+    unsigned lane_gbps = 0;
+    unsigned wire_lanes = 0;
+
+    [[nodiscard]] unsigned gbps() const { return lane_gbps * wire_lanes; }
+};
+
+// A cable with a host at its other end, whether or not that host runs strix-rdma.
+struct Link {
+    std::string name;  // the XDomain's, such as "0-1"
+    std::string peer_name;
+    Rate rx;
+    Rate tx;
+    bool peer_advertises = false;
+    std::vector<std::string> other_drivers;  // bound on this cable, so they may hold rings
+
+    // From our driver, once it is bound.
+    std::string state;
+    std::string device;
+    std::string peer_host_id;
+    unsigned peer_wire_version = 0;
+    unsigned rings = 0;
+    unsigned lanes = 0;
+    unsigned dead_lanes = 0;
+};
+
+// A strix_nhi.N device. Names are empty until the kernel has made what they name.
+struct Device {
+    std::string id;  // "strix_nhi.N", the one name that nobody can change
+    std::string path;
+    std::string name;
+    std::string netdev;
+    std::string uverbs;
+    std::string state;
+    std::string peer_host_id;
+    std::string offer;
+    std::string peer_offer;
+    unsigned lanes = 0;
+
+    [[nodiscard]] bool complete() const {
+        return !name.empty() && !netdev.empty() && !uverbs.empty();
+    }
+};
+
+// What sysfs says at one moment; docs/sysfs.md describes the files.
+struct Topology {
+    unsigned controllers = 0;
+    std::vector<Link> links;
+
+    bool module_loaded = false;
+    std::string module_version;
+    std::string host_id;
+    unsigned wire_version = 0;
+    std::vector<Device> devices;
+
+    [[nodiscard]] bool up() const { return !host_id.empty(); }
+};
+
+using Counters = std::vector<std::pair<std::string, uint64_t>>;
+
+Topology read_topology(const Paths& paths);
+Counters read_counters(const Device& device);
+
+// The IPv4 addresses that verbs programs can use, as the GID table lists them.
+std::vector<uint32_t> read_ipv4_gids(const Device& device);
+
+std::string device_node(const Paths& paths, const Device& device);
+
+}  // namespace strixadm

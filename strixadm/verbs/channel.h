@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "base/deadline.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/ipv4.h"
+
+namespace strixadm {
+
+// The other side gave up. Its own error says why.
+class PeerLeft : public Error {
+  public:
+    PeerLeft();
+};
+
+// The side channel on which two sides introduce their queue pairs and keep in step. One side
+// leads and the other follows; they are otherwise alike.
+class Channel {
+  public:
+    // Over TCP on the cable. The lower address listens, so either host may come first.
+    static Channel meet(const Cidr& own, const Cidr& peer, uint16_t port, const Deadline& deadline);
+
+    // Both ends, for two threads of this process.
+    static std::pair<Channel, Channel> pair();
+
+    [[nodiscard]] bool leads() const { return leads_; }
+
+    // Sends the words and replaces them by as many from the other side.
+    void swap(std::span<uint64_t> words);
+    uint64_t swap(uint64_t word);
+
+    // Returns once the other side has come as far.
+    void meet_up() { swap(uint64_t{0}); }
+
+    // Throws PeerLeft if the other side has closed its end.
+    void check_open() const;
+
+  private:
+    Channel(Fd socket, bool leads) : socket_(std::move(socket)), leads_(leads) {}
+
+    Fd socket_;
+    bool leads_;
+};
+
+}  // namespace strixadm

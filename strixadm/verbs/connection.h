@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "verbs/channel.h"
+#include "verbs/context.h"
+
+namespace strixadm {
+
+enum class Operation { send, write, read };
+
+// "send", "write" or "read".
+std::string operation_name(Operation operation);
+
+// A part of the buffer.
+struct Range {
+    size_t offset = 0;
+    size_t size = 0;
+};
+
+// One end of an RC connection: a queue pair, its completion queues and a registered buffer that
+// the other end may read and write.
+class Connection {
+  public:
+    static constexpr unsigned depth = 16;
+
+    // Connects to the Connection that is being made at the other end of `channel`, which must
+    // outlive this one, as must `context`.
+    Connection(ibv_context* context, Channel& channel, size_t buffer_size);
+
+    std::span<std::byte> buffer() { return buffer_; }
+    Channel& channel() { return channel_; }
+
+    // WRITE and READ use the same range of the other end's buffer.
+    void post(Operation operation, Range range);
+    void post_receive(Range range);
+
+    // Each waits, for a bounded time, for the oldest such request, and throws unless it succeeded.
+    void await_posted();
+    size_t await_receive();
+
+  private:
+    struct Endpoint {
+        uint32_t qp_number;
+        uint32_t psn;
+        uint16_t lid;
+        ibv_mtu mtu;
+        ibv_gid gid;
+        uint64_t buffer;
+        uint32_t rkey;
+    };
+
+    void register_buffer();
+    void create_queue_pair(ibv_context* context);
+    Endpoint describe(ibv_context* context);
+    Endpoint introduce(const Endpoint& own);
+    void start(const Endpoint& own);
+    void modify(ibv_qp_attr attributes, int mask, const char* state);
+    ibv_sge element(Range range);
+    ibv_wc await(ibv_cq* queue);
+
+    // In the order of creation, so that the queue pair goes first and the memory last.
+    Channel& channel_;
+    std::vector<std::byte> buffer_;
+    Verbs<ibv_pd> domain_{nullptr, ibv_dealloc_pd};
+    Verbs<ibv_mr> region_{nullptr, ibv_dereg_mr};
+    Verbs<ibv_cq> send_queue_{nullptr, ibv_destroy_cq};
+    Verbs<ibv_cq> receive_queue_{nullptr, ibv_destroy_cq};
+    Verbs<ibv_qp> queue_pair_{nullptr, ibv_destroy_qp};
+    Endpoint remote_{};
+};
+
+}  // namespace strixadm

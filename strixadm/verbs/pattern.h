@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace strixadm {
+
+// Test data that does not repeat, so that a misplaced frame shows as surely as a damaged one.
+class Pattern {
+  public:
+    explicit Pattern(uint64_t seed) : seed_(seed) {}
+
+    // The pattern that differs from this one in every bit.
+    [[nodiscard]] Pattern inverse() const;
+
+    // `bytes` is the part of the pattern that begins `start` bytes into it.
+    void fill(std::span<std::byte> bytes, size_t start = 0) const;
+    [[nodiscard]] std::optional<size_t> first_mismatch(std::span<const std::byte> bytes,
+                                                       size_t start = 0) const;
+
+  private:
+    [[nodiscard]] uint64_t word(size_t index) const;
+
+    uint64_t seed_;
+    uint64_t flip_ = 0;
+};
+
+}  // namespace strixadm
