@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(GoogleTest)
+
+add_executable(strixadm_tests
+    fake_host.cpp
+    addressing_test.cpp
+    config_test.cpp
+    lifecycle_test.cpp
+    selftest_test.cpp
+    status_test.cpp)
+target_link_libraries(strixadm_tests
+    PRIVATE strixadm_core nlohmann_json::nlohmann_json GTest::gtest_main)
+gtest_discover_tests(strixadm_tests TEST_PREFIX strixadm. DISCOVERY_MODE PRE_TEST
+    PROPERTIES LABELS unit TIMEOUT 60)

@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "fake_host.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "control/reconcile.h"
+
+namespace strixadm {
+namespace {
+
+std::string in_device(const std::string& name) {
+    return std::string(FakeHost::device) + '/' + name;
+}
+
+std::string in_xdomain(const std::string& name) {
+    return std::string(FakeHost::xdomain) + '/' + name;
+}
+
+Interface interface_with(const std::string& name, bool up, const std::vector<Cidr>& addresses) {
+    return {name, up, false, false, addresses};
+}
+
+class FakeNetwork final : public Network {
+  public:
+    explicit FakeNetwork(NetworkState& state) : state_(state) {}
+
+    NetworkState read() override { return state_; }
+    void set_up(const std::string& name, bool up) override { find(name).up = up; }
+    void add_address(const std::string& name, const Cidr& address) override {
+        find(name).addresses.push_back(address);
+    }
+    void remove_address(const std::string& name, const Cidr& address) override {
+        std::erase(find(name).addresses, address);
+    }
+
+  private:
+    Interface& find(const std::string& name) {
+        for (Interface& interface : state_.interfaces) {
+            if (interface.name == name) {
+                return interface;
+            }
+        }
+        throw std::logic_error("no interface " + name);
+    }
+
+    NetworkState& state_;
+};
+
+class FakeModules final : public Modules {
+  public:
+    explicit FakeModules(FakeHost& owner) : owner_(owner) {}
+
+    void load(const std::string& name) override {
+        if (owner_.unloadable.contains(name)) {
+            throw load_failure(name, EKEYREJECTED);
+        }
+        if (exists(owner_.host.paths.at("/sys/module/" + name))) {
+            return;
+        }
+        owner_.module_log.push_back("load " + name);
+        owner_.put("/sys/module/" + name + "/initstate", "live");
+        if (name == our_module) {
+            make_device();
+        } else if (name == "thunderbolt_net") {
+            owner_.network.interfaces.push_back(interface_with("thunderbolt0", false, {}));
+        }
+    }
+
+    void unload(const std::string& name) override {
+        owner_.module_log.push_back("unload " + name);
+        owner_.erase("/sys/module/" + name);
+        const std::string gone = name == our_module ? FakeHost::netdev : "thunderbolt0";
+        std::erase_if(owner_.network.interfaces,
+                      [&](const Interface& interface) { return interface.name == gone; });
+        if (name == our_module) {
+            owner_.erase("/sys/devices/platform/strix_rdma");
+        }
+    }
+
+    std::string installed_version(const std::string& /*name*/) override { return "0.1.0"; }
+
+  private:
+    void make_device() {
+        owner_.put("/sys/module/strix_rdma/version", "0.1.0");
+        owner_.put("/sys/devices/platform/strix_rdma/host_id", "");
+        owner_.put("/sys/devices/platform/strix_rdma/wire_version", "1");
+        owner_.put(in_device("state"), "down");
+        owner_.put(in_device("offer"), "");
+        owner_.put(in_device("infiniband/renamed/ports/1/hw_counters/rdma_tx_bytes"), "5000000000");
+        owner_.put(in_device("infiniband/renamed/ports/1/hw_counters/lifespan"), "10");
+        owner_.put(in_device("infiniband_verbs/uverbs3/ibdev"), "renamed");
+        owner_.put(in_device("net/cable7/mtu"), "9000");
+        owner_.network.interfaces.push_back(interface_with(FakeHost::netdev, false, {}));
+    }
+
+    FakeHost& owner_;
+};
+
+}  // namespace
+
+Cidr cidr(const std::string& text) {
+    const auto parsed = Cidr::parse(text);
+    if (!parsed) {
+        throw std::logic_error("not a CIDR: " + text);
+    }
+    return *parsed;
+}
+
+testing::AssertionResult contains(const std::string& text, const std::string& part) {
+    return testing::AssertionResult(text.find(part) != std::string::npos)
+           << '"' << part << "\" in \"" << text << '"';
+}
+
+Error error_of(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        return error;
+    }
+    return {Exit::ok, "no error", ""};
+}
+
+FakeHost::FakeHost(const std::string& host_id) {
+    std::string root = testing::TempDir() + "strixadm-XXXXXX";
+    if (::mkdtemp(root.data()) == nullptr) {
+        throw std::runtime_error("cannot make " + root);
+    }
+    host = {Paths{root}, std::make_unique<FakeNetwork>(network),
+            std::make_unique<FakeModules>(*this)};
+    if (!host_id.empty()) {
+        put("/etc/strix-rdma/strix-rdma.conf", "host_id = " + host_id);
+    }
+}
+
+FakeHost::~FakeHost() {
+    std::error_code ignored;
+    std::filesystem::remove_all(host.paths.root, ignored);
+}
+
+void FakeHost::put(const std::string& path, const std::string& content) const {
+    make_directories(parent_of(host.paths.at(path)));
+    std::ofstream(host.paths.at(path)) << content << '\n';
+}
+
+std::string FakeHost::get(const std::string& path) const {
+    return read_attribute(host.paths.at(path));
+}
+
+void FakeHost::erase(const std::string& path) const {
+    std::filesystem::remove_all(host.paths.at(path));
+}
+
+void FakeHost::symlink(const std::string& path, const std::string& target) const {
+    make_directories(parent_of(host.paths.at(path)));
+    std::filesystem::create_symlink(target, host.paths.at(path));
+}
+
+void FakeHost::add_controller() const {
+    put("/sys/bus/thunderbolt/devices/domain0/uevent", "DEVTYPE=thunderbolt_domain");
+    put("/sys/bus/thunderbolt/devices/0-0/uevent", "DEVTYPE=thunderbolt_device");
+}
+
+void FakeHost::plug_cable() const {
+    add_controller();
+    put(in_xdomain("uevent"), "DEVTYPE=thunderbolt_xdomain");
+    put(in_xdomain("device_name"), "other");
+    for (const std::string direction : {"rx", "tx"}) {
+        put(in_xdomain(direction + "_speed"), "20.0 Gb/s");
+        put(in_xdomain(direction + "_lanes"), "2");
+    }
+}
+
+void FakeHost::set_link(const std::string& state) const {
+    put(in_xdomain("0-1.1/key"), "strixrdm");
+    put(in_xdomain("0-1.1/strix/state"), state);
+    put(in_xdomain("0-1.1/strix/device"), "strix_nhi.0");
+    put(in_xdomain("0-1.1/strix/rings"), "2");
+    put(in_device("state"), state == "active" ? state : "connecting");
+}
+
+void FakeHost::add_thunderbolt_net(const std::vector<Cidr>& addresses) {
+    put("/sys/module/thunderbolt_net/initstate", "live");
+    put("/sys/bus/thunderbolt/drivers/thunderbolt-net/0-1.0/net/thunderbolt0/mtu", "1500");
+    network.interfaces.push_back(interface_with("thunderbolt0", true, addresses));
+}
+
+void FakeHost::add_lan(const std::string& address) {
+    network.interfaces.push_back(interface_with("eth0", true, {cidr(address)}));
+}
+
+Plan FakeHost::up(const UpRequest& request) const {
+    Plan plan = plan_up(host, request);
+    plan.run();
+    return plan;
+}
+
+void FakeHost::down(bool force) const {
+    plan_down(host, force).run();
+}
+
+void FakeHost::apply() const {
+    reconcile(host, load_config(host.paths));
+}
+
+Health FakeHost::health() const {
+    return assess(read_topology(host.paths), network);
+}
+
+Finding FakeHost::obstacle() const {
+    return health().obstacle.value_or(Finding{"none", "", ""});
+}
+
+std::string FakeHost::addresses() const {
+    std::vector<std::string> texts;
+    if (const Interface* interface = network.find(netdev)) {
+        for (const Cidr& address : interface->addresses) {
+            texts.push_back(address.text());
+        }
+    }
+    return join(texts, " ");
+}
+
+void deliver(const FakeHost& from, const FakeHost& to) {
+    to.plug_cable();
+    to.set_link("active");
+    to.put(in_device("peer_host_id"), from.get("/sys/devices/platform/strix_rdma/host_id"));
+    to.put(in_device("peer_offer"), from.get(in_device("offer")));
+}
+
+void converge(const FakeHost& first, const FakeHost& second) {
+    const auto offers = [&] {
+        return first.get(in_device("offer")) + '|' + second.get(in_device("offer"));
+    };
+    std::string before;
+    for (int round = 0; round < 4; ++round) {
+        before = offers();
+        deliver(second, first);
+        first.apply();
+        deliver(first, second);
+        second.apply();
+    }
+    EXPECT_EQ(offers(), before) << "the offers keep changing";
+}
+
+}  // namespace strixadm

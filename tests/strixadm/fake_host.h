@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <set>
+#include <string>
+
+#include "control/health.h"
+#include "control/plan.h"
+#include "host/host.h"
+
+namespace strixadm {
+
+inline constexpr const char* low_id = "0123456789abcdef0123456789abcdef";
+inline constexpr const char* high_id = "fedcba9876543210fedcba9876543210";
+inline constexpr const char* third_id = "77777777777777777777777777777777";
+
+Cidr cidr(const std::string& text);
+
+testing::AssertionResult contains(const std::string& text, const std::string& part);
+
+// The Error that `action` throws; one with Exit::ok if it throws none.
+Error error_of(const std::function<void()>& action);
+
+// A host made of a temporary tree, laid out as docs/sysfs.md says, with pretended interfaces and
+// modules. Its device and interface have been renamed, as users may do.
+class FakeHost {
+  public:
+    static constexpr const char* netdev = "cable7";
+    static constexpr const char* device = "/sys/devices/platform/strix_rdma/strix_nhi.0";
+    static constexpr const char* xdomain = "/sys/bus/thunderbolt/devices/0-1";
+
+    explicit FakeHost(const std::string& host_id = "");
+    FakeHost(const FakeHost&) = delete;
+    FakeHost& operator=(const FakeHost&) = delete;
+    ~FakeHost();
+
+    void put(const std::string& path, const std::string& content) const;
+    [[nodiscard]] std::string get(const std::string& path) const;
+    void erase(const std::string& path) const;
+    void symlink(const std::string& path, const std::string& target) const;
+
+    void add_controller() const;
+    void plug_cable() const;
+    void set_link(const std::string& state) const;
+    void add_thunderbolt_net(const std::vector<Cidr>& addresses);
+    void add_lan(const std::string& address);
+
+    Plan up(const UpRequest& request = {}) const;
+    void down(bool force = false) const;
+    void apply() const;
+    [[nodiscard]] Health health() const;
+    [[nodiscard]] Finding obstacle() const;
+    // The interface's addresses, separated by spaces.
+    [[nodiscard]] std::string addresses() const;
+
+    Host host;
+    NetworkState network;
+    std::set<std::string> unloadable;
+    std::vector<std::string> module_log;
+};
+
+// Does what the modules do once a cable joins the hosts: delivers ids and offers.
+void deliver(const FakeHost& from, const FakeHost& to);
+
+// Delivers and applies in turn, and fails the test unless the offers soon stop changing.
+void converge(const FakeHost& first, const FakeHost& second);
+
+}  // namespace strixadm
