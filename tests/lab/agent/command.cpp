@@ -93,14 +93,14 @@ Command::Command(EventLoop& loop, const JobMessage& start, Sender send)
 
 std::unique_ptr<Stream> Command::forward(EventLoop& loop, Fd fd, Type type) {
     ++open_outputs_;
-    return std::make_unique<Stream>(
-        loop, std::move(fd), [this, type](std::string& text, bool ended) {
-            if (!text.empty() && !finished_) {
-                send_({.type = type, .data = text});
-            }
-            text.clear();
-            open_outputs_ -= ended ? 1 : 0;
-        });
+    return std::make_unique<Stream>(loop, std::move(fd),
+                                    [this, type](std::string& text, bool ended) {
+                                        if (!text.empty() && !finished_) {
+                                            send_({.type = type, .data = text});
+                                        }
+                                        text.clear();
+                                        open_outputs_ -= ended ? 1 : 0;
+                                    });
 }
 
 void Command::handle(const JobMessage& message) {

@@ -48,6 +48,7 @@ class CommandLine {
         c->add_option("--seed", options_.seed, "Chooses the frames that are lost");
         c->add_flag_callback(
             "--no-controller", [this] { options_.controller = false; }, "Guests without USB4");
+        c->add_option("--append", options_.append, "More kernel arguments");
         c->add_option("--packages", options_.packages,
                       "Install build/packages with apt and DKMS, an incremental build, or nothing")
             ->check(CLI::IsMember({"debs", "dev", "none"}));
@@ -90,7 +91,8 @@ class CommandLine {
         if (words_.size() > 1) {
             std::ranges::transform(words_, words_.begin(), quote);
         }
-        const Time deadline = timeout_ == 0 ? kNever : Clock::now() + std::chrono::seconds(timeout_);
+        const Time deadline =
+            timeout_ == 0 ? kNever : Clock::now() + std::chrono::seconds(timeout_);
         status_ = run_command(host, join(words_), deadline, pass_input_);
     }
 
@@ -100,7 +102,8 @@ class CommandLine {
         run->add_flag("--user", as_user_, "As the ordinary user, not root");
         run->add_flag("--stdin", pass_input_, "Give the command our input");
         run->add_option("--timeout", timeout_, "Seconds until it is killed; 0 for never");
-        run->prefix_command()->footer("One word is bash text; several are a program and its arguments.");
+        run->prefix_command()->footer(
+            "One word is bash text; several are a program and its arguments.");
         run->parse_complete_callback([this, run] {
             words_ = run->remaining();
             if (words_.empty()) {

@@ -34,7 +34,8 @@ std::string tcp_start(const Lab& lab) {
 
 std::string rxe_start(const Lab& lab) {
     thunderbolt_net_up(lab);
-    run_on_both(lab.a, lab.b, "modprobe rdma_rxe && rdma link add rxe0 type rxe netdev thunderbolt0")
+    run_on_both(lab.a, lab.b,
+                "modprobe rdma_rxe && rdma link add rxe0 type rxe netdev thunderbolt0")
         .checked();
     run_on_both(lab.a, lab.b, "udevadm settle").checked();
     return kThunderboltNetA;
@@ -78,11 +79,12 @@ Measure bandwidth(const std::string& program, std::vector<Measure::Target> targe
     return {.name = program + " 1 MiB",
             .unit = "MiB/s",
             .better = Measure::Better::kHigher,
-            .over_verbs = perftest(fmt::format("{} -s {} -n 100 -t 16", program, kMiB),
-                                   kAverageBandwidth),
-            .over_tcp = [](const Lab& lab, const std::string& address) {
-                return tcp_rate(lab, address, kSeconds) / kMiB;
-            },
+            .over_verbs =
+                perftest(fmt::format("{} -s {} -n 100 -t 16", program, kMiB), kAverageBandwidth),
+            .over_tcp =
+                [](const Lab& lab, const std::string& address) {
+                    return tcp_rate(lab, address, kSeconds) / kMiB;
+                },
             .targets = std::move(targets)};
 }
 

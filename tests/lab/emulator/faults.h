@@ -18,7 +18,8 @@ class Faults {
     bool loses_next_frame() { return loss_ > 0 && draw() < loss_; }
 
     Duration time_to_send(size_t bytes) const {
-        return Duration(bytes_per_second == 0 ? 0 : bytes * Duration::period::den / bytes_per_second);
+        return Duration(bytes_per_second == 0 ? 0
+                                              : bytes * Duration::period::den / bytes_per_second);
     }
 
     uint64_t bytes_per_second = 0;  // 0 for no cap

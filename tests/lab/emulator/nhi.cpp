@@ -67,9 +67,9 @@ std::optional<Nhi::RingRegister> Nhi::decode(uint32_t offset) {
     struct Block {
         uint32_t base, stride, first_source, first_register;
     };
-    for (const Block& block : {Block{kTxRings, 16, 0, 0}, Block{kRxRings, 16, kRings, 0},
-                               Block{kTxOptions, 32, 0, kOptions},
-                               Block{kRxOptions, 32, kRings, kOptions}}) {
+    for (const Block& block :
+         {Block{kTxRings, 16, 0, 0}, Block{kRxRings, 16, kRings, 0},
+          Block{kTxOptions, 32, 0, kOptions}, Block{kRxOptions, 32, kRings, kOptions}}) {
         const uint32_t within = offset - block.base;
         if (within < block.stride * kRings) {
             return RingRegister{.source = block.first_source + within / block.stride,

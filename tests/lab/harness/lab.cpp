@@ -59,7 +59,8 @@ std::string Lab::take_problems() {
 
 std::string Lab::take_problems(const Host& host, size_t& seen) {
     // The console lags behind the kernel's log. A line of our own shows when it has caught up.
-    const std::string mark = fmt::format("lab: checked {}", Clock::now().time_since_epoch().count());
+    const std::string mark =
+        fmt::format("lab: checked {}", Clock::now().time_since_epoch().count());
     const bool alive = host.run("echo " + quote(mark) + " >/dev/kmsg").ok() &&
                        eventually([&] { return contains(host.console(), mark); }, 30s);
     const std::string console = host.console();

@@ -24,6 +24,9 @@ Words Options::arguments() const {
                 "--loss=" + std::to_string(loss),
                 "--seed=" + std::to_string(seed),
                 "--packages=" + packages};
+    if (!append.empty()) {
+        words.push_back("--append=" + append);
+    }
     if (systemd) {
         words.emplace_back("--systemd");
     }

@@ -11,8 +11,8 @@ namespace lab {
 // What a lab is made of. `tests/lab/lab start --help` describes each field.
 struct Options {
     std::string kernel = "7.2";
-    std::string kernel_b{};      // if empty, as `kernel`
-    std::string iommu = "off";   // off, intel or amd
+    std::string kernel_b{};     // if empty, as `kernel`
+    std::string iommu = "off";  // off, intel or amd
     unsigned cpus = 1;
     unsigned memory = 2048;  // MiB
     bool systemd = false;
@@ -20,6 +20,7 @@ struct Options {
     double loss = 0;             // percent of data frames
     uint64_t seed = 1;
     bool controller = true;
+    std::string append{};                       // more kernel arguments
     std::string packages = default_packages();  // debs, dev or none
 
     // $STRIX_LAB_PACKAGES, or "debs".

@@ -44,8 +44,9 @@ Pair run_server_and_client(const Host& a, const std::string& server, const Host&
 }
 
 Pair strix_up(const Lab& lab, const std::string& options) {
-    return run_on_both(lab.a.as_user(), lab.b.as_user(),
-                               trim("sudo strixadm up --wait " + options), 180s).checked();
+    return run_on_both(lab.a.as_user(), lab.b.as_user(), trim("sudo strixadm up --wait " + options),
+                       180s)
+        .checked();
 }
 
 void strix_down(const Lab& lab) {
@@ -65,9 +66,9 @@ std::string strix_address(const Host& host) {
 }
 
 Counts strix_counters(const Host& host, const std::string& device) {
-    return Counts(host.output("cd " +
-                              quote("/sys/class/infiniband/" + device + "/ports/1/hw_counters") +
-                              R"( && for name in *; do read -r n <"$name"; echo "$name $n"; done)"));
+    return Counts(
+        host.output("cd " + quote("/sys/class/infiniband/" + device + "/ports/1/hw_counters") +
+                    R"( && for name in *; do read -r n <"$name"; echo "$name $n"; done)"));
 }
 
 void run_main_job(const Lab& lab, const std::function<void(const Result&)>& show) {
@@ -99,7 +100,8 @@ void run_main_job(const Lab& lab, const std::function<void(const Result&)>& show
     // By default it sends 1000 messages of 4096 bytes each way.
     constexpr uint64_t kPingpongBytes = 4'096'000;
     const uint64_t pingpong = crossing([&] {
-        step(run_server_and_client(a, "ibv_rc_pingpong", b, "ibv_rc_pingpong " + quote(address), 180s),
+        step(run_server_and_client(a, "ibv_rc_pingpong", b, "ibv_rc_pingpong " + quote(address),
+                                   180s),
              "1000 iters");
     });
     const uint64_t selftest =
@@ -108,7 +110,8 @@ void run_main_job(const Lab& lab, const std::function<void(const Result&)>& show
     constexpr uint64_t kLeastSelftestBytes = 65536;
     if (pingpong < kPingpongBytes || selftest < kLeastSelftestBytes) {
         throw std::runtime_error("too little crossed the cable: " + std::to_string(pingpong) +
-                                 " bytes of pingpong, " + std::to_string(selftest) + " of selftest");
+                                 " bytes of pingpong, " + std::to_string(selftest) +
+                                 " of selftest");
     }
 }
 

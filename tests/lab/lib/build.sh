@@ -9,7 +9,7 @@ source "$STRIX_SOURCE/packaging/lib/rdma-core.sh"
 # Every checkout is /src here, and file times say nothing about which one a tree was built from.
 # So each has its own trees, and ccache shares the work between them by content.
 LAB_TREES=/cache/trees/$(stat -c %d-%i-%W "$STRIX_SOURCE")
-export CCACHE_DIR=/cache/ccache CCACHE_NOHASHDIR=1
+export CCACHE_DIR=/cache/ccache CCACHE_NOHASHDIR=1 CCACHE_BASEDIR=$LAB_TREES
 
 # Runs a step, showing its output only if it fails.
 lab_quietly() {
@@ -98,3 +98,10 @@ lab_make_module() (
     echo "STRIX_VERSION := $version" >"$copy/version.mk"
     make -s -j "$(nproc)" -C "/usr/lib/modules/$release/build" M="$copy" "$@" modules >&2
 )
+
+# Builds the whole project and all its tests, in $LAB_TREES/tests.
+lab_build_tests() {
+    echo "Building the project and its tests" >&2
+    lab_configure_project tests -DSTRIX_BUILD_TESTS=ON
+    lab_build tests
+}

@@ -19,24 +19,45 @@ void add(Words& command, const Words& more) {
 
 // No network card: the cable is the guest's only way out.
 Words bare_machine(const Images& images, const std::string& accelerator) {
-    return {"qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none",
-            "-nic", "none", "-accel", accelerator, "-cpu", "max",
-            "-machine", "q35,sata=off,smbus=off,i8042=off,vmport=off",
-            "-kernel", images.kernel, "-initrd", images.initramfs};
+    return {"qemu-system-x86_64",
+            "-nodefaults",
+            "-no-user-config",
+            "-display",
+            "none",
+            "-nic",
+            "none",
+            "-accel",
+            accelerator,
+            "-cpu",
+            "max",
+            "-machine",
+            "q35,sata=off,smbus=off,i8042=off,vmport=off",
+            "-kernel",
+            images.kernel,
+            "-initrd",
+            images.initramfs};
 }
 
 std::string kernel_arguments(const Options& options, char host) {
-    // A guest that is kept off the CPU would otherwise distrust its timers.
-    return fmt::format(
-        "console=ttyS0 loglevel=8 printk.devkmsg=on no_timer_check tsc=reliable "
-        "intel_iommu={} systemd.show_status=0 systemd.log_level=warning lab_host={} lab_init={}",
-        options.iommu == "intel" ? "on" : "off", host,
-        options.systemd ? "/usr/lib/systemd/systemd" : "/usr/local/sbin/lab-init");
+    return join({
+        "console=ttyS0 loglevel=8 printk.devkmsg=on systemd.show_status=0 "
+        "systemd.log_level=warning",
+        // A guest that is kept off the CPU would otherwise distrust its timers.
+        "no_timer_check tsc=reliable",
+        // Strix Halo needs no retpolines, and emulating them is slow.
+        "mitigations=off",
+        // This only tidies ftrace's list of functions, and takes seconds.
+        "initcall_blacklist=ftrace_check_for_weak_functions",
+        options.iommu == "intel" ? "intel_iommu=on" : "intel_iommu=off",
+        options.systemd ? "lab_init=/usr/lib/systemd/systemd" : "lab_init=/usr/local/sbin/lab-init",
+        std::string("lab_host=") + host,
+        options.append,
+    });
 }
 
 Words disk(const std::string& id, const std::string& file, const char* mode) {
-    return {"-drive", fmt::format("if=none,id={},format=raw,file={},{}", id, file, mode),
-            "-device", "virtio-blk-pci,drive=" + id};
+    return {"-drive", fmt::format("if=none,id={},format=raw,file={},{}", id, file, mode), "-device",
+            "virtio-blk-pci,drive=" + id};
 }
 
 Words share(const std::string& tag, const std::string& path) {
@@ -68,7 +89,8 @@ Images prepare_images(const Options& options, char host) {
     if (!script.wait(kNever) || !script.succeeded()) {
         throw std::runtime_error("could not build the guest images");
     }
-    return {.kernel = files.at(0), .initramfs = files.at(1), .base = files.at(2), .layer = files.at(3)};
+    return {
+        .kernel = files.at(0), .initramfs = files.at(1), .base = files.at(2), .layer = files.at(3)};
 }
 
 std::string choose_accelerator(const Images& images, const std::string& directory) {
@@ -90,7 +112,8 @@ Words qemu_command(const Options& options, const Images& images, const std::stri
     add(command, {"-append", kernel_arguments(options, host)});
     add(command, {"-smp", std::to_string(options.cpus)});
     // The emulator does its DMA through this file.
-    add(command, {"-object", fmt::format("memory-backend-memfd,id=ram,size={}M,share=on", options.memory)});
+    add(command,
+        {"-object", fmt::format("memory-backend-memfd,id=ram,size={}M,share=on", options.memory)});
     add(command, {"-m", std::to_string(options.memory), "-machine", "memory-backend=ram"});
     add(command, {"-chardev", "file,id=console,append=on,path=" + prefix + ".console"});
     add(command, {"-serial", "chardev:console"});

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+// The demo's steps, on machines that between them cover every kernel and mode.
+#include "scenarios/scenario.h"
+
+namespace lab {
+namespace {
+
+class MainJob : public Scenario {
+  protected:
+    static void run() {
+        run_main_job(lab(), [](const Result&) {});
+        const Counts counts = lab().counters();
+        EXPECT_EQ(counts.sum("*.tx_unready"), 0U) << "frames went to a peer that was not ready";
+        EXPECT_EQ(counts.sum("*.ring[12].rx_overflow"), 0U) << "frames were sent without credit";
+        EXPECT_EQ(counts.sum("*.rx_unmatched"), 0U);
+    }
+    // Without an IOMMU, QEMU maps all of RAM in a few pieces at boot.
+    static void expect_translated_dma() { EXPECT_GT(lab().counters().sum("a.0.dma_maps"), 100U); }
+};
+
+class MainJobWithSystemd : public MainJob {
+    Options options() const override { return {.kernel = "7.2", .systemd = true}; }
+};
+
+TEST_F(MainJobWithSystemd, Runs) {
+    run();
+    EXPECT_EQ(a().output("systemctl --failed --no-legend"), "");
+}
+
+class MainJobOnOldestKernel : public MainJob {
+    Options options() const override { return {.kernel = "6.12", .iommu = "intel", .cpus = 2}; }
+};
+
+TEST_F(MainJobOnOldestKernel, RunsWithAnIommuAndTwoCpus) {
+    run();
+    expect_translated_dma();
+}
+
+class MainJobOnNewestKernel : public MainJob {
+    Options options() const override { return {.kernel = "7.3", .iommu = "amd"}; }
+};
+
+TEST_F(MainJobOnNewestKernel, RunsWithAnIommuAndOneCpu) {
+    run();
+    expect_translated_dma();
+}
+
+class MainJobOnMixedKernels : public MainJob {
+    Options options() const override {
+        return {.kernel = "6.12", .kernel_b = "7.3", .cpus = 2, .loss = 1};
+    }
+};
+
+TEST_F(MainJobOnMixedKernels, RunsWithTwoCpusAndLostFrames) {
+    run();
+    EXPECT_GT(lab().counters().sum("*.tx_lost"), 0U);
+    EXPECT_GT(strix_counters(a()).sum("retransmits") + strix_counters(b()).sum("retransmits"), 0U);
+}
+
+}  // namespace
+}  // namespace lab
