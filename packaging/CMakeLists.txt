@@ -10,10 +10,8 @@ configure_file(${PROJECT_SOURCE_DIR}/dkms.conf dkms.conf @ONLY)
 file(CONFIGURE OUTPUT version.mk CONTENT "STRIX_VERSION := ${PROJECT_VERSION}\n")
 install(FILES ${generated}/dkms.conf DESTINATION ${dkms_dir} COMPONENT dkms)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernel DESTINATION ${dkms_dir} COMPONENT dkms
-    PATTERN "*.sh" PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
-        GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE
     # What a Kbuild run in the checkout leaves behind.
-    REGEX "/(\\.[^/]*|[^/]*\\.(o|ko|mod|mod\\.c|order|symvers)|version\\.mk)$" EXCLUDE)
+    REGEX "/(\\.[^/]*|[^/]*\\.(o|ko|mod|mod\\.c|order|symvers)|features\\.h|version\\.mk)$" EXCLUDE)
 install(FILES ${generated}/version.mk DESTINATION ${dkms_dir}/kernel COMPONENT dkms)
 
 configure_file(${PROJECT_SOURCE_DIR}/udev/90-strix-rdma.rules.in 90-strix-rdma.rules @ONLY)

@@ -37,7 +37,7 @@ rdma_core_download() (
 rdma_core_tarball() {
     local dir=$STRIX_CACHE/rdma-core/$1 version pattern
     version=$(dpkg-query -Wf '${source:Version}' libibverbs-dev) || exit
-    pattern=$dir/rdma-core_${version%-*}.orig.tar.?z
+    pattern="$dir/rdma-core_${version%-*}.orig.tar.?z"
     compgen -G "$pattern" >/dev/null || rdma_core_download "$dir" "$version" >&2 || true
     compgen -G "$pattern" || root_die "apt could not fetch the source of rdma-core $version;" \
         "get that release from the rdma-core project and name it with --rdma-core"

@@ -60,8 +60,7 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 
 std::string printable(std::string_view text) {
     std::string result(text);
-    std::replace_if(
-        result.begin(), result.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+    std::replace_if(result.begin(), result.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
     return result;
 }
 

@@ -35,9 +35,7 @@ bool has_chosen_address(const Interface& interface) {
     constexpr Cidr link_local{ipv4(169, 254, 0, 0), 16};
     return interface.has_routable_ipv6 ||
            std::any_of(interface.addresses.begin(), interface.addresses.end(),
-                       [&](const Cidr& own) {
-                           return !link_local.contains({own.address, 32});
-                       });
+                       [&](const Cidr& own) { return !link_local.contains({own.address, 32}); });
 }
 
 bool mentions_it(const std::string& path) {

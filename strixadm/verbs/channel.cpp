@@ -136,7 +136,7 @@ std::pair<Channel, Channel> Channel::pair() {
     return {Channel(Fd(ends[0]), true), Channel(Fd(ends[1]), false)};
 }
 
-void Channel::swap(std::span<uint64_t> words) {
+void Channel::exchange(std::span<uint64_t> words) {
     for (uint64_t& word : words) {
         word = htobe64(word);
     }
@@ -151,8 +151,8 @@ void Channel::swap(std::span<uint64_t> words) {
     }
 }
 
-uint64_t Channel::swap(uint64_t word) {
-    swap(std::span(&word, 1));
+uint64_t Channel::exchange(uint64_t word) {
+    exchange(std::span(&word, 1));
     return word;
 }
 

@@ -31,11 +31,11 @@ class Channel {
     [[nodiscard]] bool leads() const { return leads_; }
 
     // Sends the words and replaces them by as many from the other side.
-    void swap(std::span<uint64_t> words);
-    uint64_t swap(uint64_t word);
+    void exchange(std::span<uint64_t> words);
+    uint64_t exchange(uint64_t word);
 
     // Returns once the other side has come as far.
-    void meet_up() { swap(uint64_t{0}); }
+    void meet_up() { exchange(uint64_t{0}); }
 
     // Throws PeerLeft if the other side has closed its end.
     void check_open() const;

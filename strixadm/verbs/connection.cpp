@@ -106,7 +106,7 @@ Connection::Endpoint Connection::introduce(const Endpoint& own) {
                                   be64toh(own.gid.global.interface_id),
                                   own.buffer,
                                   own.rkey};
-    channel_.swap(words);
+    channel_.exchange(words);
     Endpoint remote{};
     remote.qp_number = static_cast<uint32_t>(words[0]);
     remote.psn = static_cast<uint32_t>(words[1]);

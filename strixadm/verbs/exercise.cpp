@@ -108,7 +108,7 @@ Verified verify_all(Connection& connection, Operation operation, uint64_t& seria
 }  // namespace
 
 Results exercise(ibv_context* context, Channel channel) {
-    if (channel.swap(protocol) != protocol) {
+    if (channel.exchange(protocol) != protocol) {
         throw Error(Exit::selftest, "the other side does not run this version of the selftest",
                     "install the same release on both hosts");
     }

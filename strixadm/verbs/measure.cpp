@@ -83,10 +83,10 @@ Latency measure_latency(Connection& connection, size_t size, Milliseconds durati
         std::sort(times.begin(), times.end());
         figures = {times.size(), times[times.size() / 2] / 2, times[times.size() * 99 / 100] / 2};
         auto copy = figures;
-        channel.swap(copy);
+        channel.exchange(copy);
     } else {
         pong(connection, out, in, duration);
-        channel.swap(figures);
+        channel.exchange(figures);
     }
     return {size, figures[0], figures[1], figures[2]};
 }
@@ -97,9 +97,9 @@ Bandwidth measure_bandwidth(Connection& connection, size_t size, Milliseconds du
     for (const bool leader_writes : {true, false}) {
         if (channel.leads() == leader_writes) {
             bandwidth.tx = stream(connection, size, duration);
-            channel.swap(bandwidth.tx);
+            channel.exchange(bandwidth.tx);
         } else {
-            bandwidth.rx = channel.swap(uint64_t{0});
+            bandwidth.rx = channel.exchange(uint64_t{0});
         }
     }
     return bandwidth;

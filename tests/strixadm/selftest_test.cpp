@@ -32,14 +32,14 @@ TEST(TestPattern, ShowsMisplacedStaleAndUnwrittenData) {
     }
 }
 
-TEST(SideChannel, SwapsWordsAndNoticesTheOtherSideLeaving) {
+TEST(SideChannel, ExchangesWordsAndNoticesTheOtherSideLeaving) {
     auto ends = Channel::pair();
     EXPECT_NE(ends.first.leads(), ends.second.leads());
     auto other = std::async(std::launch::async, [&ends] {
         Channel channel = std::move(ends.second);
-        return channel.swap(uint64_t{2});
+        return channel.exchange(uint64_t{2});
     });
-    EXPECT_EQ(ends.first.swap(uint64_t{1} << 40), 2U);
+    EXPECT_EQ(ends.first.exchange(uint64_t{1} << 40), 2U);
     EXPECT_EQ(other.get(), uint64_t{1} << 40);
     EXPECT_EQ(error_of([&] { ends.first.check_open(); }).code(), Exit::selftest);
     EXPECT_EQ(error_of([&] { ends.first.meet_up(); }).code(), Exit::selftest);
