@@ -23,9 +23,7 @@ endif()
 
 include(GNUInstallDirs)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/provider/CMakeLists.txt)
-    add_subdirectory(provider)
-endif()
+add_subdirectory(provider)
 add_subdirectory(strixadm)
 add_subdirectory(packaging)
 
