@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Presents the newest kernel API on every supported kernel. All conditionals
+ * are here, and go by what probe/features.c compiles, because stable and vendor
+ * kernels backport.
+ */
+#ifndef STRIX_COMPAT_H
+#define STRIX_COMPAT_H
+
+#include <linux/hrtimer.h>
+
+#include "features.h"
+
+#ifdef STRIX_HAVE_PROBE_WITHOUT_ID
+#define STRIX_PROBE_ID_PARAM
+#else
+#define STRIX_PROBE_ID_PARAM , const struct tb_service_id *id
+#endif
+
+#ifdef STRIX_HAVE_DMAH
+#define STRIX_DMAH_PARAM struct ib_dmah *dmah,
+#else
+#define STRIX_DMAH_PARAM
+#endif
+
+#ifndef STRIX_HAVE_UMEM_GET_VA
+#define ib_umem_get_va ib_umem_get
+#endif
+
+#ifdef STRIX_HAVE_RESIZE_USER_CQ
+#define STRIX_RESIZE_USER_CQ resize_user_cq
+#define strix_cqe_count u32
+#else
+#define STRIX_RESIZE_USER_CQ resize_cq
+#define strix_cqe_count int
+#endif
+
+#ifdef STRIX_HAVE_REPORT_PORT_EVENT
+#define STRIX_REPORT_PORT_EVENT(function) .report_port_event = (function),
+#else
+#define STRIX_REPORT_PORT_EVENT(function)
+#endif
+
+#ifdef STRIX_HAVE_STRING_NAMESPACES
+#define STRIX_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
+#else
+#define STRIX_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
+#endif
+
+#ifndef STRIX_HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
+#endif

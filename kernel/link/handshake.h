@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The handshake of one link. There is one message, the hello, and it states
+ * everything about its sender. Each host repeats its hello until the other has
+ * acknowledged the current one, so loss, duplication and reordering need no
+ * cases of their own, and neither host leads.
+ */
+#ifndef STRIX_LINK_HANDSHAKE_H
+#define STRIX_LINK_HANDSHAKE_H
+
+#include "link/frame.h"
+
+#define STRIX_WIRE_VERSION	1
+#define STRIX_HOST_ID_SIZE	16
+#define STRIX_OFFER_SIZE	96
+
+#define STRIX_HELLO_RETRY_NS		(100 * NSEC_PER_MSEC)
+#define STRIX_HELLO_SLOW_RETRY_NS	(400 * NSEC_PER_MSEC)
+#define STRIX_HELLO_KEEPALIVE_NS	(2000ULL * NSEC_PER_MSEC)
+#define STRIX_HELLO_OVERDUE_NS		(2500ULL * NSEC_PER_MSEC)
+#define STRIX_HELLO_SILENT_NS		(6000ULL * NSEC_PER_MSEC)
+
+#define STRIX_HELLO_ASK		0x01	/* answer at once */
+#define STRIX_HELLO_BYE		0x02	/* send no more frames: the rings are going */
+
+/* What the layers above tell the peer. The link only carries it. */
+struct strix_intro {
+	__le64 nonce;
+	__le64 echo;
+	__le32 epoch;
+	u8 mac[6];
+	u8 reserved[6];
+	char offer[STRIX_OFFER_SIZE];
+};
+
+struct strix_hello {
+	/* These four keep their places in every wire version. */
+	__le16 version;
+	u8 flags;
+	u8 rings;
+	u8 host_id[STRIX_HOST_ID_SIZE];
+
+	__le32 seq;
+	__le64 nonce;			/* new whenever the sender's rings restart */
+	__le64 echo;			/* the receiver's nonce, as last seen */
+	__le32 ack;			/* the receiver's seq, as last seen */
+	__le16 hops[STRIX_LINK_LANES];	/* the HopIDs that the sender transmits on */
+	u8 ready;			/* lanes stocked, with their paths enabled */
+	u8 reserved[7];
+	struct strix_intro intro;
+};
+
+enum strix_hello_news {
+	STRIX_HELLO_IGNORED,
+	STRIX_HELLO_FRESH,
+	STRIX_HELLO_RESTARTED,	/* what the peer said before no longer holds */
+};
+
+struct strix_handshake {
+	struct strix_hello self;	/* the caller keeps its statements current */
+	struct strix_hello peer;	/* valid while @heard */
+	struct strix_hello stated;	/* @self when it was last sent */
+	u64 heard_at;
+	u64 sent_at;
+	u32 seq;
+	u32 unanswered;			/* hellos sent since the last acknowledgment */
+	u32 wanted_ack;
+	u16 peer_version;
+	bool heard;
+	bool send_now;
+};
+
+void strix_handshake_init(struct strix_handshake *hs, const u8 *host_id, u64 nonce);
+enum strix_hello_news strix_handshake_receive(struct strix_handshake *hs, const void *data,
+					      size_t length, u64 now);
+bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_hello *out);
+void strix_handshake_ping(struct strix_handshake *hs);
+u64 strix_handshake_deadline(const struct strix_handshake *hs);
+bool strix_handshake_answered(const struct strix_handshake *hs);
+bool strix_handshake_is_clone(const struct strix_handshake *hs);
+u32 strix_handshake_lanes(const struct strix_handshake *hs, u64 now);
+
+#endif

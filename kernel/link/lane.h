@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A lane: one TX and one RX ring, polled. It owns no buffers. Descriptors
+ * complete in order, so its user finds what one held by the running counts.
+ * The user serializes every call.
+ */
+#ifndef STRIX_LINK_LANE_H
+#define STRIX_LINK_LANE_H
+
+#include <linux/netdevice.h>
+#include <linux/thunderbolt.h>
+
+#include "link/frame.h"
+
+struct strix_ring {
+	struct tb_ring *ring;
+	struct napi_struct *napi;	/* scheduled by the interrupt; may be NULL */
+	u32 posted;
+	u32 done;
+	bool masked;			/* set by the interrupt */
+	bool running;
+};
+
+struct strix_lane {
+	struct strix_ring tx;
+	struct strix_ring rx;
+	struct ring_frame tx_frames[STRIX_TX_RING];
+	struct ring_frame rx_frames[STRIX_RX_RING];
+};
+
+struct strix_lane *strix_lane_create(struct tb_nhi *nhi);
+void strix_lane_destroy(struct strix_lane *lane);
+void strix_lane_start(struct strix_lane *lane, struct napi_struct *napi);
+void strix_lane_stop(struct strix_lane *lane);
+void strix_lane_restart_tx(struct strix_lane *lane);
+
+void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
+		     enum strix_frame_kind kind);
+bool strix_lane_sent(struct strix_lane *lane);
+void strix_lane_stock(struct strix_lane *lane, dma_addr_t dma);
+bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame);
+bool strix_ring_unmask(struct strix_ring *ring);
+
+static inline u32 strix_ring_pending(const struct strix_ring *ring)
+{
+	return ring->posted - ring->done;
+}
+
+static inline struct device *strix_lane_dma_device(struct strix_lane *lane)
+{
+	return tb_ring_dma_device(lane->tx.ring);
+}
+
+#endif

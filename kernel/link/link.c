@@ -1,0 +1,364 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Brings one link up and down. Up: start rings, stock them, enable paths, say
+ * so. Down: tell the peer, drain, disable paths, stop rings.
+ *
+ * Path calls take the domain's lock, and Linux 6.12 removes an unplugged
+ * service while holding it. So the link's own work never makes them. They run
+ * on the domain's ordered workqueue, which is also where unplugging happens, so
+ * that closing a link never waits for a call that waits for it.
+ */
+#include <linux/delay.h>
+#include <linux/random.h>
+#include <linux/unaligned.h>
+
+#include "link/link.h"
+#include "trace.h"
+
+#define BYE_MS		500
+#define DRAIN_MS	100
+#define CLOSE_STEP_MS	5
+
+const uuid_t strix_protocol_uuid =
+	UUID_INIT(0x6f1d52c4, 0x8a37, 0x4be0, 0x9d, 0x41, 0x73, 0x5e, 0xc2, 0x0b, 0xa9, 0x86);
+
+const char *strix_link_state_name(enum strix_link_state state)
+{
+	static const char *const names[] = {
+		[STRIX_LINK_CONNECTING] = "connecting",
+		[STRIX_LINK_ACTIVE] = "active",
+		[STRIX_LINK_VERSION_MISMATCH] = "version_mismatch",
+		[STRIX_LINK_SAME_HOST_ID] = "same_host_id",
+		[STRIX_LINK_NO_RINGS] = "no_rings",
+		[STRIX_LINK_PEER_NO_RINGS] = "peer_no_rings",
+		[STRIX_LINK_DEAD] = "dead",
+	};
+
+	return names[state];
+}
+
+struct strix_link_status strix_link_status(struct strix_link *link)
+{
+	guard(spinlock_bh)(&link->lock);
+	return link->status;
+}
+
+/* Has the link look at its state again, and with @ping ask the peer for a hello. */
+void strix_link_kick(struct strix_link *link, bool ping)
+{
+	guard(spinlock_bh)(&link->lock);
+	link->ping |= ping;
+	if (link->open)
+		mod_delayed_work(link->wq, &link->work, 0);
+}
+
+/* Takes the message if it came by this link. @length counts from the envelope's end. */
+bool strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
+		       size_t length)
+{
+	struct tb_xdomain *xd = link->paths.xd;
+	u64 route = (u64)(envelope->route_hi & ~BIT(31)) << 32 | envelope->route_lo;
+	struct strix_link_mail mail = { .length = min(length, sizeof(mail.hello)) };
+
+	if (route != xd->route || !uuid_equal(&envelope->from, xd->remote_uuid) ||
+	    !uuid_equal(&envelope->to, xd->local_uuid))
+		return false;
+
+	memcpy(&mail.hello, envelope + 1, mail.length);
+	/* A full mailbox is one more way to lose a hello, and hellos are repeated. */
+	scoped_guard(spinlock_bh, &link->lock)
+		kfifo_put(&link->mailbox, mail);
+	strix_link_kick(link, false);
+	return true;
+}
+
+static void send_hello(struct strix_link *link, u64 now)
+{
+	struct tb_xdomain *xd = link->paths.xd;
+	struct {
+		struct strix_envelope envelope;
+		u8 hello[sizeof(struct strix_hello)];
+	} message;
+	struct strix_hello hello;
+
+	/* A control frame also holds a checksum word. */
+	BUILD_BUG_ON(sizeof(message) > TB_FRAME_SIZE - sizeof(u32));
+
+	if (!strix_handshake_compose(&link->handshake, now, &hello) || xd->is_unplugged)
+		return;
+
+	message.envelope = (struct strix_envelope){
+		.route_hi = upper_32_bits(xd->route),
+		.route_lo = lower_32_bits(xd->route),
+		.words = (sizeof(message) - offsetof(struct strix_envelope, protocol)) / 4,
+		.protocol = strix_protocol_uuid,
+		.from = *xd->local_uuid,
+		.to = *xd->remote_uuid,
+	};
+	memcpy(message.hello, &hello, sizeof(hello));
+	/* Despite its name, this is the call that sends without awaiting a reply. */
+	tb_xdomain_response(xd, &message, sizeof(message), TB_CFG_PKG_XDOMAIN_REQ);
+}
+
+/* Returns the weightiest news among the hellos that have come. */
+static enum strix_hello_news read_mail(struct strix_link *link, u64 now)
+{
+	enum strix_hello_news news = STRIX_HELLO_IGNORED;
+	struct strix_link_mail mail;
+
+	guard(spinlock_bh)(&link->lock);
+	while (kfifo_get(&link->mailbox, &mail)) {
+		enum strix_hello_news item;
+
+		item = strix_handshake_receive(&link->handshake, &mail.hello, mail.length, now);
+		news = max(news, item);
+	}
+	if (link->ping)
+		strix_handshake_ping(&link->handshake);
+	link->ping = false;
+	return news;
+}
+
+static struct strix_link_sync sync_owner(struct strix_link *link, u32 lanes, bool fresh)
+{
+	struct strix_link_sync sync = {
+		.peer = &link->handshake.peer.intro,
+		.lanes = lanes,
+		.fresh = fresh,
+		.self = &link->handshake.self.intro,
+	};
+
+	if (link->owner)
+		link->config->ops->sync(link, &sync);
+	return sync;
+}
+
+static void route_work(struct work_struct *work)
+{
+	struct strix_link *link = container_of(work, struct strix_link, route_work);
+	int err = strix_paths_route(&link->paths, link->wanted_hops);
+
+	if (err) {
+		dev_warn_ratelimited(&link->service->dev, "cannot enable DMA paths: %pe\n",
+				     ERR_PTR(err));
+		link->route_after = jiffies + 5 * HZ;
+	}
+	/* Pairs with the acquire in route(), which then reads the result. */
+	smp_store_release(&link->routing, false);
+	strix_link_kick(link, false);
+}
+
+/*
+ * Sets how many lanes are ready, and moves the paths toward the peer's HopIDs,
+ * or without @connect toward none. Returns true once they are there.
+ */
+static bool route(struct strix_link *link, bool connect)
+{
+	struct strix_handshake *hs = &link->handshake;
+	struct strix_paths *paths = &link->paths;
+	u32 lanes = connect ? min_t(u32, paths->count, hs->peer.rings) : 0;
+
+	hs->self.ready = 0;
+	/* Pairs with the release in route_work(). */
+	if (smp_load_acquire(&link->routing))
+		return false;
+
+	for (u32 i = 0; i < STRIX_LINK_LANES; i++)
+		link->wanted_hops[i] = i < lanes ? le16_to_cpu(hs->peer.hops[i]) : 0;
+	while (hs->self.ready < lanes && paths->in_hops[hs->self.ready] &&
+	       paths->in_hops[hs->self.ready] == link->wanted_hops[hs->self.ready])
+		hs->self.ready++;
+
+	if (!memcmp(link->wanted_hops, paths->in_hops, sizeof(paths->in_hops)))
+		return true;
+	if (time_after_eq(jiffies, link->route_after)) {
+		sync_owner(link, hs->self.ready, false);
+		link->routing = true;
+		queue_work(paths->xd->tb->wq, &link->route_work);
+	}
+	return false;
+}
+
+static void acquire_rings(struct strix_link *link)
+{
+	struct strix_hello *self = &link->handshake.self;
+
+	strix_paths_acquire(&link->paths, READ_ONCE(link->config->max_lanes));
+	self->rings = link->paths.count;
+	for (u32 i = 0; i < STRIX_LINK_LANES; i++)
+		self->hops[i] = cpu_to_le16(link->paths.out_hops[i]);
+}
+
+static void bind(struct strix_link *link)
+{
+	int err = link->config->ops->bind(link, link->handshake.peer.host_id);
+
+	if (err)
+		dev_warn_once(&link->service->dev, "cannot use this cable: %pe\n", ERR_PTR(err));
+	else
+		memcpy(link->owner_peer_id, link->handshake.peer.host_id, STRIX_HOST_ID_SIZE);
+}
+
+/* Gives up the rings, and forgets the peer. The paths must be disabled. */
+static void reset(struct strix_link *link)
+{
+	if (link->owner)
+		link->config->ops->unbind(link);
+	link->owner = NULL;
+	link->owner_name = NULL;
+	strix_paths_release(&link->paths);
+	strix_handshake_init(&link->handshake, link->config->host_id, get_random_u64() | 1);
+}
+
+static enum strix_link_state state_of(const struct strix_link *link,
+				      const struct strix_link_sync *sync)
+{
+	const struct strix_handshake *hs = &link->handshake;
+
+	if (hs->peer_version && hs->peer_version != STRIX_WIRE_VERSION)
+		return STRIX_LINK_VERSION_MISMATCH;
+	if (strix_handshake_is_clone(hs))
+		return STRIX_LINK_SAME_HOST_ID;
+	if (!link->paths.count)
+		return STRIX_LINK_NO_RINGS;
+	if (hs->heard && !hs->peer.rings)
+		return STRIX_LINK_PEER_NO_RINGS;
+	if (sync->live_lanes)
+		return STRIX_LINK_ACTIVE;
+	return sync->dead_lanes ? STRIX_LINK_DEAD : STRIX_LINK_CONNECTING;
+}
+
+static void publish(struct strix_link *link, const struct strix_link_sync *sync)
+{
+	struct strix_link_status status = {
+		.state = state_of(link, sync),
+		.owner_name = link->owner_name,
+		.peer_version = link->handshake.peer_version,
+		.rings = link->paths.count,
+		.live_lanes = sync->live_lanes,
+		.dead_lanes = sync->dead_lanes,
+	};
+
+	if (link->handshake.heard)
+		memcpy(status.peer_id, link->handshake.peer.host_id, STRIX_HOST_ID_SIZE);
+	if (status.state != link->status.state) {
+		trace_strix_link_state(dev_name(&link->service->dev),
+				       strix_link_state_name(status.state));
+		dev_info_ratelimited(&link->service->dev, "link is %s\n",
+				     strix_link_state_name(status.state));
+	}
+	guard(spinlock_bh)(&link->lock);
+	link->status = status;
+}
+
+static void link_work(struct work_struct *work)
+{
+	struct strix_link *link = container_of(work, struct strix_link, work.work);
+	struct strix_handshake *hs = &link->handshake;
+	u64 now = ktime_get_ns(), deadline;
+	enum strix_hello_news news = read_mail(link, now);
+	struct strix_link_sync sync;
+	bool same_peer;
+
+	if (news == STRIX_HELLO_RESTARTED)
+		sync_owner(link, 0, false);
+
+	/* The rings hold the owner's buffers, so another host on this cable needs new ones. */
+	same_peer = hs->heard && !memcmp(link->owner_peer_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
+	if (link->owner && !same_peer && route(link, false))
+		reset(link);
+
+	if (!link->paths.count)
+		acquire_rings(link);
+	if (!link->owner && link->paths.count && hs->heard && !strix_handshake_is_clone(hs)) {
+		bind(link);
+		same_peer = link->owner;
+	}
+
+	if (link->owner && same_peer) {
+		route(link, true);
+		sync = sync_owner(link, strix_handshake_lanes(hs, now), news != STRIX_HELLO_IGNORED);
+	} else {
+		sync = sync_owner(link, 0, false);
+	}
+	publish(link, &sync);
+
+	/* Binding can take a while. */
+	now = ktime_get_ns();
+	send_hello(link, now);
+	deadline = max(strix_handshake_deadline(hs), now);
+
+	guard(spinlock_bh)(&link->lock);
+	if (link->open)
+		queue_delayed_work(link->wq, &link->work, nsecs_to_jiffies(deadline - now) + 1);
+}
+
+void strix_link_init(struct strix_link *link)
+{
+	spin_lock_init(&link->lock);
+	INIT_KFIFO(link->mailbox);
+	INIT_DELAYED_WORK(&link->work, link_work);
+	INIT_WORK(&link->route_work, route_work);
+	link->paths.xd = tb_service_parent(link->service);
+	reset(link);
+}
+
+void strix_link_open(struct strix_link *link)
+{
+	guard(spinlock_bh)(&link->lock);
+	if (link->open)
+		return;
+	link->open = true;
+	link->route_after = jiffies;
+	kfifo_reset(&link->mailbox);
+	queue_delayed_work(link->wq, &link->work, 0);
+}
+
+/* A frame sent to rings that are gone can wedge the peer's controller, so it must hear first. */
+static void say_bye(struct strix_link *link)
+{
+	struct strix_handshake *hs = &link->handshake;
+	unsigned long end = jiffies + msecs_to_jiffies(BYE_MS);
+
+	hs->self.flags |= STRIX_HELLO_BYE;
+	while (hs->heard && !link->paths.xd->is_unplugged && time_before(jiffies, end)) {
+		send_hello(link, ktime_get_ns());
+		if (strix_handshake_answered(hs) || (hs->peer.flags & STRIX_HELLO_BYE))
+			return;
+		msleep(CLOSE_STEP_MS);
+		read_mail(link, ktime_get_ns());
+	}
+}
+
+/* The owner goes on retiring descriptors until it is unbound. */
+static void drain(struct strix_link *link)
+{
+	unsigned long end = jiffies + msecs_to_jiffies(DRAIN_MS);
+
+	for (u32 i = 0; i < link->paths.count; i++)
+		while (data_race(strix_ring_pending(&link->paths.lanes[i]->tx)) &&
+		       !link->paths.xd->is_unplugged && time_before(jiffies, end))
+			msleep(CLOSE_STEP_MS);
+}
+
+/* Repeatable, and bounded whatever the peer does. The caller serializes it with opening. */
+void strix_link_close(struct strix_link *link)
+{
+	static const u16 no_hops[STRIX_LINK_LANES];
+
+	scoped_guard(spinlock_bh, &link->lock) {
+		if (!link->open)
+			return;
+		link->open = false;
+		link->status = (struct strix_link_status){};
+	}
+	cancel_delayed_work_sync(&link->work);
+	cancel_work_sync(&link->route_work);
+	link->routing = false;
+
+	sync_owner(link, 0, false);
+	say_bye(link);
+	drain(link);
+	strix_paths_route(&link->paths, no_hops);
+	reset(link);
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A link: one cable to a host that advertises our service. */
+#ifndef STRIX_LINK_LINK_H
+#define STRIX_LINK_LINK_H
+
+#include <linux/kfifo.h>
+#include <linux/workqueue.h>
+
+#include "link/handshake.h"
+#include "link/paths.h"
+
+struct strix_link;
+
+/* One exchange between a link and the owner of its lanes. */
+struct strix_link_sync {
+	/* From the link */
+	const struct strix_intro *peer;
+	u32 lanes;		/* how many may carry frames; no frame may leave on the rest */
+	bool fresh;		/* @peer comes from a hello that has just arrived */
+	/* From the owner */
+	struct strix_intro *self;
+	u32 live_lanes;
+	u32 dead_lanes;
+};
+
+/* Called in process context, one at a time for each link. None may take the domain's lock. */
+struct strix_link_ops {
+	/* Starts and stocks the lanes, and sets the link's @owner and @owner_name. */
+	int (*bind)(struct strix_link *link, const u8 *peer_id);
+	void (*sync)(struct strix_link *link, struct strix_link_sync *sync);
+	/* Stops the lanes and takes its buffers back. The paths are disabled. */
+	void (*unbind)(struct strix_link *link);
+};
+
+struct strix_link_config {
+	const struct strix_link_ops *ops;
+	u8 host_id[STRIX_HOST_ID_SIZE];
+	u32 max_lanes;
+};
+
+enum strix_link_state {
+	STRIX_LINK_CONNECTING,
+	STRIX_LINK_ACTIVE,
+	STRIX_LINK_VERSION_MISMATCH,
+	STRIX_LINK_SAME_HOST_ID,
+	STRIX_LINK_NO_RINGS,
+	STRIX_LINK_PEER_NO_RINGS,
+	STRIX_LINK_DEAD,
+};
+
+struct strix_link_status {
+	enum strix_link_state state;
+	const char *owner_name;
+	u8 peer_id[STRIX_HOST_ID_SIZE];
+	u32 peer_version;
+	u32 rings;
+	u32 live_lanes;
+	u32 dead_lanes;
+};
+
+struct strix_link_mail {
+	struct strix_hello hello;
+	u32 length;
+};
+
+struct strix_link {
+	struct tb_service *service;
+	const struct strix_link_config *config;
+	struct workqueue_struct *wq;
+	struct device *controller;
+	struct list_head node;		/* in the service's list */
+
+	spinlock_t lock;		/* guards the next four */
+	bool open;
+	bool ping;
+	DECLARE_KFIFO(mailbox, struct strix_link_mail, 8);
+	struct strix_link_status status;
+
+	/* The rest belongs to @work while the link is open. */
+	struct delayed_work work;
+	struct strix_handshake handshake;
+	void *owner;
+	const char *owner_name;
+	u8 owner_peer_id[STRIX_HOST_ID_SIZE];
+
+	/* While @routing, @route_work owns @paths' in_hops and reads @wanted_hops. */
+	struct work_struct route_work;
+	struct strix_paths paths;
+	u16 wanted_hops[STRIX_LINK_LANES];
+	unsigned long route_after;
+	bool routing;
+};
+
+extern const uuid_t strix_protocol_uuid;
+
+/* What the control channel needs in front of a hello. */
+struct strix_envelope {
+	u32 route_hi;
+	u32 route_lo;
+	u32 words;		/* that follow this one */
+	uuid_t protocol;
+	/* Protocol handlers are not told which link a message came by. */
+	uuid_t from;
+	uuid_t to;
+};
+
+void strix_link_init(struct strix_link *link);
+void strix_link_open(struct strix_link *link);
+void strix_link_close(struct strix_link *link);
+bool strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
+		       size_t length);
+void strix_link_kick(struct strix_link *link, bool ping);
+struct strix_link_status strix_link_status(struct strix_link *link);
+const char *strix_link_state_name(enum strix_link_state state);
+
+#endif

@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The module: this host's identity and settings, and which device each link belongs to. */
+#include <linux/hex.h>
+#include <linux/module.h>
+
+#include "device.h"
+#include "link/service.h"
+
+#define MAX_DEVICES	16
+
+static struct platform_device *host;
+
+/* Devices are only added, and last until the module goes. */
+static DEFINE_MUTEX(devices_mutex);
+static struct strix_device *devices[MAX_DEVICES];
+static u32 device_count;
+static bool zero_copy = true;
+
+static DEFINE_MUTEX(start_mutex);
+static bool started;
+
+static int bind_link(struct strix_link *link, const u8 *peer_id);
+
+static void sync_link(struct strix_link *link, struct strix_link_sync *sync)
+{
+	strix_device_sync(link->owner, link, sync);
+}
+
+static void unbind_link(struct strix_link *link)
+{
+	struct strix_device *dev = link->owner;
+
+	strix_peer_detach(dev->peer, link);
+	strix_device_refresh(dev);
+}
+
+static const struct strix_link_ops link_ops = {
+	.bind = bind_link,
+	.sync = sync_link,
+	.unbind = unbind_link,
+};
+
+static struct strix_link_config config = { .ops = &link_ops, .max_lanes = STRIX_LINK_LANES };
+
+static void apply_zero_copy(struct strix_peer *peer)
+{
+	guard(spinlock_bh)(&peer->lock);
+	peer->zero_copy = zero_copy;
+}
+
+static struct strix_device *add_device(void)
+{
+	struct strix_device *dev;
+
+	lockdep_assert_held(&devices_mutex);
+	if (device_count == MAX_DEVICES)
+		return ERR_PTR(-ENOSPC);
+	dev = strix_device_create(&host->dev, device_count, config.host_id);
+	if (IS_ERR(dev))
+		return dev;
+	apply_zero_copy(dev->peer);
+	devices[device_count++] = dev;
+	return dev;
+}
+
+/* The device that this peer had before, or else one with no link, or else a new one. */
+static struct strix_device *device_for(const u8 *peer_id)
+{
+	struct strix_device *dev = NULL;
+
+	/* Ids change only under devices_mutex. */
+	for (u32 i = 0; i < device_count; i++)
+		if (!memcmp(devices[i]->peer_id, peer_id, STRIX_HOST_ID_SIZE))
+			return devices[i];
+	for (u32 i = 0; i < device_count && !dev; i++)
+		if (!strix_peer_status(devices[i]->peer).links)
+			dev = devices[i];
+	dev = dev ?: add_device();
+	if (!IS_ERR(dev))
+		strix_device_assign(dev, config.host_id, peer_id);
+	return dev;
+}
+
+static int bind_link(struct strix_link *link, const u8 *peer_id)
+{
+	struct strix_device *dev;
+	int err;
+
+	/* That is the id of a device that has had no peer. */
+	if (!memchr_inv(peer_id, 0, STRIX_HOST_ID_SIZE))
+		return -EPROTO;
+
+	guard(mutex)(&devices_mutex);
+	dev = device_for(peer_id);
+	err = PTR_ERR_OR_ZERO(dev) ?: strix_peer_attach(dev->peer, link);
+	if (err)
+		return err;
+	link->owner = dev;
+	link->owner_name = dev_name(&dev->pdev->dev);
+	return 0;
+}
+
+static void remove_devices(void)
+{
+	guard(mutex)(&devices_mutex);
+	while (device_count)
+		strix_device_destroy(devices[--device_count]);
+}
+
+static int start(void)
+{
+	int err;
+
+	scoped_guard(mutex, &devices_mutex)
+		err = PTR_ERR_OR_ZERO(add_device());
+	if (err)
+		return err;
+	err = strix_service_start(&config);
+	if (err)
+		remove_devices();
+	return err;
+}
+
+static ssize_t host_id_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	guard(mutex)(&start_mutex);
+	return strix_show_host_id(buf, config.host_id);
+}
+
+static ssize_t host_id_store(struct device *dev, struct device_attribute *attr, const char *buf,
+			     size_t count)
+{
+	u8 id[STRIX_HOST_ID_SIZE];
+	int err;
+
+	if (strchrnul(buf, '\n') - buf != 2 * sizeof(id) || hex2bin(id, buf, sizeof(id)) ||
+	    !memchr_inv(id, 0, sizeof(id)))
+		return -EINVAL;
+
+	guard(mutex)(&start_mutex);
+	if (started)
+		return memcmp(id, config.host_id, sizeof(id)) ? -EBUSY : count;
+	memcpy(config.host_id, id, sizeof(id));
+	err = start();
+	if (err) {
+		memset(config.host_id, 0, sizeof(id));
+		return err;
+	}
+	started = true;
+	return count;
+}
+static DEVICE_ATTR_RW(host_id);
+
+static ssize_t wire_version_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", STRIX_WIRE_VERSION);
+}
+static DEVICE_ATTR_RO(wire_version);
+
+static const char *const zero_copy_modes[] = { "off", "send" };
+
+static ssize_t zero_copy_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", zero_copy_modes[READ_ONCE(zero_copy)]);
+}
+
+static ssize_t zero_copy_store(struct device *dev, struct device_attribute *attr, const char *buf,
+			       size_t count)
+{
+	int mode = sysfs_match_string(zero_copy_modes, buf);
+
+	if (mode < 0)
+		return mode;
+
+	guard(mutex)(&devices_mutex);
+	WRITE_ONCE(zero_copy, mode);
+	for (u32 i = 0; i < device_count; i++)
+		apply_zero_copy(devices[i]->peer);
+	return count;
+}
+static DEVICE_ATTR_RW(zero_copy);
+
+static ssize_t max_lanes_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", READ_ONCE(config.max_lanes));
+}
+
+static ssize_t max_lanes_store(struct device *dev, struct device_attribute *attr, const char *buf,
+			       size_t count)
+{
+	u32 lanes;
+
+	if (kstrtou32(buf, 10, &lanes) || !lanes || lanes > STRIX_LINK_LANES)
+		return -EINVAL;
+	WRITE_ONCE(config.max_lanes, lanes);
+	return count;
+}
+static DEVICE_ATTR_RW(max_lanes);
+
+static struct attribute *host_attrs[] = {
+	&dev_attr_host_id.attr,
+	&dev_attr_wire_version.attr,
+	&dev_attr_zero_copy.attr,
+	&dev_attr_max_lanes.attr,
+	NULL
+};
+ATTRIBUTE_GROUPS(host);
+
+static int __init strix_init(void)
+{
+	int err;
+
+	host = platform_device_register_simple(KBUILD_MODNAME, PLATFORM_DEVID_NONE, NULL, 0);
+	if (IS_ERR(host))
+		return PTR_ERR(host);
+	err = device_add_groups(&host->dev, host_groups);
+	if (err)
+		platform_device_unregister(host);
+	return err;
+}
+module_init(strix_init);
+
+static void __exit strix_exit(void)
+{
+	device_remove_groups(&host->dev, host_groups);
+	if (started)
+		strix_service_stop();
+	remove_devices();
+	platform_device_unregister(host);
+}
+module_exit(strix_exit);
+
+MODULE_DESCRIPTION("RDMA over USB4 host-to-host links");
+MODULE_LICENSE("GPL");
+MODULE_VERSION(STRIX_VERSION);
+MODULE_SOFTDEP("pre: ib_uverbs");

@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/etherdevice.h>
+#include <linux/ethtool.h>
+
+#include "net/netdev.h"
+
+/* rdma_cm takes its path MTU from ours, and 1500 would give it only 1024. */
+#define DEFAULT_MTU	9000
+#define MAX_MTU		(STRIX_RUN_BYTES - ETH_HLEN)
+#define QUEUE_PACKETS	64
+
+struct strix_net {
+	struct net_device *netdev;
+	struct strix_peer *peer;
+	struct strix_channel channel;
+	struct strix_source source;
+	struct sk_buff_head queue;
+	u32 mbps;
+};
+
+static netdev_tx_t net_xmit(struct sk_buff *skb, struct net_device *netdev)
+{
+	struct strix_net *net = netdev_priv(netdev);
+
+	if (skb->len > STRIX_RUN_BYTES) {
+		dev_core_stats_tx_dropped_inc(netdev);
+		dev_kfree_skb_any(skb);
+		return NETDEV_TX_OK;
+	}
+	/* Stop first: whoever takes this packet out then finds the queue stopped, and wakes it. */
+	if (skb_queue_len_lockless(&net->queue) + 1 >= QUEUE_PACKETS)
+		netif_stop_queue(netdev);
+	skb_queue_tail(&net->queue, skb);
+	if (!netdev_xmit_more() || netif_queue_stopped(netdev))
+		strix_peer_kick(net->peer);
+	return NETDEV_TX_OK;
+}
+
+static bool add_packet(struct strix_builder *builder, const struct sk_buff *skb)
+{
+	u32 room = strix_builder_room(builder);
+
+	if (skb->len <= room) {
+		skb_copy_bits(skb, 0, strix_builder_packet(builder, STRIX_CHANNEL_NET, skb->len),
+			      skb->len);
+		return true;
+	}
+	if (!room || !builder->bulk || skb->len <= STRIX_PACKET_INLINE)
+		return false;
+
+	strix_builder_packet(builder, STRIX_CHANNEL_NET, 0);
+	for (u32 offset = 0; offset < skb->len; offset += STRIX_FRAME_SIZE) {
+		u32 length = min(skb->len - offset, STRIX_FRAME_SIZE);
+
+		skb_copy_bits(skb, offset, strix_builder_bare(builder, length), length);
+	}
+	return true;
+}
+
+static void wake_if_room(struct strix_net *net)
+{
+	if (netif_queue_stopped(net->netdev) &&
+	    skb_queue_len_lockless(&net->queue) <= QUEUE_PACKETS / 2)
+		netif_wake_queue(net->netdev);
+}
+
+static bool net_fill(struct strix_source *source, struct strix_builder *builder)
+{
+	struct strix_net *net = container_of(source, struct strix_net, source);
+	struct sk_buff *skb;
+
+	while ((skb = skb_dequeue(&net->queue))) {
+		if (!add_packet(builder, skb)) {
+			skb_queue_head(&net->queue, skb);
+			break;
+		}
+		dev_sw_netstats_tx_add(net->netdev, 1, skb->len);
+		dev_consume_skb_any(skb);
+	}
+	wake_if_room(net);
+	return skb;
+}
+
+static const struct strix_source_ops source_ops = { .fill = net_fill };
+
+static void net_poll(struct strix_channel *channel)
+{
+	struct strix_net *net = container_of(channel, struct strix_net, channel);
+	struct sk_buff *skb;
+
+	if (skb_queue_empty_lockless(&net->queue))
+		return;
+	if (net->peer->session.up) {
+		strix_source_wake(net->peer, &net->source);
+		return;
+	}
+	while ((skb = skb_dequeue(&net->queue))) {
+		dev_core_stats_tx_dropped_inc(net->netdev);
+		dev_kfree_skb_any(skb);
+	}
+	wake_if_room(net);
+}
+
+static void net_receive(struct strix_channel *channel, struct strix_reader *packet)
+{
+	struct strix_net *net = container_of(channel, struct strix_net, channel);
+	struct net_device *netdev = net->netdev;
+	u32 length = packet->left;
+	struct sk_buff *skb = NULL;
+
+	if (length >= ETH_HLEN && length <= STRIX_RUN_BYTES && netif_running(netdev))
+		skb = __netdev_alloc_skb_ip_align(netdev, length, GFP_ATOMIC | __GFP_NOWARN);
+	if (!skb) {
+		dev_core_stats_rx_dropped_inc(netdev);
+		return;
+	}
+	strix_reader_copy(packet, skb_put(skb, length), length);
+	skb->protocol = eth_type_trans(skb, netdev);
+	dev_sw_netstats_rx_add(netdev, length);
+	/* Queued, not processed: the IP stack must not run under the peer's lock. */
+	netif_rx(skb);
+	net->peer->yield = true;
+}
+
+static void net_session_ended(struct strix_channel *channel)
+{
+	struct strix_net *net = container_of(channel, struct strix_net, channel);
+
+	strix_source_withdraw(net->peer, &net->source);
+}
+
+/* The address cannot be changed: the peer was told it, and GID 0 derives from it. */
+static const struct net_device_ops netdev_ops = {
+	.ndo_start_xmit = net_xmit,
+	.ndo_get_stats64 = dev_get_tstats64,
+};
+
+static int net_link_settings(struct net_device *netdev, struct ethtool_link_ksettings *settings)
+{
+	struct strix_net *net = netdev_priv(netdev);
+
+	settings->base.speed = READ_ONCE(net->mbps) ?: SPEED_UNKNOWN;
+	settings->base.duplex = DUPLEX_FULL;
+	settings->base.port = PORT_OTHER;
+	return 0;
+}
+
+static void net_driver_info(struct net_device *netdev, struct ethtool_drvinfo *info)
+{
+	strscpy(info->driver, KBUILD_MODNAME);
+	strscpy(info->bus_info, dev_name(netdev->dev.parent));
+}
+
+static const struct ethtool_ops ethtool_ops = {
+	.get_drvinfo = net_driver_info,
+	.get_link = ethtool_op_get_link,
+	.get_link_ksettings = net_link_settings,
+};
+
+void strix_net_set_link(struct net_device *netdev, const struct strix_peer_status *status)
+{
+	struct strix_net *net = netdev_priv(netdev);
+
+	WRITE_ONCE(net->mbps, status->gbps * 1000);
+	if (status->up)
+		netif_carrier_on(netdev);
+	else
+		netif_carrier_off(netdev);
+}
+
+struct net_device *strix_net_create(struct strix_peer *peer, struct device *parent, const u8 *mac)
+{
+	struct net_device *netdev;
+	struct strix_net *net;
+	int err;
+
+	netdev = alloc_netdev(sizeof(*net), "strix%d", NET_NAME_PREDICTABLE, ether_setup);
+	if (!netdev)
+		return ERR_PTR(-ENOMEM);
+	SET_NETDEV_DEV(netdev, parent);
+	eth_hw_addr_set(netdev, mac);
+	netdev->netdev_ops = &netdev_ops;
+	netdev->ethtool_ops = &ethtool_ops;
+	netdev->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS;
+	netdev->mtu = DEFAULT_MTU;
+	netdev->max_mtu = MAX_MTU;
+	netdev->features = NETIF_F_SG | NETIF_F_HIGHDMA;
+	netdev->hw_features = NETIF_F_SG;
+	netif_carrier_off(netdev);
+
+	net = netdev_priv(netdev);
+	net->netdev = netdev;
+	net->peer = peer;
+	net->channel = (struct strix_channel){
+		.receive = net_receive,
+		.poll = net_poll,
+		.session_ended = net_session_ended,
+	};
+	strix_source_init(&net->source, &source_ops);
+	skb_queue_head_init(&net->queue);
+
+	err = register_netdev(netdev);
+	if (err) {
+		free_netdev(netdev);
+		return ERR_PTR(err);
+	}
+	strix_peer_set_channel(peer, STRIX_CHANNEL_NET, &net->channel);
+	return netdev;
+}
+
+/* The session must have ended. */
+void strix_net_destroy(struct net_device *netdev)
+{
+	struct strix_net *net = netdev_priv(netdev);
+
+	strix_peer_set_channel(net->peer, STRIX_CHANNEL_NET, NULL);
+	unregister_netdev(netdev);
+	skb_queue_purge(&net->queue);
+	free_netdev(netdev);
+}

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Compiled once, for its diagnostics. Each #line names a feature, which the
+ * kernel has if the code after it draws no complaint.
+ */
+#include <linux/module.h>
+#include <linux/thunderbolt.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+
+#define OPS	((struct ib_device_ops *)0)
+#define DRIVER	((struct tb_service_driver *)0)
+
+#line 1 "STRIX_HAVE_A_WORKING_COMPILER"
+static_assert(sizeof(OPS->query_device));
+
+#line 1 "STRIX_HAVE_PROBE_WITHOUT_ID"
+static_assert(sizeof(DRIVER->probe(NULL)));
+
+#line 1 "STRIX_HAVE_DMAH"
+static_assert(sizeof(OPS->reg_user_mr(NULL, 0, 0, 0, 0, NULL, NULL)));
+
+#line 1 "STRIX_HAVE_UMEM_GET_VA"
+static_assert(sizeof(&ib_umem_get_va));
+
+#line 1 "STRIX_HAVE_RESIZE_USER_CQ"
+static_assert(sizeof(OPS->resize_user_cq));
+
+#line 1 "STRIX_HAVE_REPORT_PORT_EVENT"
+static_assert(sizeof(OPS->report_port_event));
+
+#line 1 "STRIX_HAVE_HRTIMER_SETUP"
+static_assert(sizeof(&hrtimer_setup));
+
+/* Older kernels turn the name into a string themselves, and would import the quotes too. */
+#undef MODULE_INFO
+#define MODULE_INFO(tag, text) static_assert(sizeof(text) == sizeof("DMA_BUF"))
+#line 1 "STRIX_HAVE_STRING_NAMESPACES"
+MODULE_IMPORT_NS("DMA_BUF");
+
+/* Unless this fails, the compiler gave up early and its silence means nothing. */
+#line 1 "STRIX_HAVE_THE_IMPOSSIBLE"
+static_assert(0);

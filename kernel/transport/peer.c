@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Joins links to a peer, and begins and ends sessions as the hellos allow. */
+#include <linux/random.h>
+#include <linux/vmalloc.h>
+
+#include "trace.h"
+#include "transport/peer.h"
+
+/* A page per frame of the window, and per descriptor that outlives its run. So it never empties. */
+#define TX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * STRIX_TX_RING + 1)
+/* Full rings, whatever waits for a lost run, and a duplicate being assembled on each lane. */
+#define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * (STRIX_RX_RING + 1 + STRIX_RUN_BARE))
+
+static void peer_free(struct strix_peer *peer)
+{
+	strix_pool_destroy(&peer->rx_pool);
+	strix_pool_destroy(&peer->tx_pool);
+	mutex_destroy(&peer->map_mutex);
+	mutex_destroy(&peer->mutex);
+	vfree(peer);
+}
+
+struct strix_peer *strix_peer_create(void)
+{
+	struct strix_peer *peer = vzalloc(sizeof(*peer));
+
+	if (!peer)
+		return NULL;
+	spin_lock_init(&peer->lock);
+	mutex_init(&peer->mutex);
+	mutex_init(&peer->map_mutex);
+	init_waitqueue_head(&peer->returned);
+	INIT_LIST_HEAD(&peer->fresh);
+	INIT_LIST_HEAD(&peer->backlogged);
+	INIT_LIST_HEAD(&peer->regions);
+
+	if (strix_pool_init(&peer->tx_pool, TX_PAGES, DMA_TO_DEVICE) ||
+	    strix_pool_init(&peer->rx_pool, RX_PAGES, DMA_FROM_DEVICE) || strix_engine_init(peer)) {
+		peer_free(peer);
+		return NULL;
+	}
+	return peer;
+}
+
+/* Its links, channels and regions must be gone. */
+void strix_peer_destroy(struct strix_peer *peer)
+{
+	strix_engine_destroy(peer);
+	peer_free(peer);
+}
+
+void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
+			    struct strix_channel *channel)
+{
+	guard(spinlock_bh)(&peer->lock);
+	peer->channels[id] = channel;
+}
+
+/* Makes a peer that has no link stand for a new host. */
+void strix_peer_renew(struct strix_peer *peer)
+{
+	guard(mutex)(&peer->mutex);
+	peer->epoch = (struct strix_epoch){ .nonce = get_random_u64() | 1 };
+}
+
+/* Has every link tell the peer what has changed in its introduction. */
+void strix_peer_announce(struct strix_peer *peer)
+{
+	guard(spinlock_bh)(&peer->lock);
+	strix_peer_kick_links(peer, false);
+}
+
+static u32 link_index(const struct strix_peer *peer, const struct strix_link *link)
+{
+	u32 i = 0;
+
+	lockdep_assert_held(&peer->mutex);
+	while (i < STRIX_LINKS && peer->taken[i] != link)
+		i++;
+	return i;
+}
+
+static void set_taken(struct strix_peer *peer, u32 index, struct strix_link *link)
+{
+	guard(mutex)(&peer->mutex);
+	peer->taken[index] = link;
+}
+
+static void start_lanes(struct strix_peer *peer, u32 index, struct strix_link *link,
+			struct device *dev)
+{
+	for (u32 i = 0; i < link->paths.count; i++)
+		strix_lane_start(link->paths.lanes[i], &peer->napi);
+
+	guard(mutex)(&peer->mutex);
+	guard(spinlock_bh)(&peer->lock);
+	peer->links[index] = link;
+	for (u32 i = 0; i < link->paths.count; i++) {
+		u32 lane = index * STRIX_LINK_LANES + i;
+
+		peer->berths[lane].lane = link->paths.lanes[i];
+		peer->berths[lane].dev = dev;
+		strix_berth_stock(peer, lane);
+	}
+}
+
+/* Starts and stocks the link's lanes. Mapping is slow, so the other link is not held up by it. */
+int strix_peer_attach(struct strix_peer *peer, struct strix_link *link)
+{
+	struct device *dev = strix_lane_dma_device(link->paths.lanes[0]);
+	u32 index;
+	int err;
+
+	scoped_guard(mutex, &peer->mutex) {
+		index = link_index(peer, NULL);
+		if (index == STRIX_LINKS)
+			return -EMLINK;
+		peer->taken[index] = link;
+	}
+
+	err = strix_pool_map(&peer->tx_pool, index, dev);
+	if (err)
+		goto release;
+	err = strix_pool_map(&peer->rx_pool, index, dev);
+	if (err)
+		goto unmap_tx;
+	strix_regions_map(peer, index, dev);
+	start_lanes(peer, index, link, dev);
+	return 0;
+
+unmap_tx:
+	strix_pool_unmap(&peer->tx_pool, index, dev);
+release:
+	set_taken(peer, index, NULL);
+	return err;
+}
+
+/* The link's last sync has allowed it no lanes. */
+void strix_peer_detach(struct strix_peer *peer, struct strix_link *link)
+{
+	struct device *dev = strix_lane_dma_device(link->paths.lanes[0]);
+	u32 index, first;
+
+	scoped_guard(mutex, &peer->mutex) {
+		index = link_index(peer, link);
+		first = index * STRIX_LINK_LANES;
+
+		guard(spinlock_bh)(&peer->lock);
+		peer->links[index] = NULL;
+		for (u32 lane = first; lane < first + link->paths.count; lane++) {
+			strix_session_forget(&peer->session, lane);
+			peer->berths[lane].lane = NULL;
+		}
+	}
+
+	for (u32 i = 0; i < link->paths.count; i++)
+		strix_lane_stop(link->paths.lanes[i]);
+
+	scoped_guard(spinlock_bh, &peer->lock) {
+		for (u32 lane = first; lane < first + link->paths.count; lane++) {
+			strix_berth_clear_tx(peer, &peer->berths[lane]);
+			strix_berth_clear_rx(peer, &peer->berths[lane]);
+		}
+	}
+	strix_peer_kick(peer);
+
+	strix_regions_unmap(peer, index);
+	strix_pool_unmap(&peer->rx_pool, index, dev);
+	strix_pool_unmap(&peer->tx_pool, index, dev);
+	set_taken(peer, index, NULL);
+}
+
+static void end_session(struct strix_peer *peer)
+{
+	peer->hung = false;
+	strix_peer_kick_links(peer, false);
+	if (!peer->session.running)
+		return;
+
+	trace_strix_session(peer->session.tag, false);
+	/* Channels first: retiring a run returns its loan, which must not pass for delivery. */
+	for (u32 id = 0; id < STRIX_CHANNELS; id++)
+		if (peer->channels[id])
+			peer->channels[id]->session_ended(peer->channels[id]);
+	strix_session_end(&peer->session);
+}
+
+static void begin_session(struct strix_peer *peer)
+{
+	strix_session_start(&peer->session, strix_epoch_tag(&peer->epoch));
+	peer->stats.sessions++;
+	trace_strix_session(peer->session.tag, true);
+}
+
+static bool any_lane_enabled(const struct strix_session *s)
+{
+	for (u32 lane = 0; lane < STRIX_LANES; lane++)
+		if (s->tx[lane].state != STRIX_LANE_OFF)
+			return true;
+	return false;
+}
+
+static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_sync *sync)
+{
+	struct strix_session *s = &peer->session;
+	u32 lanes;
+
+	guard(spinlock_bh)(&peer->lock);
+	if (sync->fresh && strix_epoch_observe(&peer->epoch, sync->peer))
+		end_session(peer);
+
+	lanes = strix_epoch_agreed(&peer->epoch, sync->peer) ? sync->lanes : 0;
+	if (lanes && !s->running)
+		begin_session(peer);
+	for (u32 i = 0; i < STRIX_LINK_LANES; i++) {
+		if (i >= lanes) {
+			strix_session_disable(s, first + i);
+			continue;
+		}
+		strix_session_enable(s, first + i, ktime_get_ns());
+		if (sync->fresh)
+			strix_session_vouch(s, first + i);
+	}
+
+	if (s->running && (peer->hung || !any_lane_enabled(s))) {
+		peer->epoch.number++;
+		end_session(peer);
+	}
+
+	for (u32 lane = first; lane < first + STRIX_LINK_LANES; lane++) {
+		if (s->tx[lane].dead)
+			sync->dead_lanes++;
+		else if (s->tx[lane].state == STRIX_LANE_LIVE)
+			sync->live_lanes++;
+	}
+}
+
+/* Frees the pages that a stalled ring points at. The session sees only lost frames. */
+static void restart_if_stalled(struct strix_peer *peer, struct strix_link *link,
+			       struct strix_berth *berth)
+{
+	scoped_guard(spinlock_bh, &peer->lock)
+		if (!berth->stalled)
+			return;
+
+	dev_warn_ratelimited(&link->service->dev, "restarting a stalled TX ring\n");
+	strix_lane_restart_tx(berth->lane);
+
+	guard(spinlock_bh)(&peer->lock);
+	strix_berth_clear_tx(peer, berth);
+	peer->stats.ring_restarts++;
+}
+
+void strix_peer_sync(struct strix_peer *peer, struct strix_link *link, struct strix_link_sync *sync)
+{
+	scoped_guard(mutex, &peer->mutex) {
+		u32 first = link_index(peer, link) * STRIX_LINK_LANES;
+
+		for (u32 i = 0; i < link->paths.count; i++)
+			restart_if_stalled(peer, link, &peer->berths[first + i]);
+		sync_session(peer, first, sync);
+		strix_epoch_state(&peer->epoch, sync->self);
+	}
+	strix_peer_kick(peer);
+}
+
+static u32 link_gbps(const struct strix_link *link)
+{
+	const struct tb_xdomain *xd = link->paths.xd;
+
+	return xd->link_speed * (xd->link_width == TB_LINK_WIDTH_SINGLE ? 1 : 2);
+}
+
+struct strix_peer_status strix_peer_status(struct strix_peer *peer)
+{
+	struct strix_peer_status status = {};
+
+	guard(mutex)(&peer->mutex);
+	guard(spinlock_bh)(&peer->lock);
+	status.up = peer->session.up;
+	for (u32 index = 0; index < STRIX_LINKS; index++) {
+		u32 live = 0;
+
+		for (u32 i = 0; i < STRIX_LINK_LANES; i++) {
+			const struct strix_tx_lane *tx = &peer->session.tx[index * STRIX_LINK_LANES + i];
+
+			live += tx->state == STRIX_LANE_LIVE && !tx->dead;
+		}
+		status.links += !!peer->taken[index];
+		status.lanes += live;
+		if (live)
+			status.gbps += link_gbps(peer->links[index]);
+	}
+	return status;
+}

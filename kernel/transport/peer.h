@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The other host: its links, the session over them, and the engine that drives
+ * both. It lasts through unplugging, and may come to stand for another host.
+ *
+ * One spinlock covers the whole data path, channels included. All lanes feed
+ * one ordered stream, so finer locks would only be taken together. Nobody
+ * queues for it to send: a caller that finds it held leaves the work to NAPI.
+ *
+ * Lock order: mutex, then lock, then a link's lock. map_mutex stands alone.
+ */
+#ifndef STRIX_TRANSPORT_PEER_H
+#define STRIX_TRANSPORT_PEER_H
+
+#include <linux/hrtimer.h>
+
+#include "link/link.h"
+#include "transport/channel.h"
+#include "transport/epoch.h"
+#include "transport/pool.h"
+#include "transport/session.h"
+
+/* Holds a loan and its region. A run has one, and so does its last descriptor in a ring. */
+struct strix_claim {
+	struct strix_loan *loan;
+	struct strix_region *region;
+};
+
+/* A bare frame: a page of the pool, or else a piece of the claimed region. */
+struct strix_segment {
+	struct strix_page *page;
+	u32 index;
+	u16 offset;
+	u16 length;
+};
+
+/* The bytes of a run, kept until it is acknowledged. */
+struct strix_cargo {
+	struct strix_page *head;
+	struct strix_claim claim;
+	u16 last_packet;	/* where in the body the packet with the bare frames begins */
+	u8 count;
+	bool sent;
+	struct strix_segment segments[STRIX_RUN_BARE];
+};
+
+struct strix_tx_hold {
+	struct strix_page *page;
+	struct strix_claim claim;
+};
+
+/* A lane, and what each of its descriptors holds. */
+struct strix_berth {
+	struct strix_lane *lane;	/* NULL if there is none */
+	struct device *dev;
+	u64 tx_moved_at;
+	u32 tx_claims;
+	bool stalled;			/* its TX ring is left alone until it has been restarted */
+	struct strix_tx_hold tx[STRIX_TX_RING];
+	struct strix_page *rx[STRIX_RX_RING];
+};
+
+struct strix_peer_stats {
+	u64 zero_copy_bytes;
+	u64 bad_packets;
+	u64 sessions;
+	u64 ring_restarts;
+};
+
+struct strix_peer {
+	spinlock_t lock;		/* guards all down to @mutex; bottom halves off */
+	u64 now;			/* when this round began */
+	u64 timer_at;
+	u64 active_at;			/* when a frame last came or went */
+	u64 spin_ns;
+	bool caught_up;			/* this round took in all that had arrived */
+	bool blocked;			/* a source waits for room */
+	bool yield;			/* another softirq has work from this round */
+	bool bulk_turn;
+	bool hung;
+	bool zero_copy;
+	struct list_head fresh;		/* sources that were idle */
+	struct list_head backlogged;	/* sources that have had a turn and want more */
+	struct strix_channel *channels[STRIX_CHANNELS];
+	struct strix_pool tx_pool;
+	struct strix_pool rx_pool;
+	struct strix_peer_stats stats;
+	struct strix_session session;
+	struct strix_berth berths[STRIX_LANES];
+	struct strix_cargo cargo[STRIX_WINDOW_RUNS];
+	struct strix_link *links[STRIX_LINKS];	/* changed under @mutex too */
+
+	struct mutex mutex;		/* guards @epoch and @taken */
+	struct strix_epoch epoch;
+	struct strix_link *taken[STRIX_LINKS];	/* also while being attached and detached */
+
+	struct mutex map_mutex;		/* guards @regions and @mapped_for */
+	struct list_head regions;
+	struct device *mapped_for[STRIX_LINKS];
+
+	wait_queue_head_t returned;
+	struct net_device *napi_dev;
+	struct napi_struct napi;
+	struct hrtimer timer;
+};
+
+/* A snapshot for the layers above. */
+struct strix_peer_status {
+	bool up;
+	u32 links;
+	u32 lanes;
+	u32 gbps;
+};
+
+/* peer.c. All of these sleep. */
+struct strix_peer *strix_peer_create(void);
+void strix_peer_destroy(struct strix_peer *peer);
+void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
+			    struct strix_channel *channel);
+void strix_peer_renew(struct strix_peer *peer);
+int strix_peer_attach(struct strix_peer *peer, struct strix_link *link);
+void strix_peer_detach(struct strix_peer *peer, struct strix_link *link);
+void strix_peer_sync(struct strix_peer *peer, struct strix_link *link,
+		     struct strix_link_sync *sync);
+void strix_peer_announce(struct strix_peer *peer);
+struct strix_peer_status strix_peer_status(struct strix_peer *peer);
+
+/* engine.c */
+int strix_engine_init(struct strix_peer *peer);
+void strix_engine_destroy(struct strix_peer *peer);
+void strix_peer_schedule(struct strix_peer *peer);
+void strix_peer_kick(struct strix_peer *peer);
+void strix_peer_kick_links(struct strix_peer *peer, bool ping);
+
+static inline bool strix_peer_unclaimed(struct strix_peer *peer, const u32 *claims)
+{
+	guard(spinlock_bh)(&peer->lock);
+	return !*claims;
+}
+
+/* berth.c */
+bool strix_berth_reap(struct strix_peer *peer, struct strix_berth *berth);
+u32 strix_berth_harvest(struct strix_peer *peer, u32 lane, u32 budget);
+void strix_berth_stock(struct strix_peer *peer, u32 lane);
+void strix_berth_post(struct strix_peer *peer, u32 lane, dma_addr_t dma, u32 length,
+		      enum strix_frame_kind kind, struct strix_page *page);
+void strix_berth_claim(struct strix_berth *berth, struct strix_claim claim);
+void strix_berth_clear_tx(struct strix_peer *peer, struct strix_berth *berth);
+void strix_berth_clear_rx(struct strix_peer *peer, struct strix_berth *berth);
+
+/* cargo.c */
+void strix_claim_get(struct strix_claim claim);
+void strix_claim_put(struct strix_peer *peer, struct strix_claim claim);
+void strix_cargo_recall(struct strix_peer *peer, struct strix_source *source,
+			struct strix_region *region);
+
+/* scheduler.c */
+bool strix_scheduler_run(struct strix_peer *peer, u32 budget);
+
+static inline struct strix_peer *strix_session_peer(struct strix_session *s)
+{
+	return container_of(s, struct strix_peer, session);
+}
+
+static inline u32 strix_lane_link(u32 lane)
+{
+	return lane / STRIX_LINK_LANES;
+}
+
+#endif

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The receiving half of a session: parses frames, assembles runs and puts them in order. */
+#include "transport/session.h"
+
+/* Unreported credit that is worth a frame of its own. */
+#define CREDIT_BATCH	(STRIX_RX_RING / 4)
+
+void strix_receiver_release(struct strix_session *s, struct strix_frame *chain)
+{
+	while (chain) {
+		struct strix_frame *next = chain->next;
+
+		strix_io_release(s, chain);
+		chain = next;
+	}
+}
+
+/* Frames lost unnoticed make this too low, never too high; the next header corrects it. */
+static u32 lane_limit(struct strix_session *s, u32 lane)
+{
+	return s->rx[lane].count + strix_io_stocked(s, lane);
+}
+
+void strix_receiver_report(struct strix_session *s, struct strix_header *hdr)
+{
+	hdr->ack = cpu_to_le32(s->expected);
+	for (u32 word = 0; word < STRIX_SACK_WORDS; word++)
+		hdr->sack[word] = cpu_to_le64(s->held_bits[word]);
+
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		struct strix_rx_lane *rx = &s->rx[lane];
+
+		if (!rx->synced)
+			continue;
+		rx->told_limit = lane_limit(s, lane);
+		hdr->lanes[rx->peer_lane].seen = cpu_to_le32(rx->seen);
+		hdr->lanes[rx->peer_lane].limit = cpu_to_le32(rx->told_limit);
+		hdr->reported |= (u8)(1U << rx->peer_lane);
+		hdr->echoed |= (u8)((u32)rx->echoed << rx->peer_lane);
+	}
+}
+
+bool strix_receiver_owes_credit(struct strix_session *s)
+{
+	for (u32 lane = 0; lane < STRIX_LANES; lane++)
+		if (s->rx[lane].synced &&
+		    !strix_before(lane_limit(s, lane), s->rx[lane].told_limit + CREDIT_BATCH))
+			return true;
+	return false;
+}
+
+static void accept_run(struct strix_session *s, struct strix_frame *run, u32 seq, bool ack_now)
+{
+	u32 slot = strix_run_slot(seq);
+
+	s->report_due |= ack_now;
+	if (seq - s->expected >= STRIX_WINDOW_RUNS || s->held[slot]) {
+		s->stats.duplicate_runs++;
+		strix_receiver_release(s, run);
+		return;
+	}
+	if (seq != s->expected) {
+		s->held[slot] = run;
+		s->held_bits[slot / 64] |= 1ULL << (slot % 64);
+		return;
+	}
+
+	for (;;) {
+		strix_io_deliver(s, run);
+		strix_receiver_release(s, run);
+		slot = strix_run_slot(++s->expected);
+		run = s->held[slot];
+		if (!run)
+			return;
+		s->held[slot] = NULL;
+		s->held_bits[slot / 64] &= ~(1ULL << (slot % 64));
+		/* Its sender may have been told only that it arrived, and wants its pages back. */
+		s->report_due |= run->next != NULL;
+	}
+}
+
+static void drop_run(struct strix_session *s, struct strix_rx_lane *rx)
+{
+	if (!rx->run)
+		return;
+	strix_receiver_release(s, rx->run);
+	rx->run = NULL;
+	s->report_due = true;
+}
+
+/* Any frame that cannot be used still took a buffer, and breaks the run that it fell into. */
+static void discard(struct strix_session *s, struct strix_rx_lane *rx, struct strix_frame *frame)
+{
+	rx->count++;
+	drop_run(s, rx);
+	strix_io_release(s, frame);
+}
+
+static void receive_bare(struct strix_session *s, struct strix_rx_lane *rx,
+			 struct strix_frame *frame)
+{
+	if (!rx->run || !rx->run_missing || frame->length > rx->run_missing_bytes) {
+		discard(s, rx, frame);
+		return;
+	}
+	rx->count++;
+	rx->run_missing--;
+	rx->run_missing_bytes -= frame->length;
+	rx->run_tail->next = frame;
+	rx->run_tail = frame;
+}
+
+static bool header_valid(const struct strix_header *hdr, u32 frame_length)
+{
+	u32 length = le16_to_cpu(hdr->length);
+
+	if (hdr->lane >= STRIX_LANES || frame_length != sizeof(*hdr) + length ||
+	    (hdr->flags & ~(STRIX_HEADER_ACK_NOW | STRIX_HEADER_PROBE)))
+		return false;
+
+	switch (hdr->type) {
+	case STRIX_HEADER_RUN:
+		return hdr->bare <= STRIX_RUN_BARE && (length || !hdr->bare) &&
+		       le32_to_cpu(hdr->bare_bytes) <= hdr->bare * STRIX_FRAME_SIZE;
+	case STRIX_HEADER_STATUS:
+		return !hdr->bare && !length;
+	case STRIX_HEADER_ECHO:
+		return !hdr->bare && length == STRIX_ECHO_BYTES;
+	default:
+		return false;
+	}
+}
+
+static bool echo_intact(const struct strix_frame *frame)
+{
+	const u8 *body = (const u8 *)frame->data + sizeof(struct strix_header);
+
+	for (u32 i = 0; i < STRIX_ECHO_BYTES; i++)
+		if (body[i] != strix_echo_byte(i))
+			return false;
+	return true;
+}
+
+/* Learns the peer's number for a lane. A lane of ours that had it before has been replaced. */
+static void sync_lane(struct strix_session *s, struct strix_rx_lane *rx, u8 peer_lane, u32 count)
+{
+	for (u32 other = 0; other < STRIX_LANES; other++)
+		if (s->rx[other].peer_lane == peer_lane)
+			s->rx[other].synced = false;
+	drop_run(s, rx);
+	rx->peer_lane = peer_lane;
+	rx->count = count;
+	rx->told_limit = count;
+	rx->echoed = false;
+	rx->synced = true;
+}
+
+/*
+ * Settles the run before a header. Its bare frames are its own only if the
+ * count shows that no frame is missing: a burst of loss can take the end of one
+ * run and the start of the next, and leave just the right number.
+ */
+static void confirm(struct strix_session *s, struct strix_rx_lane *rx, u32 count)
+{
+	struct strix_frame *run = rx->run;
+
+	if (count != rx->count) {
+		if (count - rx->count <= STRIX_RX_RING)
+			s->stats.lost_frames += count - rx->count;
+		s->report_due = true;
+	} else if (run && !rx->run_missing && !rx->run_missing_bytes) {
+		rx->run = NULL;
+		accept_run(s, run, rx->run_seq, rx->run_ack_now);
+	}
+	drop_run(s, rx);
+}
+
+static void receive_header(struct strix_session *s, struct strix_rx_lane *rx,
+			   struct strix_frame *frame, const struct strix_header *hdr)
+{
+	bool ack_now = hdr->flags & STRIX_HEADER_ACK_NOW;
+	u32 count = le32_to_cpu(hdr->count);
+
+	if (!rx->synced || rx->peer_lane != hdr->lane)
+		sync_lane(s, rx, hdr->lane, count);
+	confirm(s, rx, count);
+	rx->count = count + 1;
+	rx->seen = hdr->bare ? count : count + 1;
+
+	/* The prober cannot know which of our lanes still work. */
+	if (hdr->flags & STRIX_HEADER_PROBE)
+		for (u32 lane = 0; lane < STRIX_LANES; lane++)
+			s->tx[lane].status_due = true;
+
+	if (hdr->type != STRIX_HEADER_RUN) {
+		if (hdr->type == STRIX_HEADER_ECHO)
+			rx->echoed = echo_intact(frame);
+		strix_io_release(s, frame);
+	} else if (hdr->bare) {
+		rx->run = frame;
+		rx->run_tail = frame;
+		rx->run_seq = le32_to_cpu(hdr->seq);
+		rx->run_missing = hdr->bare;
+		rx->run_missing_bytes = le32_to_cpu(hdr->bare_bytes);
+		rx->run_ack_now = ack_now;
+	} else {
+		accept_run(s, frame, le32_to_cpu(hdr->seq), ack_now);
+	}
+}
+
+/* Takes @frame, and gives it back through strix_io_release(), now or later. */
+void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now)
+{
+	struct strix_rx_lane *rx = &s->rx[lane];
+	struct strix_header hdr;
+
+	frame->next = NULL;
+	s->stats.rx_frames++;
+	if (frame->kind == STRIX_FRAME_BARE) {
+		receive_bare(s, rx, frame);
+		return;
+	}
+	if (frame->kind == STRIX_FRAME_DAMAGED) {
+		s->stats.damaged_frames++;
+		s->report_due |= s->running;
+		discard(s, rx, frame);
+		return;
+	}
+
+	if (frame->length >= sizeof(hdr)) {
+		memcpy(&hdr, frame->data, sizeof(hdr));
+		/* The report goes first, so that a reply finds its request's pages returned. */
+		if (s->running && le32_to_cpu(hdr.session) == s->tag &&
+		    header_valid(&hdr, frame->length) && strix_sender_take_report(s, &hdr, now)) {
+			s->heard_at = now;
+			receive_header(s, rx, frame, &hdr);
+			return;
+		}
+	}
+	s->stats.bad_frames++;
+	discard(s, rx, frame);
+}

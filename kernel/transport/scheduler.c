@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Shares the session among sources. One that was idle goes first, and may use
+ * the reserves for a single frame. That is what keeps acknowledgments, pings
+ * and small messages moving beside a bulk transfer. One that wants more than a
+ * turn joins a round robin, a run at a time.
+ */
+#include "transport/peer.h"
+
+void strix_source_wake(struct strix_peer *peer, struct strix_source *source)
+{
+	lockdep_assert_held(&peer->lock);
+	if (!strix_source_queued(source))
+		list_add_tail(&source->node, &peer->fresh);
+}
+
+/* Takes the source out of turn, and cancels the packets that it has lent pages for. */
+void strix_source_withdraw(struct strix_peer *peer, struct strix_source *source)
+{
+	lockdep_assert_held(&peer->lock);
+	list_del_init(&source->node);
+	if (source->claims)
+		strix_cargo_recall(peer, source, NULL);
+}
+
+/* The wait ends because a ring that stalls with a claim in it is restarted. */
+void strix_source_settle(struct strix_peer *peer, struct strix_source *source)
+{
+	wait_event(peer->returned, strix_peer_unclaimed(peer, &source->claims));
+}
+
+/* How long a packet still fits in the header frame. */
+u32 strix_builder_room(const struct strix_builder *builder)
+{
+	if (builder->cargo->count || builder->length >= STRIX_PACKET_INLINE)
+		return 0;
+	return STRIX_PACKET_INLINE - builder->length;
+}
+
+/* Adds a packet for which there is room. The caller writes all @length bytes. */
+void *strix_builder_packet(struct strix_builder *builder, enum strix_channel_id channel, u32 length)
+{
+	void *start = builder->cargo->head->frame.data + sizeof(struct strix_header) +
+		      builder->length;
+	struct strix_packet_header *hdr = start;
+	u32 span = strix_packet_span(length);
+
+	/* The padding must not show what the page carried before. */
+	memset(start + span - STRIX_PACKET_ALIGN, 0, STRIX_PACKET_ALIGN);
+	*hdr = (struct strix_packet_header){ .length = cpu_to_le16(length), .channel = channel };
+	builder->cargo->last_packet = builder->length;
+	builder->length += span;
+	return hdr + 1;
+}
+
+static struct strix_segment *add_segment(struct strix_builder *builder, u32 length)
+{
+	struct strix_segment *segment = &builder->cargo->segments[builder->cargo->count++];
+
+	*segment = (struct strix_segment){ .length = length };
+	builder->bare_bytes += length;
+	return segment;
+}
+
+/* Continues the last packet of a bulk run with a bare frame, which the caller writes. */
+void *strix_builder_bare(struct strix_builder *builder, u32 length)
+{
+	struct strix_segment *segment = add_segment(builder, length);
+
+	segment->page = strix_pool_get(&builder->peer->tx_pool);
+	return segment->page->frame.data;
+}
+
+/*
+ * Continues it with a piece of one of @region's pages. A run borrows from one
+ * region only. Returns false if the run is full.
+ */
+bool strix_builder_lend(struct strix_builder *builder, struct strix_loan *loan,
+			struct strix_region *region, u32 index, u32 offset, u32 length)
+{
+	struct strix_cargo *cargo = builder->cargo;
+	struct strix_segment *segment;
+
+	if (!cargo->claim.loan) {
+		cargo->claim = (struct strix_claim){ .loan = loan, .region = region };
+		strix_claim_get(cargo->claim);
+	}
+	if (cargo->claim.region != region || cargo->count == STRIX_RUN_BARE)
+		return false;
+	segment = add_segment(builder, length);
+	segment->index = index;
+	segment->offset = offset;
+	return true;
+}
+
+/* Gives turns to the sources of @list. Returns false once the run should take no more. */
+static bool fill_from(struct strix_peer *peer, struct list_head *list,
+		      struct strix_builder *builder)
+{
+	while (!list_empty(list)) {
+		struct strix_source *source = list_first_entry(list, struct strix_source, node);
+		u32 before = builder->length;
+
+		list_del_init(&source->node);
+		if (source->ops->fill(source, builder)) {
+			/* One that only found the frame too full has not had its turn. */
+			if (before && builder->length == before)
+				list_move(&source->node, list);
+			else
+				list_move_tail(&source->node, &peer->backlogged);
+			return false;
+		}
+		if (!strix_builder_room(builder))
+			return false;
+	}
+	return true;
+}
+
+/* Returns the frames sent, which is 0 if the sources turned out to have nothing that fits. */
+static u32 send_run(struct strix_peer *peer, u32 lane, bool bulk)
+{
+	struct strix_session *s = &peer->session;
+	struct strix_cargo *cargo = &peer->cargo[strix_run_slot(s->next)];
+	struct strix_builder builder = { .peer = peer, .cargo = cargo, .bulk = bulk };
+
+	cargo->head = strix_pool_get(&peer->tx_pool);
+	if (!bulk) {
+		fill_from(peer, &peer->fresh, &builder);
+	} else {
+		/* Taking turns at going first keeps a crowd of small senders from starving bulk. */
+		struct list_head *first = peer->bulk_turn ? &peer->backlogged : &peer->fresh;
+		struct list_head *second = peer->bulk_turn ? &peer->fresh : &peer->backlogged;
+
+		if (fill_from(peer, first, &builder))
+			fill_from(peer, second, &builder);
+		peer->bulk_turn = !cargo->count && !peer->bulk_turn;
+	}
+
+	if (!builder.length) {
+		strix_pool_put(&peer->tx_pool, cargo->head);
+		cargo->head = NULL;
+		return 0;
+	}
+	strix_session_send(s, lane, builder.length, cargo->count, builder.bare_bytes, peer->now);
+	return 1 + cargo->count;
+}
+
+/* Sends about @budget frames. Returns true if it stopped with both work and room left. */
+bool strix_scheduler_run(struct strix_peer *peer, u32 budget)
+{
+	struct strix_session *s = &peer->session;
+	u32 spent = 0;
+
+	strix_session_resend(s, peer->now);
+	peer->blocked = s->lost_count;
+
+	while (!list_empty(&peer->fresh) || !list_empty(&peer->backlogged)) {
+		int lane = strix_session_pick(s, STRIX_BULK);
+		bool bulk = lane >= 0;
+
+		if (!bulk && !list_empty(&peer->fresh))
+			lane = strix_session_pick(s, STRIX_URGENT);
+		if (lane < 0) {
+			peer->blocked = true;
+			break;
+		}
+		if (spent >= budget)
+			return true;
+		spent += send_run(peer, lane, bulk) ?: 1;
+	}
+	return false;
+}

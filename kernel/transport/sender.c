@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The sending half of a session: credits, the window, and resending what was lost. */
+#include "transport/session.h"
+
+#define RUN_FRAMES		(1 + STRIX_RUN_BARE)
+
+/*
+ * Bulk runs join only a short queue, so that an urgent run never waits behind
+ * more than 64 frames. At 10 Gb/s the queue still lasts for the 128 us by which
+ * Linux 6.12 holds an interrupt back.
+ */
+#define BULK_BACKLOG		40U
+#define URGENT_BACKLOG		80U
+
+/* Credits that each kind of run leaves, for urgent runs and then for status frames. */
+#define BULK_RESERVE		32U
+#define URGENT_RESERVE		16U
+
+/* The part of the window that bulk runs leave for urgent ones. */
+#define WINDOW_RESERVE		32U
+
+/* A peer cannot have more buffers than this, whatever it claims. */
+#define MAX_CREDIT		4096U
+
+#define MAX_ECHOES		8
+
+static void await(struct strix_tx_lane *tx, u32 count, u64 now)
+{
+	if (!strix_lane_waiting(tx))
+		strix_lane_restart_wait(tx, now);
+	tx->want = count;
+}
+
+/* The live lane with the shortest queue, which keeps lanes of unequal speed each full. */
+static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog)
+{
+	int best = -1;
+
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		const struct strix_tx_lane *tx = &s->tx[lane];
+		u32 backlog;
+
+		if (tx->state != STRIX_LANE_LIVE || strix_lane_credit(tx) < credit ||
+		    tx->flight_head - tx->flight_tail == STRIX_WINDOW_RUNS)
+			continue;
+		backlog = strix_io_backlog(s, lane);
+		if (backlog > max_backlog)
+			continue;
+		best = (int)lane;
+		if (!backlog)
+			break;
+		max_backlog = backlog - 1;
+	}
+	return best;
+}
+
+/* Returns the lane for a new run, or -1 if none may be sent now. */
+int strix_session_pick(struct strix_session *s, enum strix_urgency urgency)
+{
+	u32 runs = s->next - s->acked;
+
+	if (urgency == STRIX_URGENT) {
+		if (runs == STRIX_WINDOW_RUNS || s->window_frames == STRIX_WINDOW_FRAMES)
+			return -1;
+		return best_lane(s, 1 + URGENT_RESERVE, URGENT_BACKLOG);
+	}
+	if (s->lost_count || runs + WINDOW_RESERVE >= STRIX_WINDOW_RUNS ||
+	    s->window_frames + RUN_FRAMES + WINDOW_RESERVE > STRIX_WINDOW_FRAMES)
+		return -1;
+	return best_lane(s, RUN_FRAMES + BULK_RESERVE, BULK_BACKLOG);
+}
+
+/* @hdr has its type, flags and run fields set, and is otherwise zero. */
+static void transmit(struct strix_session *s, u32 lane, struct strix_header *hdr)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+
+	hdr->session = cpu_to_le32(s->tag);
+	hdr->count = cpu_to_le32(tx->count);
+	hdr->lane = (u8)lane;
+	strix_receiver_report(s, hdr);
+	strix_io_send(s, lane, hdr);
+
+	tx->count += 1U + hdr->bare;
+	s->stats.tx_frames += 1U + hdr->bare;
+	tx->needs_trailer = hdr->bare != 0;
+	tx->status_due = false;
+	/* A lane in doubt may have swallowed the report. */
+	if (tx->state == STRIX_LANE_LIVE)
+		s->report_due = false;
+}
+
+static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_now, u64 now)
+{
+	const struct strix_run *run = &s->runs[strix_run_slot(seq)];
+	struct strix_tx_lane *tx = &s->tx[lane];
+	struct strix_flight *flight = &tx->flights[tx->flight_head++ % STRIX_WINDOW_RUNS];
+	struct strix_header hdr = {
+		.type = STRIX_HEADER_RUN,
+		.flags = ack_now ? STRIX_HEADER_ACK_NOW : 0,
+		.bare = run->bare,
+		.seq = cpu_to_le32(seq),
+		.bare_bytes = cpu_to_le32(run->bare_bytes),
+		.length = cpu_to_le16(run->length),
+	};
+
+	transmit(s, lane, &hdr);
+	flight->seq = seq;
+	flight->end = tx->count;
+	await(tx, tx->count, now);
+}
+
+/* Sends run number s->next, on a lane that strix_session_pick() has just returned. */
+void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare, u32 bare_bytes,
+			u64 now)
+{
+	u32 seq = s->next++;
+	struct strix_run *run = &s->runs[strix_run_slot(seq)];
+
+	run->length = (u16)length;
+	run->bare = (u8)bare;
+	run->bare_bytes = bare_bytes;
+	run->charged = (u8)(1 + bare);
+	s->window_frames += run->charged;
+
+	/*
+	 * A lone small run is acknowledged by whatever comes back, or at worst
+	 * after a probe. Bare frames may be somebody's pages, wanted back soon.
+	 */
+	transmit_run(s, lane, seq, bare || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
+}
+
+/* If the run has to be sent again, it goes with no bare frames and @length bytes of its body. */
+void strix_session_cancel(struct strix_session *s, u32 seq, u32 length)
+{
+	struct strix_run *run = &s->runs[strix_run_slot(seq)];
+
+	run->length = (u16)length;
+	run->bare = 0;
+	run->bare_bytes = 0;
+}
+
+static bool is_lost(const struct strix_session *s, u32 seq)
+{
+	return s->lost[strix_run_slot(seq) / 64] >> (seq % 64) & 1;
+}
+
+static void set_lost(struct strix_session *s, u32 seq, bool lost)
+{
+	if (is_lost(s, seq) == lost)
+		return;
+	s->lost[strix_run_slot(seq) / 64] ^= 1ULL << (seq % 64);
+	if (lost)
+		s->lost_count++;
+	else
+		s->lost_count--;
+}
+
+/* Resends lost runs, oldest first, as far as the lanes have room. */
+void strix_session_resend(struct strix_session *s, u64 now)
+{
+	for (u32 seq = s->acked; s->lost_count && seq != s->next; seq++) {
+		int lane;
+
+		if (!is_lost(s, seq))
+			continue;
+		lane = best_lane(s, 1U + s->runs[strix_run_slot(seq)].bare + URGENT_RESERVE,
+				 URGENT_BACKLOG);
+		if (lane < 0)
+			return;
+		set_lost(s, seq, false);
+		s->stats.retransmits++;
+		transmit_run(s, (u32)lane, seq, true, now);
+	}
+}
+
+/* Gives up on all that is in flight on a lane. */
+void strix_sender_abandon(struct strix_session *s, u32 lane)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+
+	for (; tx->flight_tail != tx->flight_head; tx->flight_tail++) {
+		u32 seq = tx->flights[tx->flight_tail % STRIX_WINDOW_RUNS].seq;
+
+		if (!strix_before(seq, s->acked))
+			set_lost(s, seq, true);
+	}
+}
+
+static bool send_status(struct strix_session *s, u32 lane, u8 type, u8 flags)
+{
+	struct strix_header hdr = {
+		.type = type,
+		.flags = flags,
+		.length = cpu_to_le16(type == STRIX_HEADER_ECHO ? STRIX_ECHO_BYTES : 0),
+	};
+
+	if (!strix_lane_credit(&s->tx[lane]) || strix_io_backlog(s, lane) >= STRIX_TX_RING - 1)
+		return false;
+	transmit(s, lane, &hdr);
+	return true;
+}
+
+static void send_probe(struct strix_session *s, u32 lane, u64 now)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+
+	/* The echo goes first, so that the answer to the probe tells how it fared. */
+	if (!tx->unaligned && tx->echoes < MAX_ECHOES && strix_lane_credit(tx) > 1 &&
+	    send_status(s, lane, STRIX_HEADER_ECHO, 0))
+		tx->echoes++;
+	if (!send_status(s, lane, STRIX_HEADER_STATUS, STRIX_HEADER_PROBE))
+		return;
+	tx->probe_due = false;
+	s->stats.probes++;
+	await(tx, tx->count, now);
+}
+
+/* Ends a round of sending with the trailers, probes and reports that no run made needless. */
+void strix_session_flush(struct strix_session *s, u64 now)
+{
+	int best;
+
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		struct strix_tx_lane *tx = &s->tx[lane];
+
+		if (tx->state == STRIX_LANE_OFF)
+			continue;
+		if (tx->probe_due)
+			send_probe(s, lane, now);
+		if (tx->needs_trailer || tx->status_due)
+			send_status(s, lane, STRIX_HEADER_STATUS, 0);
+		/* The report that would have brought more credit may be lost. */
+		if (strix_lane_credit(tx) < RUN_FRAMES + BULK_RESERVE && !strix_lane_waiting(tx))
+			await(tx, tx->count + 1, now);
+	}
+
+	if (!s->report_due && !strix_receiver_owes_credit(s))
+		return;
+	best = best_lane(s, 1, STRIX_TX_RING - 2);
+	if (best >= 0)
+		send_status(s, (u32)best, STRIX_HEADER_STATUS, 0);
+}
+
+static bool sacked(const struct strix_header *hdr, u32 seq)
+{
+	return le64_to_cpu(hdr->sack[strix_run_slot(seq) / 64]) >> (seq % 64) & 1;
+}
+
+/* Reports overtake each other between lanes, but each is true of the moment it was made. */
+static void take_lane_report(struct strix_session *s, u32 lane, const struct strix_header *hdr,
+			     u64 now)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+	u32 seen = le32_to_cpu(hdr->lanes[lane].seen);
+	u32 limit = le32_to_cpu(hdr->lanes[lane].limit);
+
+	if (seen - tx->seen > tx->count - tx->seen)
+		return;
+	if (strix_before(tx->limit, limit) && limit - seen <= MAX_CREDIT)
+		tx->limit = limit;
+	if (seen == tx->seen)
+		return;
+
+	tx->seen = seen;
+	/* Keep @want within reach of the comparison, however long only status frames flow. */
+	if (strix_before(tx->want, seen))
+		tx->want = seen;
+	tx->unaligned = hdr->echoed >> lane & 1;
+	strix_lane_restart_wait(tx, now);
+	if (tx->state != STRIX_LANE_LIVE || tx->dead) {
+		tx->state = STRIX_LANE_LIVE;
+		tx->dead = false;
+		s->up = true;
+		s->events |= STRIX_EVENT_LANES;
+	}
+
+	for (; tx->flight_tail != tx->flight_head; tx->flight_tail++) {
+		const struct strix_flight *flight = &tx->flights[tx->flight_tail % STRIX_WINDOW_RUNS];
+
+		if (strix_before(seen, flight->end))
+			break;
+		if (!strix_before(flight->seq, s->acked) && !sacked(hdr, flight->seq))
+			set_lost(s, flight->seq, true);
+	}
+}
+
+/* Returns false, having changed nothing, if the header acknowledges what was never sent. */
+bool strix_sender_take_report(struct strix_session *s, const struct strix_header *hdr, u64 now)
+{
+	u32 ack = le32_to_cpu(hdr->ack);
+
+	if (strix_before(s->acked, ack)) {
+		if (ack - s->acked > s->next - s->acked)
+			return false;
+		for (; s->acked != ack; s->acked++) {
+			set_lost(s, s->acked, false);
+			s->window_frames -= s->runs[strix_run_slot(s->acked)].charged;
+			strix_io_retire(s, s->acked);
+		}
+	}
+	for (u32 lane = 0; lane < STRIX_LANES; lane++)
+		if ((hdr->reported >> lane & 1) && s->tx[lane].state != STRIX_LANE_OFF)
+			take_lane_report(s, lane, hdr, now);
+	return true;
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A session's beginning and end, and the health of its lanes. */
+#include "transport/session.h"
+
+/* The hello says that the peer's rings are stocked. This much is safe before its first report. */
+#define FIRST_CREDIT	12
+#define VOUCHED_CREDIT	2
+
+/* Puts a lane's new life so far ahead that a late report on its old one looks stale. */
+#define COUNT_JUMP	0x10000
+
+/* Probes on the lane itself. After that the peer is silent, and only the control channel asks. */
+#define LANE_PROBES	6
+#define ASK_MIN_NS	(20 * NSEC_PER_MSEC)
+#define ASK_MAX_NS	(1000 * NSEC_PER_MSEC)
+
+void strix_session_start(struct strix_session *s, u32 tag)
+{
+	s->tag = tag;
+	s->next = tag;
+	s->acked = tag;
+	s->expected = tag;
+	s->running = true;
+}
+
+void strix_session_end(struct strix_session *s)
+{
+	for (u32 lane = 0; lane < STRIX_LANES; lane++)
+		strix_session_forget(s, lane);
+	for (; s->acked != s->next; s->acked++)
+		strix_io_retire(s, s->acked);
+	for (u32 slot = 0; slot < STRIX_WINDOW_RUNS; slot++) {
+		strix_receiver_release(s, s->held[slot]);
+		s->held[slot] = NULL;
+	}
+	memset(s->held_bits, 0, sizeof(s->held_bits));
+	memset(s->lost, 0, sizeof(s->lost));
+	s->lost_count = 0;
+	s->window_frames = 0;
+	s->running = false;
+	s->up = false;
+	s->report_due = false;
+	s->events = STRIX_EVENT_LANES;
+}
+
+/* Both hosts have the lane ready. It carries runs once the peer has reported a frame on it. */
+void strix_session_enable(struct strix_session *s, u32 lane, u64 now)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+	u32 count = tx->count + COUNT_JUMP;
+
+	if (tx->state != STRIX_LANE_OFF)
+		return;
+	memset(tx, 0, sizeof(*tx));
+	tx->state = STRIX_LANE_PROVING;
+	tx->count = count;
+	tx->seen = count;
+	tx->want = count + 1;
+	tx->limit = count + FIRST_CREDIT;
+	tx->probe_due = true;
+	strix_lane_restart_wait(tx, now);
+}
+
+void strix_session_disable(struct strix_session *s, u32 lane)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+
+	if (tx->state == STRIX_LANE_OFF)
+		return;
+	strix_sender_abandon(s, lane);
+	tx->state = STRIX_LANE_OFF;
+	tx->dead = false;
+	s->events |= STRIX_EVENT_LANES;
+}
+
+/* The lane's rings are going: nothing more will arrive on it either. */
+void strix_session_forget(struct strix_session *s, u32 lane)
+{
+	strix_session_disable(s, lane);
+	strix_receiver_release(s, s->rx[lane].run);
+	memset(&s->rx[lane], 0, sizeof(s->rx[lane]));
+}
+
+/*
+ * A hello has just said that the peer still has the lane ready, so one probe is
+ * safe. It needs no credit, since the frames that took the last may all be lost.
+ */
+void strix_session_vouch(struct strix_session *s, u32 lane)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+
+	if (!tx->asked || !strix_lane_waiting(tx))
+		return;
+	if (strix_lane_credit(tx) < VOUCHED_CREDIT)
+		tx->limit = tx->count + VOUCHED_CREDIT;
+	tx->asked = false;
+	tx->probe_due = true;
+}
+
+static bool another_is_live(const struct strix_session *s, u32 lane)
+{
+	for (u32 other = 0; other < STRIX_LANES; other++)
+		if (other != lane && s->tx[other].state == STRIX_LANE_LIVE)
+			return true;
+	return false;
+}
+
+static void lane_overdue(struct strix_session *s, u32 lane, u64 now)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+	u64 silence = now - tx->since;
+
+	/* A wrong suspicion costs only duplicates, and the next report lifts it. */
+	if (tx->state == STRIX_LANE_LIVE && silence >= STRIX_SUSPECT_NS &&
+	    another_is_live(s, lane)) {
+		strix_sender_abandon(s, lane);
+		tx->state = STRIX_LANE_PROVING;
+		s->events |= STRIX_EVENT_LANES;
+	}
+	if (!tx->dead && silence >= STRIX_DEAD_NS) {
+		tx->dead = true;
+		s->events |= STRIX_EVENT_LANES;
+	}
+
+	if (tx->probes < LANE_PROBES && strix_lane_credit(tx)) {
+		tx->probe_due = true;
+		tx->probes++;
+		tx->probe_at = now + ((u64)STRIX_PROBE_NS << (tx->probes / 2));
+		tx->probe_at = min_t(u64, tx->probe_at,
+				     max_t(u64, tx->since + STRIX_SUSPECT_NS, now + STRIX_PROBE_NS));
+	} else {
+		tx->asked = true;
+		s->events |= STRIX_EVENT_ASK;
+		tx->probe_at = now + min_t(u64, max_t(u64, silence / 4, ASK_MIN_NS), ASK_MAX_NS);
+	}
+}
+
+/* Call it after taking in what has arrived, or a delay of our own looks like the peer's. */
+void strix_session_tick(struct strix_session *s, u64 now)
+{
+	bool hung = s->up;
+
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		struct strix_tx_lane *tx = &s->tx[lane];
+		bool waiting = strix_lane_waiting(tx);
+
+		if (waiting && now >= tx->probe_at)
+			lane_overdue(s, lane, now);
+		if (tx->state != STRIX_LANE_OFF &&
+		    !(waiting && tx->asked && now - tx->since >= STRIX_HUNG_NS))
+			hung = false;
+	}
+	if (hung)
+		s->events |= STRIX_EVENT_HUNG;
+}
+
+u64 strix_session_deadline(const struct strix_session *s)
+{
+	u64 deadline = STRIX_NEVER;
+
+	for (u32 lane = 0; lane < STRIX_LANES; lane++)
+		if (strix_lane_waiting(&s->tx[lane]))
+			deadline = min_t(u64, deadline, s->tx[lane].probe_at);
+	return deadline;
+}

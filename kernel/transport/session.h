@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A session: runs delivered once and in order, over lanes that lose frames.
+ *
+ * A lane never reorders, and every header carries its lane's frame count. So
+ * the receiver knows exactly how far each lane has got, and a run that is
+ * behind that point and has not arrived is lost. Nothing is resent on a guess:
+ * a timeout only sends a probe, to draw out a report.
+ *
+ * This is a pure state machine. It is given time and frames, and acts through
+ * the strix_io_*() functions, which whoever embeds it supplies.
+ */
+#ifndef STRIX_TRANSPORT_SESSION_H
+#define STRIX_TRANSPORT_SESSION_H
+
+#include "transport/wire.h"
+
+#define STRIX_NEVER		U64_MAX
+
+#define STRIX_PROBE_NS		(4 * NSEC_PER_MSEC)
+#define STRIX_SUSPECT_NS	(64 * NSEC_PER_MSEC)
+#define STRIX_DEAD_NS		(2000ULL * NSEC_PER_MSEC)
+#define STRIX_HUNG_NS		(5000ULL * NSEC_PER_MSEC)
+
+enum strix_lane_state {
+	STRIX_LANE_OFF,		/* no frame may leave */
+	STRIX_LANE_PROVING,	/* only status frames, until the peer reports one */
+	STRIX_LANE_LIVE,
+};
+
+/* What a run is for, which decides how far it may dig into the reserves. */
+enum strix_urgency {
+	STRIX_BULK,		/* up to STRIX_RUN_BARE bare frames */
+	STRIX_URGENT,		/* one frame */
+};
+
+struct strix_flight {
+	u32 seq;
+	u32 end;		/* the lane's count after the run's last frame */
+};
+
+struct strix_tx_lane {
+	enum strix_lane_state state;
+	u32 count;
+	u32 limit;
+	u32 seen;
+	u32 want;		/* we wait for the peer until @seen reaches this */
+	u64 since;		/* when the wait began, or last made progress */
+	u64 probe_at;
+	u8 probes;		/* since @since */
+	u8 echoes;
+	bool needs_trailer;
+	bool probe_due;
+	bool status_due;
+	bool asked;		/* silent, so waiting for the control channel to vouch */
+	bool dead;
+	bool unaligned;		/* the echo proved that buffers may start anywhere */
+	u32 flight_head;
+	u32 flight_tail;
+	struct strix_flight flights[STRIX_WINDOW_RUNS];
+};
+
+struct strix_rx_lane {
+	u32 count;		/* of the next frame, unless some were lost unnoticed */
+	u32 seen;
+	u32 told_limit;
+	u8 peer_lane;
+	bool synced;
+	bool echoed;
+
+	/* A run that collects its bare frames, then waits for the next header to confirm them. */
+	struct strix_frame *run;
+	struct strix_frame *run_tail;
+	u32 run_seq;
+	u32 run_missing;
+	u32 run_missing_bytes;
+	bool run_ack_now;
+};
+
+/* The shape of a run that has been sent. Its bytes are the embedder's. */
+struct strix_run {
+	u32 bare_bytes;
+	u16 length;
+	u8 bare;
+	u8 charged;		/* frames counted against the window */
+};
+
+struct strix_session_stats {
+	u64 tx_frames;
+	u64 rx_frames;
+	u64 retransmits;
+	u64 probes;
+	u64 lost_frames;
+	u64 damaged_frames;
+	u64 bad_frames;
+	u64 duplicate_runs;
+};
+
+/* What the embedder should act on. It clears them. */
+#define STRIX_EVENT_LANES	0x01	/* a lane became live, suspect or dead */
+#define STRIX_EVENT_ASK		0x02	/* ping the peer over the control channel */
+#define STRIX_EVENT_HUNG	0x04	/* no lane carries anything: end the session */
+
+struct strix_session {
+	u32 tag;
+	bool running;
+	bool up;		/* a lane has been live */
+	bool report_due;
+	u8 events;
+	u64 heard_at;
+
+	u32 next;		/* the next new run */
+	u32 acked;
+	u32 window_frames;
+	u32 lost_count;
+	u64 lost[STRIX_SACK_WORDS];
+
+	u32 expected;
+	u64 held_bits[STRIX_SACK_WORDS];
+
+	struct strix_session_stats stats;
+	struct strix_rx_lane rx[STRIX_LANES];
+	struct strix_tx_lane tx[STRIX_LANES];
+	struct strix_run runs[STRIX_WINDOW_RUNS];
+	struct strix_frame *held[STRIX_WINDOW_RUNS];
+};
+
+static inline u32 strix_run_slot(u32 seq)
+{
+	return seq % STRIX_WINDOW_RUNS;
+}
+
+/* session.c: the session's life, and its lanes' health */
+void strix_session_start(struct strix_session *s, u32 tag);
+void strix_session_end(struct strix_session *s);
+void strix_session_enable(struct strix_session *s, u32 lane, u64 now);
+void strix_session_disable(struct strix_session *s, u32 lane);
+void strix_session_forget(struct strix_session *s, u32 lane);
+void strix_session_vouch(struct strix_session *s, u32 lane);
+void strix_session_tick(struct strix_session *s, u64 now);
+u64 strix_session_deadline(const struct strix_session *s);
+
+/* sender.c */
+int strix_session_pick(struct strix_session *s, enum strix_urgency urgency);
+void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare, u32 bare_bytes,
+			u64 now);
+void strix_session_cancel(struct strix_session *s, u32 seq, u32 length);
+void strix_session_resend(struct strix_session *s, u64 now);
+void strix_session_flush(struct strix_session *s, u64 now);
+
+/* receiver.c */
+void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now);
+
+/* Between those three files */
+bool strix_sender_take_report(struct strix_session *s, const struct strix_header *hdr, u64 now);
+void strix_sender_abandon(struct strix_session *s, u32 lane);
+void strix_receiver_report(struct strix_session *s, struct strix_header *hdr);
+bool strix_receiver_owes_credit(struct strix_session *s);
+void strix_receiver_release(struct strix_session *s, struct strix_frame *chain);
+
+static inline bool strix_lane_waiting(const struct strix_tx_lane *tx)
+{
+	return tx->state != STRIX_LANE_OFF && strix_before(tx->seen, tx->want);
+}
+
+static inline u32 strix_lane_credit(const struct strix_tx_lane *tx)
+{
+	return strix_before(tx->count, tx->limit) ? tx->limit - tx->count : 0;
+}
+
+static inline void strix_lane_restart_wait(struct strix_tx_lane *tx, u64 now)
+{
+	tx->since = now;
+	tx->probe_at = now + STRIX_PROBE_NS;
+	tx->probes = 0;
+	tx->asked = false;
+}
+
+/* Supplied by the embedder */
+
+/* Frames in the lane's TX ring, and empty buffers in its RX ring. */
+u32 strix_io_backlog(struct strix_session *s, u32 lane);
+u32 strix_io_stocked(struct strix_session *s, u32 lane);
+/* Sends @hdr with the body and bare frames that it announces: a run's, or the echo pattern. */
+void strix_io_send(struct strix_session *s, u32 lane, const struct strix_header *hdr);
+/* The run will not be sent again. */
+void strix_io_retire(struct strix_session *s, u32 seq);
+/* @run is a header frame, with its bare frames chained behind. It must not call the session. */
+void strix_io_deliver(struct strix_session *s, const struct strix_frame *run);
+void strix_io_release(struct strix_session *s, struct strix_frame *frame);
+
+#endif

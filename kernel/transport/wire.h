@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The frames of a session. docs/protocol.md explains them. */
+#ifndef STRIX_TRANSPORT_WIRE_H
+#define STRIX_TRANSPORT_WIRE_H
+
+#include "link/frame.h"
+
+#define STRIX_LINKS		2U
+#define STRIX_LANES		(STRIX_LINKS * STRIX_LINK_LANES)
+
+/* A sender has at most this much unacknowledged, so a receiver can always hold it. */
+#define STRIX_WINDOW_RUNS	256U
+#define STRIX_WINDOW_FRAMES	512U
+
+#define STRIX_RUN_BARE		16U	/* bare frames in a run, at most */
+#define STRIX_SACK_WORDS	(STRIX_WINDOW_RUNS / 64)
+
+enum strix_header_type {
+	STRIX_HEADER_STATUS = 1,	/* only reports; also a trailer or a probe */
+	STRIX_HEADER_RUN = 2,
+	STRIX_HEADER_ECHO = 3,		/* a status, sent from an unaligned buffer */
+};
+
+#define STRIX_HEADER_ACK_NOW	0x01	/* report once this run has arrived */
+#define STRIX_HEADER_PROBE	0x02	/* report now, on every lane */
+
+/* An echo's body is long enough to span several of the cable's 256-byte packets. */
+#define STRIX_ECHO_BYTES	701U
+
+static inline u8 strix_echo_byte(u32 offset)
+{
+	return (u8)(offset * 37 + (offset >> 8));
+}
+
+struct strix_lane_report {
+	__le32 seen;	/* every frame before this count has arrived or is lost */
+	__le32 limit;	/* frames before this count will find a buffer */
+};
+
+struct strix_header {
+	__le32 session;
+	__le32 count;		/* frames sent on this lane before this one */
+	u8 type;
+	u8 flags;
+	u8 lane;		/* the sender's number for this lane */
+	u8 bare;		/* bare frames that follow */
+	__le32 seq;
+	__le32 bare_bytes;
+	__le16 length;		/* of the body that follows in this frame */
+
+	/* What the sender has received. Lanes go by the numbers that the other host gave them. */
+	u8 reported;		/* mask of the valid entries of @lanes */
+	u8 echoed;		/* mask of the lanes whose echo arrived intact */
+	__le32 ack;		/* every run before this has been delivered */
+	__le32 reserved;
+	struct strix_lane_report lanes[STRIX_LANES];
+	__le64 sack[STRIX_SACK_WORDS];	/* bit (seq % 256): that run waits for an earlier one */
+};
+
+#define STRIX_BODY_SIZE		(STRIX_FRAME_SIZE - (u32)sizeof(struct strix_header))
+
+enum strix_channel_id {
+	STRIX_CHANNEL_VERBS,
+	STRIX_CHANNEL_NET,
+	STRIX_CHANNELS
+};
+
+/*
+ * A run's body is a series of packets, each padded to STRIX_PACKET_ALIGN. The
+ * run's bare frames continue the last one. A cancelled run is resent without
+ * that packet, so its body may be empty.
+ */
+struct strix_packet_header {
+	__le16 length;		/* in this frame, without this header and the padding */
+	u8 channel;
+	u8 reserved[5];
+};
+
+#define STRIX_PACKET_ALIGN	8U
+
+/* The room that a packet takes in a run's body. */
+static inline u32 strix_packet_span(u32 length)
+{
+	return (u32)sizeof(struct strix_packet_header) +
+	       ((length + STRIX_PACKET_ALIGN - 1) & ~(STRIX_PACKET_ALIGN - 1));
+}
+
+struct strix_packet {
+	void *data;
+	u32 length;
+	u8 channel;
+};
+
+/* Parses the packet at @offset of a header frame, and moves past it. False if it is malformed. */
+static inline bool strix_packet_next(const struct strix_frame *frame, u32 *offset,
+				     struct strix_packet *packet)
+{
+	u8 *start = (u8 *)frame->data + *offset;
+	struct strix_packet_header hdr;
+
+	if (frame->length - *offset < sizeof(hdr))
+		return false;
+	memcpy(&hdr, start, sizeof(hdr));
+	packet->data = start + sizeof(hdr);
+	packet->length = le16_to_cpu(hdr.length);
+	packet->channel = hdr.channel;
+	if (hdr.channel >= STRIX_CHANNELS ||
+	    strix_packet_span(packet->length) > frame->length - *offset)
+		return false;
+	*offset += strix_packet_span(packet->length);
+	return true;
+}
+
+#endif

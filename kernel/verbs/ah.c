@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+
+#include "verbs/ah.h"
+
+struct strix_ah {
+	struct ib_ah ibah;
+	struct strix_address address;
+	struct rdma_ah_attr attr;
+	u32 number;
+};
+
+static struct strix_ah *to_ah(struct ib_ah *ibah)
+{
+	return container_of(ibah, struct strix_ah, ibah);
+}
+
+static bool is_own_gid(struct strix_verbs *dev, const union ib_gid *gid, enum ib_gid_type type)
+{
+	const struct ib_gid_attr *found =
+		rdma_find_gid_by_port(&dev->ibdev, gid, type, STRIX_PORT, NULL);
+
+	if (IS_ERR(found))
+		return false;
+	rdma_put_gid_attr(found);
+	return true;
+}
+
+/* Does not sleep. The core has checked the port, and that there is a GRH with a source. */
+int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *attr,
+			  struct strix_address *address)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
+	const struct ib_gid_attr *source = grh->sgid_attr;
+	struct strix_route *route = &address->route;
+
+	if (!source)
+		return -EINVAL;
+
+	*address = (struct strix_address){
+		.route.class_flow = cpu_to_le32(grh->traffic_class << 20 |
+						(grh->flow_label & IB_GRH_FLOWLABEL_MASK)),
+		.route.hop_limit = grh->hop_limit,
+		.multicast = rdma_is_multicast_addr((struct in6_addr *)grh->dgid.raw),
+		.local = is_own_gid(dev, &grh->dgid, source->gid_type),
+	};
+	memcpy(route->sgid, source->gid.raw, sizeof(route->sgid));
+	memcpy(route->dgid, grh->dgid.raw, sizeof(route->dgid));
+	switch (rdma_gid_attr_network_type(source)) {
+	case RDMA_NETWORK_IPV4:
+		route->network = STRIX_NETWORK_IPV4;
+		break;
+	case RDMA_NETWORK_IPV6:
+		route->network = STRIX_NETWORK_IPV6;
+		break;
+	default:
+		route->network = STRIX_NETWORK_ROCE_V1;
+	}
+	return 0;
+}
+
+/* Copies the address out, because a handle can be destroyed in any context. */
+bool strix_ah_lookup(struct strix_verbs *dev, struct ib_pd *pd, u32 number,
+		     struct strix_address *address)
+{
+	struct strix_ah *ah;
+	unsigned long flags;
+	bool found;
+
+	xa_lock_irqsave(&dev->ahs, flags);
+	ah = xa_load(&dev->ahs, number);
+	found = ah && ah->ibah.pd == pd;
+	if (found)
+		*address = ah->address;
+	xa_unlock_irqrestore(&dev->ahs, flags);
+	return found;
+}
+
+u32 strix_ah_number(struct ib_ah *ibah)
+{
+	return to_ah(ibah)->number;
+}
+
+static int destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
+{
+	struct strix_verbs *dev = to_verbs(ibah->device);
+	unsigned long flags;
+
+	xa_lock_irqsave(&dev->ahs, flags);
+	__xa_erase(&dev->ahs, to_ah(ibah)->number);
+	xa_unlock_irqrestore(&dev->ahs, flags);
+	strix_object_uncount(dev, STRIX_AH);
+	return 0;
+}
+
+static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
+{
+	struct strix_verbs *dev = to_verbs(ibah->device);
+	struct strix_ah *ah = to_ah(ibah);
+	struct strix_abi_ah_resp resp = {};
+	unsigned long flags;
+	int err;
+
+	err = strix_udata_check(udata, sizeof(resp)) ?:
+	      strix_address_resolve(dev, init->ah_attr, &ah->address) ?:
+	      strix_object_count(dev, STRIX_AH);
+	if (err)
+		return err;
+	ah->attr = *init->ah_attr;
+	ah->attr.grh.sgid_attr = NULL;
+
+	xa_lock_irqsave(&dev->ahs, flags);
+	err = __xa_alloc_cyclic(&dev->ahs, &ah->number, ah, xa_limit_31b, &dev->next_ah,
+				init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC);
+	xa_unlock_irqrestore(&dev->ahs, flags);
+	if (err < 0) {
+		strix_object_uncount(dev, STRIX_AH);
+		return err;
+	}
+
+	resp.ah = ah->number;
+	err = strix_udata_respond(udata, &resp, sizeof(resp));
+	if (err)
+		destroy_ah(ibah, 0);
+	return err;
+}
+
+static int query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
+{
+	*attr = to_ah(ibah)->attr;
+	return 0;
+}
+
+const struct ib_device_ops strix_ah_ops = {
+	.create_ah = create_ah,
+	.create_user_ah = create_ah,
+	.destroy_ah = destroy_ah,
+	.query_ah = query_ah,
+	INIT_RDMA_OBJ_SIZE(ib_ah, strix_ah, ibah),
+};

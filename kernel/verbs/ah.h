@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Addresses. There are only two places to go: this device, or the other end of the cable. */
+#ifndef STRIX_VERBS_AH_H
+#define STRIX_VERBS_AH_H
+
+#include "verbs/verbs.h"
+
+struct strix_address {
+	struct strix_route route;	/* all but its Q_Key */
+	bool local;
+	bool multicast;
+};
+
+extern const struct ib_device_ops strix_ah_ops;
+
+int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *attr,
+			  struct strix_address *address);
+bool strix_ah_lookup(struct strix_verbs *dev, struct ib_pd *pd, u32 number,
+		     struct strix_address *address);
+u32 strix_ah_number(struct ib_ah *ibah);
+
+#endif

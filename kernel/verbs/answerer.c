@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The answerer: sends a responder's ACKs, and the responses to READs and
+ * atomics. It has its own turn on the wire, so it never waits behind the QP's
+ * requests.
+ */
+#include "verbs/dispatch.h"
+
+static bool has_answers(const struct strix_responder *resp)
+{
+	return resp->answer_head != resp->answer_tail;
+}
+
+void strix_answerer_wake(struct strix_qp *qp)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	/* Completing a receive can overrun its CQ and end the QP, with an ACK still to go. */
+	if (!strix_qp_receives(qp))
+		strix_answerer_give_up(qp);
+	else if (resp->fatal && !has_answers(resp))
+		strix_qp_schedule(qp);
+	else if (!resp->ack_due && !has_answers(resp))
+		return;
+	else if (qp->address.local)
+		strix_qp_schedule(qp);
+	else
+		strix_source_wake(qp->dev->peer, &resp->source);
+}
+
+/* The QP stops responding. A message that it took in is still acknowledged. */
+void strix_answerer_give_up(struct strix_qp *qp)
+{
+	struct strix_responder *resp = &qp->resp;
+	struct strix_verbs_header ack = strix_qp_header(qp, STRIX_OP_ACK, resp->psn);
+
+	ack.verdict = resp->fatal;
+	if (resp->ack_due || resp->fatal)
+		strix_reply(qp->dev, &ack, qp->address.local);
+	resp->ack_due = false;
+	resp->fatal = STRIX_VERDICT_OK;
+	resp->answer_tail = resp->answer_head;
+	strix_source_withdraw(qp->dev->peer, &resp->source);
+}
+
+static void end_connection(struct strix_qp *qp)
+{
+	if (qp->resp.reported)
+		strix_qp_set_state(qp, IB_QPS_ERR);
+	else if (qp->resp.fatal == STRIX_VERDICT_ACCESS)
+		strix_qp_fail(qp, IB_EVENT_QP_ACCESS_ERR);
+	else
+		strix_qp_fail(qp, IB_EVENT_QP_REQ_ERR);
+}
+
+/* The key was good when the READ came, and is not now. The verdict falls on that READ. */
+static enum strix_step lose_access(struct strix_qp *qp, u32 psn)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	resp->psn = psn;
+	resp->fatal = STRIX_VERDICT_ACCESS;
+	resp->answer_head = resp->answer_tail;
+	strix_qp_schedule(qp);
+	return STRIX_STEP_IDLE;
+}
+
+static enum strix_step send_answer(struct strix_qp *qp, struct strix_builder *builder)
+{
+	struct strix_responder *resp = &qp->resp;
+	struct strix_answer *answer = &resp->answers[resp->answer_tail % STRIX_MAX_READS];
+	struct strix_outgoing out = {
+		.hdr = strix_qp_header(qp, STRIX_OP_RESPONSE, answer->psn),
+		.payload = &qp->dev->from,
+		.loan = strix_loan_if_worthwhile(qp->dev, &resp->loan, answer->length),
+	};
+	int sent;
+
+	out.hdr.offset = cpu_to_le32(answer->offset);
+	out.hdr.total = cpu_to_le32(answer->length);
+	if (answer->atomic)
+		strix_cursor_flat(out.payload, &answer->addr, sizeof(answer->addr));
+	else if (!strix_cursor_remote(out.payload, &qp->ibqp, answer->rkey,
+				      answer->addr + answer->offset,
+				      min(answer->length - answer->offset, STRIX_RUN_BYTES),
+				      IB_ACCESS_REMOTE_READ))
+		return lose_access(qp, answer->psn);
+
+	sent = strix_emit(qp->dev, builder, &out);
+	if (sent < 0)
+		return STRIX_STEP_FULL;
+	answer->offset += sent;
+	/* A QP that is connected to itself may just have failed, and dropped its answers. */
+	if (answer->offset == answer->length && has_answers(resp))
+		resp->answer_tail++;
+	if (resp->fatal && !has_answers(resp))
+		strix_qp_schedule(qp);
+	return STRIX_STEP_DONE;
+}
+
+/* Sends one packet into @builder, or without one does one thing that needs no wire. */
+enum strix_step strix_answerer_step(struct strix_qp *qp, struct strix_builder *builder)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	/* Ending withdraws what is lent, so the earlier READs must have arrived first. */
+	if (resp->fatal && !has_answers(resp)) {
+		if (!builder && !resp->loan.claims)
+			end_connection(qp);
+		return STRIX_STEP_IDLE;
+	}
+	if (qp->address.local != !builder)
+		return STRIX_STEP_IDLE;
+
+	if (resp->ack_due) {
+		struct strix_outgoing out = { .hdr = strix_qp_header(qp, STRIX_OP_ACK, resp->psn) };
+
+		if (strix_emit(qp->dev, builder, &out) < 0)
+			return STRIX_STEP_FULL;
+		resp->ack_due = false;
+		return STRIX_STEP_DONE;
+	}
+	return has_answers(resp) ? send_answer(qp, builder) : STRIX_STEP_IDLE;
+}
+
+static struct strix_qp *source_qp(struct strix_source *source)
+{
+	return container_of(source, struct strix_qp, resp.source);
+}
+
+static bool fill(struct strix_source *source, struct strix_builder *builder)
+{
+	enum strix_step step;
+
+	do {
+		step = strix_answerer_step(source_qp(source), builder);
+	} while (step == STRIX_STEP_DONE);
+	return step == STRIX_STEP_FULL;
+}
+
+static void returned(struct strix_source *source)
+{
+	struct strix_qp *qp = source_qp(source);
+
+	if (qp->resp.fatal)
+		strix_qp_schedule(qp);
+}
+
+static void recalled(struct strix_source *source)
+{
+	strix_qp_fail(source_qp(source), IB_EVENT_QP_ACCESS_ERR);
+}
+
+const struct strix_source_ops strix_answerer_ops = {
+	.fill = fill,
+	.returned = returned,
+	.recalled = recalled,
+};

@@ -1,0 +1,363 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The completer: takes ACKs and responses, keeps the time, and retires requests.
+ *
+ * The session loses nothing, so a request is resent only when the responder has
+ * said that it discarded it. A timeout only asks whether the responder is there,
+ * and gives up once the whole session has been silent for the QP's budget.
+ */
+#include "verbs/dispatch.h"
+
+#define INFINITE_RNR_RETRIES	7
+#define RETIRE_BATCH		256
+
+/* The session needs a few probes to get over a loss, and a failover takes longer still. */
+#define MIN_BUDGET_NS		(200 * NSEC_PER_MSEC)
+#define MAX_BUDGET_NS		(8ULL * NSEC_PER_SEC)
+#define QUERIES_PER_BUDGET	4
+
+static u64 ack_timeout(const struct strix_qp *qp)
+{
+	if (!qp->attr.timeout)
+		return NSEC_PER_SEC;
+	return clamp_t(u64, 4096ULL << qp->attr.timeout, NSEC_PER_MSEC, NSEC_PER_SEC);
+}
+
+static u64 budget(const struct strix_qp *qp)
+{
+	if (!qp->attr.timeout)
+		return MAX_BUDGET_NS;
+	return clamp_t(u64, (4096ULL << qp->attr.timeout) * (qp->attr.retry_cnt + 1), MIN_BUDGET_NS,
+		       MAX_BUDGET_NS);
+}
+
+/* The specification's table: 10 us, 20 us, then alternately 3/2 and 4/3 of the last. 0 is 32. */
+static u64 rnr_delay(u32 code)
+{
+	code = code % 32 ?: 32;
+	if (code == 1)
+		return 10 * NSEC_PER_USEC;
+	return ((code % 2 ? 15ULL : 10ULL) << (code / 2)) * NSEC_PER_USEC;
+}
+
+static void heard(struct strix_qp *qp)
+{
+	qp->req.heard_at = qp->dev->peer->now;
+	qp->req.queried_at = 0;
+	qp->req.doubted = false;
+	strix_qp_schedule(qp);
+}
+
+/* A request has been taken. Starts the clock if none was outstanding. */
+void strix_completer_watch(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+
+	if (req->head - req->tail == 1) {
+		req->heard_at = qp->dev->peer->now;
+		req->queried_at = 0;
+		req->doubted = false;
+	}
+	if (list_empty(&qp->timed_node))
+		strix_qp_set_timer(qp, qp->dev->peer->now + budget(qp) / QUERIES_PER_BUDGET);
+}
+
+/* Ends the connection. The oldest request that is not known to have succeeded gets @status. */
+void strix_completer_abort(struct strix_qp *qp, enum ib_wc_status status)
+{
+	struct strix_requester *req = &qp->req;
+
+	for (u32 i = req->tail; strix_qp_sends(qp) && i != req->head; i++) {
+		struct strix_wqe *wqe = strix_wqe_at(req, i);
+
+		if (wqe->done && (strix_qp_service(qp) == STRIX_RC || !wqe->loan.claims))
+			continue;
+		wqe->status = wqe->status ?: status;
+		strix_qp_set_state(qp, IB_QPS_ERR);
+		return;
+	}
+	strix_qp_fail(qp, IB_EVENT_QP_FATAL);
+}
+
+void strix_completer_timer(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+	u64 now = qp->dev->peer->now, period = budget(qp) / QUERIES_PER_BUDGET, alive_at;
+
+	if (req->resume_at) {
+		req->resume_at = 0;
+		heard(qp);
+	}
+	if (req->tail == req->head)
+		return;
+	if (now < req->heard_at + period) {
+		strix_qp_set_timer(qp, req->heard_at + period);
+		return;
+	}
+
+	/* A peer that keeps the session going but never answers the query is as good as dead. */
+	alive_at = qp->address.local ? now : max(req->heard_at, qp->dev->peer->session.heard_at);
+	if (req->doubted && (now >= alive_at + budget(qp) ||
+			     (req->queried_at && now >= req->queried_at + MAX_BUDGET_NS))) {
+		qp->dev->stats.timeouts++;
+		strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
+		return;
+	}
+
+	strix_qp_set_timer(qp, req->doubted ? min(now + period, alive_at + budget(qp)) : now + period);
+	req->doubted = true;
+	req->query_due = true;
+	strix_qp_schedule(qp);
+}
+
+/* Notes that the responder accepted all before @psn. False if that includes what was not sent. */
+static bool accept_before(struct strix_qp *qp, u32 psn)
+{
+	struct strix_requester *req = &qp->req;
+	u32 unsent = req->next == req->head ? req->next_psn : strix_wqe_at(req, req->next)->psn;
+
+	if (strix_psn_before(unsent, psn))
+		return false;
+	for (; req->acked != req->next; req->acked++) {
+		struct strix_wqe *wqe = strix_wqe_at(req, req->acked);
+
+		if (!wqe->kind.op)
+			continue;
+		if (!strix_psn_before(wqe->psn, psn))
+			break;
+		wqe->done |= !wqe->kind.answered;
+		req->retries = 0;
+		req->rnr_retries = 0;
+	}
+	return true;
+}
+
+/* The responder discarded all that it has not accepted. Sends that again after @delay. */
+static void rewind(struct strix_qp *qp, u64 delay)
+{
+	struct strix_requester *req = &qp->req;
+
+	for (; req->next != req->acked; req->next--)
+		req->reads -= strix_wqe_at(req, req->next - 1)->kind.answered;
+	req->offset = 0;
+	req->attempt++;
+	req->query_due = false;
+	req->resume_at = qp->dev->peer->now + delay;
+	strix_qp_set_timer(qp, req->resume_at);
+}
+
+static void refused(struct strix_qp *qp, u32 psn, enum ib_wc_status status)
+{
+	struct strix_requester *req = &qp->req;
+
+	qp->dev->stats.remote_errors++;
+	for (u32 i = req->tail; i != req->head; i++) {
+		struct strix_wqe *wqe = strix_wqe_at(req, i);
+
+		if (wqe->kind.op && wqe->psn == psn && !wqe->done) {
+			wqe->status = status;
+			strix_qp_set_state(qp, IB_QPS_ERR);
+			return;
+		}
+	}
+	strix_completer_abort(qp, status);
+}
+
+static void not_ready(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+
+	qp->dev->stats.not_ready++;
+	if (req->retries++ >= qp->attr.retry_cnt)
+		strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
+	else
+		rewind(qp, ack_timeout(qp));
+}
+
+static void receiver_not_ready(struct strix_qp *qp, u32 psn, u32 timer)
+{
+	struct strix_requester *req = &qp->req;
+
+	qp->dev->stats.rnr_received++;
+	req->retries = 0;
+	if (qp->attr.rnr_retry != INFINITE_RNR_RETRIES && req->rnr_retries++ >= qp->attr.rnr_retry)
+		refused(qp, psn, IB_WC_RNR_RETRY_EXC_ERR);
+	else
+		rewind(qp, rnr_delay(timer));
+}
+
+static bool awaits_peer(const struct strix_requester *req)
+{
+	return req->acked != req->next || req->offset || req->reads;
+}
+
+void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	struct strix_requester *req = &qp->req;
+	u32 psn = le32_to_cpu(hdr->psn);
+	bool current_attempt = hdr->attempt == req->attempt;
+
+	if (hdr->verdict != STRIX_VERDICT_NOT_READY && !accept_before(qp, psn)) {
+		qp->dev->stats.bad_packets++;
+		return;
+	}
+	heard(qp);
+	if (!awaits_peer(req))
+		return;
+
+	switch (hdr->verdict) {
+	case STRIX_VERDICT_RNR:
+		if (current_attempt)
+			receiver_not_ready(qp, psn, le32_to_cpu(hdr->imm));
+		break;
+	case STRIX_VERDICT_NOT_READY:
+		if (current_attempt)
+			not_ready(qp);
+		break;
+	case STRIX_VERDICT_INVALID:
+		refused(qp, psn, IB_WC_REM_INV_REQ_ERR);
+		break;
+	case STRIX_VERDICT_ACCESS:
+		refused(qp, psn, IB_WC_REM_ACCESS_ERR);
+		break;
+	case STRIX_VERDICT_FAILED:
+		refused(qp, psn, IB_WC_REM_OP_ERR);
+		break;
+	}
+}
+
+/* Responses come in the order of their requests. */
+static struct strix_wqe *oldest_unanswered(struct strix_requester *req)
+{
+	if (req->oldest_read - req->tail > req->acked - req->tail)
+		req->oldest_read = req->tail;
+	for (; req->oldest_read != req->acked; req->oldest_read++) {
+		struct strix_wqe *wqe = strix_wqe_at(req, req->oldest_read);
+
+		if (wqe->kind.answered && !wqe->done)
+			return wqe;
+	}
+	return NULL;
+}
+
+void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+			      struct strix_reader *payload)
+{
+	struct strix_cursor *cursor = &qp->dev->to;
+	u32 psn = le32_to_cpu(hdr->psn), length = payload->left;
+	struct strix_wqe *wqe = NULL;
+
+	if (accept_before(qp, strix_psn_next(psn)))
+		wqe = oldest_unanswered(&qp->req);
+	if (!wqe) {
+		qp->dev->stats.bad_packets++;
+		return;
+	}
+	heard(qp);
+
+	if (wqe->psn != psn || le32_to_cpu(hdr->total) != wqe->length ||
+	    le32_to_cpu(hdr->offset) != wqe->received) {
+		qp->dev->stats.bad_packets++;
+		refused(qp, wqe->psn, IB_WC_BAD_RESP_ERR);
+		return;
+	}
+	if (!strix_cursor_local(cursor, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received, length,
+				true)) {
+		refused(qp, psn, IB_WC_LOC_PROT_ERR);
+		return;
+	}
+	wqe->received += length;
+	wqe->done = wqe->received == wqe->length;
+	qp->req.reads -= wqe->done;
+	strix_cursor_write(cursor, payload, wqe->done);
+}
+
+static enum ib_wc_opcode completion_opcode(u8 opcode)
+{
+	switch (opcode) {
+	case STRIX_WR_WRITE:
+	case STRIX_WR_WRITE_IMM:
+		return IB_WC_RDMA_WRITE;
+	case STRIX_WR_READ:
+		return IB_WC_RDMA_READ;
+	case STRIX_WR_COMPARE_SWAP:
+		return IB_WC_COMP_SWAP;
+	case STRIX_WR_FETCH_ADD:
+		return IB_WC_FETCH_ADD;
+	case STRIX_WR_LOCAL_INV:
+		return IB_WC_LOCAL_INV;
+	case STRIX_WR_BIND_MW:
+		return IB_WC_BIND_MW;
+	case STRIX_WR_REG_MR:
+		return IB_WC_REG_MR;
+	default:
+		return IB_WC_SEND;
+	}
+}
+
+static void complete_oldest(struct strix_qp *qp, const struct strix_wqe *wqe, u8 status)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_abi_completion wc = {
+		.wr_id = wqe->wr.wr_id,
+		.status = status,
+		.opcode = completion_opcode(wqe->wr.opcode),
+		.byte_len = wqe->length,
+	};
+
+	if (req->next == req->tail) {
+		req->next++;
+		req->offset = 0;
+	}
+	if (req->acked == req->tail)
+		req->acked++;
+	/* Before the completion: a program that sees it may post into the slot. */
+	strix_queue_free_up_to(&req->queue, ++req->tail);
+
+	if (!status && !qp->signal_all && !(wqe->wr.flags & STRIX_SEND_SIGNALED))
+		return;
+	if (!strix_cq_add(to_cq(qp->ibqp.send_cq), &qp->ibqp, &wc, 0, false))
+		strix_qp_fail(qp, IB_EVENT_QP_FATAL);
+}
+
+/* Returns false if the oldest request cannot complete yet. */
+static bool retire_oldest(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_wqe *wqe = strix_wqe_at(req, req->tail);
+	u8 status = wqe->status;
+
+	if (status && strix_qp_sends(qp))
+		strix_qp_set_state(qp, strix_qp_service(qp) == STRIX_RC ? IB_QPS_ERR : IB_QPS_SQE);
+	/* The program may reuse its buffer on any completion, so the controller must be done. */
+	if (wqe->loan.claims || (strix_qp_sends(qp) && !wqe->done))
+		return false;
+
+	if (req->flushing || (!status && !wqe->done))
+		status = IB_WC_WR_FLUSH_ERR;
+	req->flushing = status;
+	complete_oldest(qp, wqe, status);
+	return true;
+}
+
+/* Completes what can be, in order. Returns true if it stopped short. */
+bool strix_completer_retire(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+
+	if (qp->state < IB_QPS_RTS)
+		return false;
+	for (u32 i = 0; i < RETIRE_BATCH; i++) {
+		if (req->tail == req->head) {
+			if (qp->draining && qp->attr.en_sqd_async_notify)
+				strix_qp_event(qp, IB_EVENT_SQ_DRAINED);
+			qp->draining = false;
+			if (strix_qp_sends(qp) || !strix_requester_fetch(qp))
+				return false;
+			req->flushing = true;
+		}
+		if (!retire_oldest(qp))
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The port's counters, for sysfs and "rdma statistic". docs/sysfs.md describes each. */
+#include "verbs/verbs.h"
+
+/* In the order of the values in read_counters(). */
+static const struct rdma_stat_desc names[] = {
+	{ "rdma_tx_bytes" }, { "rdma_rx_bytes" }, { "rdma_tx_packets" }, { "rdma_rx_packets" },
+	{ "ip_tx_bytes" }, { "ip_rx_bytes" }, { "loopback_bytes" },
+	{ "copied_bytes" }, { "zero_copy_bytes" },
+	{ "retransmits" }, { "sessions" },
+	{ "tx_frames" }, { "rx_frames" }, { "probes" },
+	{ "lost_frames" }, { "damaged_frames" }, { "bad_frames" }, { "duplicate_runs" },
+	{ "ring_restarts" }, { "bad_packets" },
+	{ "rnr_sent" }, { "rnr_received" }, { "not_ready" }, { "remote_errors" },
+	{ "refused_requests" }, { "dropped_messages" }, { "timeouts" }, { "doorbells" },
+};
+
+static struct rdma_hw_stats *alloc_counters(struct ib_device *ibdev, u32 port_num)
+{
+	return rdma_alloc_hw_stats_struct(names, ARRAY_SIZE(names), RDMA_HW_STATS_DEFAULT_LIFESPAN);
+}
+
+static void read_counters(struct strix_verbs *dev, const struct rtnl_link_stats64 *ip, u64 *out)
+{
+	const struct strix_session_stats *session = &dev->peer->session.stats;
+	const struct strix_peer_stats *peer = &dev->peer->stats;
+	const struct strix_verbs_stats *verbs = &dev->stats;
+	const u64 values[] = {
+		verbs->tx_bytes, verbs->rx_bytes, verbs->tx_packets, verbs->rx_packets,
+		ip->tx_bytes, ip->rx_bytes, verbs->loopback_bytes,
+		verbs->tx_bytes - peer->zero_copy_bytes, peer->zero_copy_bytes,
+		session->retransmits, peer->sessions,
+		session->tx_frames, session->rx_frames, session->probes,
+		session->lost_frames, session->damaged_frames, session->bad_frames,
+		session->duplicate_runs,
+		peer->ring_restarts, peer->bad_packets + verbs->bad_packets,
+		verbs->rnr_sent, verbs->rnr_received, verbs->not_ready, verbs->remote_errors,
+		verbs->refused_requests, verbs->dropped_messages, verbs->timeouts, verbs->doorbells,
+	};
+
+	BUILD_BUG_ON(ARRAY_SIZE(values) != ARRAY_SIZE(names));
+	memcpy(out, values, sizeof(values));
+}
+
+static int get_counters(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
+			int index)
+{
+	struct strix_verbs *dev = to_verbs(ibdev);
+	struct rtnl_link_stats64 ip;
+
+	dev_get_stats(dev->netdev, &ip);
+	guard(spinlock_bh)(&dev->peer->lock);
+	read_counters(dev, &ip, stats->value);
+	return ARRAY_SIZE(names);
+}
+
+const struct ib_device_ops strix_counter_ops = {
+	.alloc_hw_port_stats = alloc_counters,
+	.get_hw_stats = get_counters,
+};

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <rdma/uverbs_ioctl.h>
+
+#include "compat.h"
+#include "trace.h"
+#include "verbs/cq.h"
+
+/* Nobody maps a kernel client's queue, so its entries' reserved fields can hold these. */
+#define KERNEL_QP	0
+#define KERNEL_NETWORK	1
+
+static void overrun(struct strix_cq *cq)
+{
+	struct ib_event event = {
+		.device = cq->ibcq.device,
+		.element.cq = &cq->ibcq,
+		.event = IB_EVENT_CQ_ERR,
+	};
+
+	cq->overrun = true;
+	if (cq->ibcq.event_handler)
+		cq->ibcq.event_handler(&event, cq->ibcq.cq_context);
+}
+
+static void notify(struct strix_cq *cq, bool solicited)
+{
+	u32 wanted = STRIX_ABI_ARM_NEXT | (solicited ? STRIX_ABI_ARM_SOLICITED : 0);
+	u32 *armed = &cq->queue.ring->signal;
+
+	/* Pairs with arming: its caller then finds the entry, or we find the CQ armed. */
+	smp_mb();
+	if ((READ_ONCE(*armed) & wanted) && xchg(armed, 0) && cq->ibcq.comp_handler)
+		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
+}
+
+/* Returns false if the CQ has overrun, which is for good. */
+bool strix_cq_add(struct strix_cq *cq, struct ib_qp *qp, struct strix_abi_completion *wc,
+		  enum rdma_network_type network, bool solicited)
+{
+	if (!cq->overrun && cq->producer - strix_queue_consumer(&cq->queue) >= cq->queue.capacity)
+		overrun(cq);
+	if (cq->overrun)
+		return false;
+
+	wc->qp_num = qp->qp_num;
+	if (cq->kernel) {
+		wc->reserved[KERNEL_QP] = (uintptr_t)qp;
+		wc->reserved[KERNEL_NETWORK] = network;
+	}
+	trace_strix_completion(wc->qp_num, wc->opcode, wc->status, wc->byte_len);
+	memcpy(strix_queue_slot(&cq->queue, cq->producer), wc, sizeof(*wc));
+	strix_queue_publish(&cq->queue, ++cq->producer);
+	notify(cq, solicited || wc->status != IB_WC_SUCCESS);
+	return true;
+}
+
+/* A kernel client must not be handed a pointer to a QP that it has destroyed. */
+void strix_cq_purge(struct strix_cq *cq, struct ib_qp *qp)
+{
+	if (!cq->kernel)
+		return;
+
+	guard(spinlock_irqsave)(&cq->poll_lock);
+	for (u32 i = cq->queue.ring->consumer; i != strix_queue_producer(&cq->queue); i++) {
+		struct strix_abi_completion *wc = strix_queue_slot(&cq->queue, i);
+
+		if (wc->reserved[KERNEL_QP] == (uintptr_t)qp)
+			wc->reserved[KERNEL_QP] = 0;
+	}
+}
+
+static void to_kernel_wc(const struct strix_abi_completion *from, struct ib_wc *wc)
+{
+	*wc = (struct ib_wc){
+		.wr_id = from->wr_id,
+		.status = from->status,
+		.opcode = from->opcode,
+		.byte_len = from->byte_len,
+		.qp = (struct ib_qp *)(uintptr_t)from->reserved[KERNEL_QP],
+		.ex.imm_data = from->imm_data,
+		.src_qp = from->src_qp,
+		.port_num = STRIX_PORT,
+		.network_hdr_type = from->reserved[KERNEL_NETWORK],
+	};
+	if (from->flags & STRIX_ABI_WC_GRH)
+		wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE;
+	if (from->flags & STRIX_ABI_WC_IMM)
+		wc->wc_flags |= IB_WC_WITH_IMM;
+	if (from->flags & STRIX_ABI_WC_INV)
+		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
+}
+
+static int poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc)
+{
+	struct strix_cq *cq = to_cq(ibcq);
+	int count = 0;
+	u32 next;
+
+	guard(spinlock_irqsave)(&cq->poll_lock);
+	for (next = cq->queue.ring->consumer;
+	     count < max && next != strix_queue_producer(&cq->queue); next++) {
+		const struct strix_abi_completion *entry = strix_queue_slot(&cq->queue, next);
+
+		if (entry->reserved[KERNEL_QP])
+			to_kernel_wc(entry, &wc[count++]);
+	}
+	strix_queue_free_up_to(&cq->queue, next);
+	return count;
+}
+
+static int notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+{
+	struct strix_queue *queue = &to_cq(ibcq)->queue;
+	bool solicited = (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED;
+
+	/* Fully ordered, to pair with the barrier in notify(). */
+	atomic_fetch_or(solicited ? STRIX_ABI_ARM_SOLICITED : STRIX_ABI_ARM_NEXT,
+			(atomic_t *)&queue->ring->signal);
+	return (flags & IB_CQ_REPORT_MISSED_EVENTS) &&
+	       strix_queue_producer(queue) != strix_queue_consumer(queue);
+}
+
+/* The slots are a power of two anyway, so the program may as well have them all. */
+static int make_queue(struct strix_queue *queue, u32 entries, struct ib_udata *udata)
+{
+	struct strix_abi_queue_resp resp = {};
+	int err;
+
+	if (!entries || entries > STRIX_MAX_CQE)
+		return -EINVAL;
+	err = strix_udata_check(udata, sizeof(resp)) ?:
+	      strix_queue_create(queue, roundup_pow_of_two(entries),
+				 sizeof(struct strix_abi_completion), udata, &resp.queue);
+	if (err)
+		return err;
+	err = strix_udata_respond(udata, &resp, sizeof(resp));
+	if (err)
+		strix_queue_destroy(queue);
+	return err;
+}
+
+static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+		     struct uverbs_attr_bundle *attrs)
+{
+	struct strix_verbs *dev = to_verbs(ibcq->device);
+	struct strix_cq *cq = to_cq(ibcq);
+	int err;
+
+	if (attr->flags)
+		return -EOPNOTSUPP;
+	err = strix_object_count(dev, STRIX_CQ);
+	if (err)
+		return err;
+	err = make_queue(&cq->queue, attr->cqe, attrs ? &attrs->driver_udata : NULL);
+	if (err) {
+		strix_object_uncount(dev, STRIX_CQ);
+		return err;
+	}
+	spin_lock_init(&cq->poll_lock);
+	cq->kernel = !attrs;
+	ibcq->cqe = cq->queue.capacity;
+	return 0;
+}
+
+static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+{
+	strix_queue_destroy(&to_cq(ibcq)->queue);
+	strix_object_uncount(to_verbs(ibcq->device), STRIX_CQ);
+	return 0;
+}
+
+/* The indices carry on. The provider keeps its threads from polling or arming meanwhile. */
+static int move_entries(struct strix_cq *cq, struct strix_queue *to, u32 limit)
+{
+	u32 first = strix_queue_consumer(&cq->queue);
+
+	if (cq->producer - first > min(limit, cq->queue.capacity))
+		return -EINVAL;
+	for (u32 i = first; i != cq->producer; i++)
+		memcpy(strix_queue_slot(to, i), strix_queue_slot(&cq->queue, i), to->stride);
+	to->ring->consumer = first;
+	to->ring->producer = cq->producer;
+	to->ring->signal = READ_ONCE(cq->queue.ring->signal);
+	swap(cq->queue, *to);
+	cq->ibcq.cqe = cq->queue.capacity;
+	return 0;
+}
+
+static int resize_cq(struct ib_cq *ibcq, strix_cqe_count entries, struct ib_udata *udata)
+{
+	struct strix_queue queue;
+	int err;
+
+	if (!udata)
+		return -EOPNOTSUPP;
+	err = make_queue(&queue, entries, udata);
+	if (err)
+		return err;
+	scoped_guard(spinlock_bh, &to_verbs(ibcq->device)->peer->lock)
+		err = move_entries(to_cq(ibcq), &queue, entries);
+	strix_queue_destroy(&queue);
+	return err;
+}
+
+const struct ib_device_ops strix_cq_ops = {
+	.create_cq = create_cq,
+	.destroy_cq = destroy_cq,
+	.STRIX_RESIZE_USER_CQ = resize_cq,
+	.poll_cq = poll_cq,
+	.req_notify_cq = notify_cq,
+	INIT_RDMA_OBJ_SIZE(ib_cq, strix_cq, ibcq),
+};

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef STRIX_VERBS_CQ_H
+#define STRIX_VERBS_CQ_H
+
+#include "verbs/queue.h"
+
+struct strix_cq {
+	struct ib_cq ibcq;
+	struct strix_queue queue;	/* replaced under the peer's lock */
+	u32 producer;			/* this and @overrun: under the peer's lock */
+	bool overrun;
+	bool kernel;
+	spinlock_t poll_lock;		/* serializes a kernel client's polling */
+};
+
+static inline struct strix_cq *to_cq(struct ib_cq *ibcq)
+{
+	return container_of(ibcq, struct strix_cq, ibcq);
+}
+
+extern const struct ib_device_ops strix_cq_ops;
+
+bool strix_cq_add(struct strix_cq *cq, struct ib_qp *qp, struct strix_abi_completion *wc,
+		  enum rdma_network_type network, bool solicited);
+void strix_cq_purge(struct strix_cq *cq, struct ib_qp *qp);
+
+#endif

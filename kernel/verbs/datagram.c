@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Receives datagrams, and writes the 40 bytes that a RoCE adapter would have found before them. */
+#include <linux/ip.h>
+#include <net/checksum.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_pack.h>
+
+#include "verbs/dispatch.h"
+
+/* What a real packet would have around the payload, for the lengths in the prefix. */
+#define WIRE_OVERHEAD	(IB_BTH_BYTES + IB_DETH_BYTES + IB_ICRC_BYTES)
+#define NEXT_HEADER_BTH	0x1b
+
+/* Programs take a datagram's IP version from its service level, as Mellanox adapters report it. */
+#define SL_IPV6		1
+#define SL_IPV4		2
+
+static enum rdma_network_type write_prefix(union rdma_network_hdr *prefix,
+					   const struct strix_route *route, u32 length)
+{
+	u32 class_flow = le32_to_cpu(route->class_flow) & GENMASK(27, 0);
+	bool udp = route->network != STRIX_NETWORK_ROCE_V1;
+
+	length = ALIGN(length, 4) + WIRE_OVERHEAD + (udp ? IB_UDP_BYTES : 0);
+	memset(prefix, 0, sizeof(*prefix));
+
+	if (route->network == STRIX_NETWORK_IPV4) {
+		struct iphdr *ip = &prefix->roce4grh;
+
+		ip->version = 4;
+		ip->ihl = sizeof(*ip) / 4;
+		ip->tos = class_flow >> 20;
+		ip->tot_len = htons(sizeof(*ip) + length);
+		ip->frag_off = htons(IP_DF);
+		ip->ttl = route->hop_limit;
+		ip->protocol = IPPROTO_UDP;
+		memcpy(&ip->saddr, route->sgid + 12, sizeof(ip->saddr));
+		memcpy(&ip->daddr, route->dgid + 12, sizeof(ip->daddr));
+		ip->check = ip_compute_csum(ip, sizeof(*ip));
+		return RDMA_NETWORK_IPV4;
+	}
+
+	prefix->ibgrh.version_tclass_flow = htonl(6U << 28 | class_flow);
+	prefix->ibgrh.paylen = htons(length);
+	prefix->ibgrh.next_hdr = udp ? IPPROTO_UDP : NEXT_HEADER_BTH;
+	prefix->ibgrh.hop_limit = route->hop_limit;
+	memcpy(prefix->ibgrh.sgid.raw, route->sgid, sizeof(route->sgid));
+	memcpy(prefix->ibgrh.dgid.raw, route->dgid, sizeof(route->dgid));
+	return udp ? RDMA_NETWORK_IPV6 : RDMA_NETWORK_ROCE_V1;
+}
+
+static bool accepts(struct strix_qp *qp, const struct strix_route *route, u32 length)
+{
+	if (!qp || strix_qp_service(qp) != STRIX_UD || !strix_qp_receives(qp))
+		return false;
+	/* The MAD layer never reposts a receive that has failed, so the peer must not cause one. */
+	if (qp->ibqp.qp_type == IB_QPT_GSI)
+		return le32_to_cpu(route->qkey) == IB_QP1_QKEY && length <= IB_MGMT_MAD_SIZE;
+	return le32_to_cpu(route->qkey) == qp->attr.qkey;
+}
+
+static enum ib_wc_status place(struct strix_qp *qp, union rdma_network_hdr *prefix,
+			       struct strix_reader payload)
+{
+	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
+	const struct strix_recv *recv = &qp->resp.recv;
+	struct strix_cursor *cursor = &qp->dev->to;
+	struct kvec vec = { prefix, sizeof(*prefix) };
+	struct strix_reader first = { .vec = &vec, .left = sizeof(*prefix) };
+
+	if (recv->malformed)
+		return IB_WC_LOC_QP_OP_ERR;
+	if (first.left + payload.left > recv->length)
+		return IB_WC_LOC_LEN_ERR;
+	if (!strix_cursor_local(cursor, pd, recv->sge, recv->num_sge, 0, first.left + payload.left,
+				true))
+		return IB_WC_LOC_PROT_ERR;
+	strix_cursor_write(cursor, &first, !payload.left);
+	strix_cursor_write(cursor, &payload, true);
+	return IB_WC_SUCCESS;
+}
+
+static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
+		    const struct strix_verbs_header *hdr, const struct strix_route *route,
+		    const struct strix_reader *payload)
+{
+	struct strix_abi_completion wc = {
+		.byte_len = sizeof(union rdma_network_hdr) + payload->left,
+		.src_qp = le32_to_cpu(hdr->src_qpn),
+		.flags = STRIX_ABI_WC_GRH,
+	};
+	enum rdma_network_type network;
+	union rdma_network_hdr prefix;
+
+	if (!accepts(qp, route, payload->left) || !strix_responder_take_recv(qp)) {
+		dev->stats.dropped_messages++;
+		return;
+	}
+
+	network = write_prefix(&prefix, route, payload->left);
+	if (network != RDMA_NETWORK_ROCE_V1)
+		wc.sl = network == RDMA_NETWORK_IPV4 ? SL_IPV4 : SL_IPV6;
+	if (hdr->flags & STRIX_PACKET_IMM) {
+		wc.flags |= STRIX_ABI_WC_IMM;
+		wc.imm_data = hdr->imm_data;
+	}
+	wc.status = place(qp, &prefix, *payload);
+	strix_responder_complete(qp, &wc, network, hdr->flags & STRIX_PACKET_SOLICITED);
+	/* Too long a datagram is the sender's fault, and must not let it end this QP. */
+	if (wc.status && wc.status != IB_WC_LOC_LEN_ERR)
+		strix_qp_set_state(qp, IB_QPS_ERR);
+}
+
+void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_header *hdr,
+			    struct strix_reader *payload)
+{
+	u32 qpn = le32_to_cpu(hdr->dest_qpn), count;
+	struct strix_qp *const *members;
+	struct strix_route route;
+
+	if (!strix_reader_copy(payload, &route, sizeof(route)) ||
+	    route.network > STRIX_NETWORK_IPV6) {
+		dev->stats.bad_packets++;
+		return;
+	}
+	if (qpn != STRIX_QPN_MASK) {
+		deliver(dev, xa_load(&dev->qps, qpn), hdr, &route, payload);
+		return;
+	}
+	members = strix_group_members(dev, route.dgid, &count);
+	for (u32 i = 0; i < count; i++)
+		deliver(dev, members[i], hdr, &route, payload);
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Registers the RDMA device, and states and enforces what it can do. */
+#include <linux/etherdevice.h>
+#include <linux/random.h>
+#include <net/addrconf.h>
+
+#include "verbs/ah.h"
+#include "verbs/dispatch.h"
+#include "verbs/mr.h"
+
+static const int object_limits[STRIX_OBJECTS] = {
+	[STRIX_PD] = 65536,
+	[STRIX_MR] = 262144,
+	[STRIX_MW] = 65536,
+	[STRIX_CQ] = 16384,
+	[STRIX_QP] = 8192,
+	[STRIX_SRQ] = 4096,
+	[STRIX_AH] = 65536,
+};
+
+int strix_object_count(struct strix_verbs *dev, enum strix_object object)
+{
+	return atomic_add_unless(&dev->counts[object], 1, object_limits[object]) ? 0 : -ENOMEM;
+}
+
+void strix_object_uncount(struct strix_verbs *dev, enum strix_object object)
+{
+	atomic_dec(&dev->counts[object]);
+}
+
+/* No command takes driver input yet. A later provider's is refused unless it is all zeros. */
+int strix_udata_check(struct ib_udata *udata, size_t response)
+{
+	if (!udata)
+		return 0;
+	if (udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
+		return -EOPNOTSUPP;
+	return udata->outlen < response ? -EINVAL : 0;
+}
+
+/* Zeros what a later provider expects beyond @size. */
+int strix_udata_respond(struct ib_udata *udata, const void *response, size_t size)
+{
+	if (!udata)
+		return 0;
+	size = min(size, udata->outlen);
+	if (ib_copy_to_udata(udata, (void *)response, size) ||
+	    clear_user(udata->outbuf + size, udata->outlen - size))
+		return -EFAULT;
+	return 0;
+}
+
+static void gid_from_mac(u8 *gid, const u8 *mac)
+{
+	put_unaligned_be16(0xfe80, gid);
+	addrconf_addr_eui48(gid + 8, mac);
+}
+
+static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
+			struct ib_udata *udata)
+{
+	struct strix_verbs *dev = to_verbs(ibdev);
+	struct strix_port port = strix_verbs_port(dev);
+	struct strix_abi_device_resp resp = { .lid = port.lid };
+
+	*attr = (struct ib_device_attr){
+		.fw_ver = (u64)STRIX_WIRE_VERSION << 32,
+		.sys_image_guid = ibdev->node_guid,
+		.max_mr_size = STRIX_MAX_MR_SIZE,
+		.page_size_cap = PAGE_SIZE,
+		.device_cap_flags = IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_PORT_ACTIVE_EVENT |
+				    IB_DEVICE_SYS_IMAGE_GUID | IB_DEVICE_RC_RNR_NAK_GEN |
+				    IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW |
+				    IB_DEVICE_MEM_WINDOW_TYPE_2B,
+		.max_pd = object_limits[STRIX_PD],
+		.max_mr = object_limits[STRIX_MR],
+		.max_mw = object_limits[STRIX_MW],
+		.max_cq = object_limits[STRIX_CQ],
+		.max_qp = object_limits[STRIX_QP],
+		.max_srq = object_limits[STRIX_SRQ],
+		.max_ah = object_limits[STRIX_AH],
+		.max_qp_wr = STRIX_MAX_WR,
+		.max_srq_wr = STRIX_MAX_WR,
+		.max_send_sge = STRIX_MAX_SGE,
+		.max_recv_sge = STRIX_MAX_SGE,
+		.max_sge_rd = STRIX_MAX_SGE,
+		.max_srq_sge = STRIX_MAX_SGE,
+		.max_cqe = STRIX_MAX_CQE,
+		.max_qp_rd_atom = STRIX_MAX_READS,
+		.max_qp_init_rd_atom = STRIX_MAX_READS,
+		.max_res_rd_atom = STRIX_MAX_READS * object_limits[STRIX_QP],
+		.atomic_cap = IB_ATOMIC_HCA,
+		.max_mcast_grp = STRIX_MAX_GROUPS,
+		.max_mcast_qp_attach = STRIX_MAX_GROUP_QPS,
+		.max_total_mcast_qp_attach = STRIX_MAX_GROUPS * STRIX_MAX_GROUP_QPS,
+		.max_fast_reg_page_list_len = STRIX_MAX_FAST_PAGES,
+		.max_pkeys = 1,
+		.local_ca_ack_delay = 12,
+	};
+
+	if (!udata || !udata->outlen)
+		return 0;
+	gid_from_mac(resp.local_gid, dev->netdev->dev_addr);
+	if (!is_zero_ether_addr(port.peer_mac))
+		gid_from_mac(resp.peer_gid, port.peer_mac);
+	return strix_udata_check(udata, 0) ?: strix_udata_respond(udata, &resp, sizeof(resp));
+}
+
+static void firmware_string(struct ib_device *ibdev, char *str)
+{
+	snprintf(str, IB_FW_VERSION_NAME_MAX, "%u.0.0", STRIX_WIRE_VERSION);
+}
+
+/* The core wants these wrapped, though we keep nothing in them. */
+struct strix_context {
+	struct ib_ucontext ibcontext;
+};
+
+struct strix_pd {
+	struct ib_pd ibpd;
+};
+
+static int alloc_context(struct ib_ucontext *context, struct ib_udata *udata)
+{
+	return strix_udata_check(udata, 0);
+}
+
+/* Also for disassociation: mapped queues are ordinary pages, which outlive the device. */
+static void release_context(struct ib_ucontext *context)
+{
+}
+
+static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	return strix_udata_check(udata, 0) ?: strix_object_count(to_verbs(pd->device), STRIX_PD);
+}
+
+static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	strix_object_uncount(to_verbs(pd->device), STRIX_PD);
+	return 0;
+}
+
+static const struct ib_device_ops device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = RDMA_DRIVER_UNKNOWN,
+	.uverbs_abi_ver = STRIX_ABI_VERSION,
+	.query_device = query_device,
+	.get_dev_fw_str = firmware_string,
+	.alloc_ucontext = alloc_context,
+	.dealloc_ucontext = release_context,
+	.disassociate_ucontext = release_context,
+	.alloc_pd = alloc_pd,
+	.dealloc_pd = dealloc_pd,
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, strix_context, ibcontext),
+	INIT_RDMA_OBJ_SIZE(ib_pd, strix_pd, ibpd),
+};
+
+static const struct ib_device_ops *const all_ops[] = {
+	&device_ops, &strix_port_ops, &strix_counter_ops, &strix_queue_ops, &strix_ah_ops,
+	&strix_mr_ops, &strix_mw_ops, &strix_cq_ops, &strix_srq_ops, &strix_qp_ops,
+	&strix_modify_ops, &strix_post_ops, &strix_group_ops,
+};
+
+static void verbs_free(struct strix_verbs *dev)
+{
+	strix_dispatch_stop(dev);
+	for (u32 i = 0; i < STRIX_OBJECTS; i++)
+		WARN_ON_ONCE(atomic_read(&dev->counts[i]));
+	xa_destroy(&dev->ahs);
+	xa_destroy(&dev->keys);
+	xa_destroy(&dev->qps);
+	ib_dealloc_device(&dev->ibdev);
+}
+
+struct strix_verbs *strix_verbs_create(struct strix_peer *peer, struct net_device *netdev,
+				       struct device *parent)
+{
+	struct strix_verbs *dev = ib_alloc_device(strix_verbs, ibdev);
+	struct ib_device *ibdev;
+	int err;
+
+	if (!dev)
+		return ERR_PTR(-ENOMEM);
+	dev->peer = peer;
+	dev->netdev = netdev;
+	dev->port.lid = 1;
+	spin_lock_init(&dev->port_lock);
+	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC);
+	xa_init_flags(&dev->keys, XA_FLAGS_ALLOC1);
+	xa_init_flags(&dev->ahs, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
+	/* So that a peer's memory of QPs from before a reload names none of the new ones. */
+	dev->next_qpn = get_random_u32_below(STRIX_QPN_MASK / 2);
+	strix_dispatch_start(dev);
+
+	ibdev = &dev->ibdev;
+	ibdev->node_type = RDMA_NODE_IB_CA;
+	ibdev->phys_port_cnt = 1;
+	ibdev->num_comp_vectors = num_possible_cpus();
+	ibdev->dev.parent = parent;
+	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND);
+	strscpy(ibdev->node_desc, "strix-rdma: RDMA over USB4");
+	addrconf_addr_eui48((u8 *)&ibdev->node_guid, netdev->dev_addr);
+	for (u32 i = 0; i < ARRAY_SIZE(all_ops); i++)
+		ib_set_device_ops(ibdev, all_ops[i]);
+
+	/* With no DMA device, kernel clients hand us kernel addresses. */
+	err = ib_device_set_netdev(ibdev, netdev, STRIX_PORT) ?:
+	      ib_register_device(ibdev, "strix%d", NULL);
+	if (err) {
+		verbs_free(dev);
+		return ERR_PTR(err);
+	}
+	return dev;
+}
+
+/* The session must have ended. */
+void strix_verbs_destroy(struct strix_verbs *dev)
+{
+	/* A program that only polls learns of the end from its completions. */
+	strix_dispatch_fail_users(dev);
+	ib_unregister_device(&dev->ibdev);
+	verbs_free(dev);
+}

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "verbs/dispatch.h"
+
+/* Work per turn and per round, which bounds how long the peer's lock is held. */
+#define TURN_STEPS	4
+#define ROUND_TURNS	32
+
+static struct strix_verbs *channel_verbs(struct strix_channel *channel)
+{
+	return container_of(channel, struct strix_verbs, channel);
+}
+
+/* A connected QP listens only to the QP that it is connected to, on the side where that is. */
+static struct strix_qp *connection_for(struct strix_verbs *dev,
+				       const struct strix_verbs_header *hdr, bool local)
+{
+	struct strix_qp *qp = xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn));
+	enum strix_service service = hdr->flags & STRIX_PACKET_UNRELIABLE ? STRIX_UC : STRIX_RC;
+
+	if (!qp || !strix_qp_receives(qp) || strix_qp_service(qp) != service ||
+	    qp->address.local != local || qp->attr.dest_qp_num != le32_to_cpu(hdr->src_qpn))
+		return NULL;
+	return qp;
+}
+
+static u32 payload_length(const struct strix_verbs_header *hdr, u32 length)
+{
+	if (hdr->op == STRIX_OP_DATAGRAM)
+		return le32_to_cpu(hdr->total);
+	return hdr->op == STRIX_OP_COMPARE_SWAP || hdr->op == STRIX_OP_FETCH_ADD ? 0 : length;
+}
+
+void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet, bool local)
+{
+	struct strix_verbs_header hdr;
+	struct strix_qp *qp;
+
+	if (!strix_reader_copy(packet, &hdr, sizeof(hdr)) ||
+	    !strix_verbs_header_valid(&hdr, packet->left)) {
+		dev->stats.bad_packets++;
+		return;
+	}
+	if (!local) {
+		dev->stats.rx_packets++;
+		dev->stats.rx_bytes += payload_length(&hdr, packet->left);
+	}
+	if (hdr.op == STRIX_OP_DATAGRAM) {
+		strix_datagram_receive(dev, &hdr, packet);
+		return;
+	}
+
+	qp = connection_for(dev, &hdr, local);
+	if (hdr.op == STRIX_OP_ACK) {
+		if (qp && strix_qp_sends(qp))
+			strix_completer_ack(qp, &hdr);
+	} else if (hdr.op == STRIX_OP_RESPONSE) {
+		if (qp && strix_qp_sends(qp))
+			strix_completer_response(qp, &hdr, packet);
+	} else if (qp) {
+		strix_responder_request(qp, &hdr, packet);
+	} else if (hdr.flags & STRIX_PACKET_UNRELIABLE) {
+		dev->stats.dropped_messages += !hdr.offset;
+	} else if (!hdr.offset || hdr.op == STRIX_OP_QUERY) {
+		strix_reply_not_ready(dev, &hdr, local);
+	}
+}
+
+static void channel_receive(struct strix_channel *channel, struct strix_reader *packet)
+{
+	strix_dispatch_packet(channel_verbs(channel), packet, false);
+}
+
+/* Returns true if @step had not finished when its turn did. */
+static bool take_turn(struct strix_qp *qp,
+		      enum strix_step (*step)(struct strix_qp *, struct strix_builder *))
+{
+	for (u32 i = 0; i < TURN_STEPS; i++)
+		if (step(qp, NULL) == STRIX_STEP_IDLE)
+			return false;
+	return true;
+}
+
+/* Does all for a QP that needs no room on the wire. Returns true if there is more. */
+bool strix_dispatch_serve(struct strix_qp *qp)
+{
+	bool more = strix_completer_retire(qp);
+	u32 tail = qp->req.tail;
+
+	more |= take_turn(qp, strix_requester_step);
+	more |= take_turn(qp, strix_answerer_step);
+	more |= strix_completer_retire(qp);
+	/* What has just completed may have been holding up a fenced request. */
+	more |= qp->req.tail != tail && qp->req.next != qp->req.head;
+	if (qp->state == IB_QPS_ERR)
+		more |= strix_responder_flush(qp);
+	return more;
+}
+
+/* From any context, without the lock. The caller then has a round run. */
+void strix_dispatch_ring(struct strix_qp *qp)
+{
+	if (!test_and_set_bit(0, &qp->rung))
+		llist_add(&qp->doorbell, &qp->dev->doorbells);
+}
+
+void strix_dispatch_collect(struct strix_verbs *dev)
+{
+	struct strix_qp *qp, *next;
+
+	if (llist_empty(&dev->doorbells))
+		return;
+	llist_for_each_entry_safe(qp, next, llist_reverse_order(llist_del_all(&dev->doorbells)),
+				  doorbell) {
+		/* Fully ordered: whoever finds the bit still set has posted before we look. */
+		test_and_clear_bit(0, &qp->rung);
+		dev->stats.doorbells++;
+		strix_qp_schedule(qp);
+	}
+}
+
+static void run_timers(struct strix_verbs *dev)
+{
+	struct strix_qp *qp, *next;
+
+	dev->next_timer = STRIX_NEVER;
+	list_for_each_entry_safe(qp, next, &dev->timed, timed_node) {
+		if (qp->timer_at > dev->peer->now) {
+			dev->next_timer = min(dev->next_timer, qp->timer_at);
+			continue;
+		}
+		list_del_init(&qp->timed_node);
+		strix_completer_timer(qp);
+	}
+}
+
+static void channel_poll(struct strix_channel *channel)
+{
+	struct strix_verbs *dev = channel_verbs(channel);
+
+	strix_dispatch_collect(dev);
+	/* Nothing has timed out while its answer may still be in a ring. */
+	if (dev->peer->caught_up && dev->next_timer <= dev->peer->now)
+		run_timers(dev);
+
+	for (u32 turn = 0; turn < ROUND_TURNS; turn++) {
+		struct strix_qp *qp;
+
+		strix_replies_deliver_local(dev);
+		qp = list_first_entry_or_null(&dev->ready, struct strix_qp, ready_node);
+		if (!qp)
+			break;
+		list_del_init(&qp->ready_node);
+		if (strix_dispatch_serve(qp)) {
+			strix_qp_schedule(qp);
+			/* A full turn moved a lot of bytes. */
+			turn += ROUND_TURNS / 4;
+		}
+	}
+}
+
+static u64 channel_deadline(struct strix_channel *channel)
+{
+	struct strix_verbs *dev = channel_verbs(channel);
+
+	if (!list_empty(&dev->ready) || !kfifo_is_empty(&dev->local_replies.fifo))
+		return 0;
+	return dev->next_timer;
+}
+
+static void channel_session_ended(struct strix_channel *channel)
+{
+	struct strix_verbs *dev = channel_verbs(channel);
+	struct strix_qp *qp;
+	unsigned long qpn;
+
+	xa_for_each(&dev->qps, qpn, qp) {
+		if (strix_qp_service(qp) == STRIX_UD) {
+			/* Its requester drops what it has for the peer. */
+			strix_source_withdraw(dev->peer, &qp->req.source);
+			strix_qp_schedule(qp);
+		} else if (strix_qp_receives(qp) && !qp->address.local) {
+			strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
+		}
+	}
+	strix_replies_drop_remote(dev);
+}
+
+void strix_dispatch_fail_users(struct strix_verbs *dev)
+{
+	struct strix_qp *qp;
+	unsigned long qpn;
+
+	scoped_guard(spinlock_bh, &dev->peer->lock) {
+		xa_for_each(&dev->qps, qpn, qp)
+			if (!qp->req.limits.kernel && qp->state != IB_QPS_RESET)
+				strix_qp_fail(qp, IB_EVENT_QP_FATAL);
+	}
+	/* The core is about to destroy these QPs, so their flush cannot be left to NAPI. */
+	for (u32 round = 0; round < STRIX_MAX_WR; round++) {
+		guard(spinlock_bh)(&dev->peer->lock);
+		channel_poll(&dev->channel);
+		if (list_empty(&dev->ready))
+			break;
+	}
+}
+
+void strix_dispatch_start(struct strix_verbs *dev)
+{
+	init_llist_head(&dev->doorbells);
+	INIT_LIST_HEAD(&dev->ready);
+	INIT_LIST_HEAD(&dev->timed);
+	INIT_LIST_HEAD(&dev->groups);
+	INIT_KFIFO(dev->remote_replies.fifo);
+	INIT_KFIFO(dev->local_replies.fifo);
+	strix_source_init(&dev->reply_source, &strix_reply_ops);
+	dev->next_timer = STRIX_NEVER;
+	dev->channel = (struct strix_channel){
+		.receive = channel_receive,
+		.poll = channel_poll,
+		.deadline = channel_deadline,
+		.session_ended = channel_session_ended,
+	};
+	strix_peer_set_channel(dev->peer, STRIX_CHANNEL_VERBS, &dev->channel);
+}
+
+void strix_dispatch_stop(struct strix_verbs *dev)
+{
+	strix_peer_set_channel(dev->peer, STRIX_CHANNEL_VERBS, NULL);
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Multicast groups. Every multicast datagram reaches both hosts, so joining is a local matter. */
+#include <rdma/ib_addr.h>
+
+#include "verbs/qp.h"
+
+struct strix_group {
+	struct list_head node;
+	union ib_gid gid;
+	u32 count;
+	struct strix_qp *members[STRIX_MAX_GROUP_QPS];
+};
+
+static struct strix_group *find_group(struct strix_verbs *dev, const u8 *gid)
+{
+	struct strix_group *group;
+
+	lockdep_assert_held(&dev->peer->lock);
+	list_for_each_entry(group, &dev->groups, node)
+		if (!memcmp(group->gid.raw, gid, sizeof(group->gid)))
+			return group;
+	return NULL;
+}
+
+struct strix_qp *const *strix_group_members(struct strix_verbs *dev, const u8 *gid, u32 *count)
+{
+	struct strix_group *group = find_group(dev, gid);
+
+	*count = group ? group->count : 0;
+	return group ? group->members : NULL;
+}
+
+static u32 member_index(const struct strix_group *group, const struct strix_qp *qp)
+{
+	u32 i = 0;
+
+	while (i < group->count && group->members[i] != qp)
+		i++;
+	return i;
+}
+
+static int leave(struct strix_group *group, struct strix_qp *qp)
+{
+	u32 i = member_index(group, qp);
+
+	if (i == group->count)
+		return -EINVAL;
+	group->members[i] = group->members[--group->count];
+	qp->groups--;
+	if (!group->count) {
+		list_del(&group->node);
+		kfree(group);
+		qp->dev->group_count--;
+	}
+	return 0;
+}
+
+void strix_group_leave_all(struct strix_qp *qp)
+{
+	struct strix_group *group, *next;
+
+	if (qp->groups)
+		list_for_each_entry_safe(group, next, &qp->dev->groups, node)
+			leave(group, qp);
+}
+
+static int attach(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	struct strix_group *spare __free(kfree) = kzalloc(sizeof(*spare), GFP_KERNEL_ACCOUNT);
+	struct strix_qp *qp = to_qp(ibqp);
+	struct strix_verbs *dev = qp->dev;
+	struct strix_group *group;
+
+	guard(spinlock_bh)(&dev->peer->lock);
+	group = find_group(dev, gid->raw);
+	if (!group) {
+		if (!spare || dev->group_count == STRIX_MAX_GROUPS)
+			return -ENOMEM;
+		group = no_free_ptr(spare);
+		group->gid = *gid;
+		list_add(&group->node, &dev->groups);
+		dev->group_count++;
+	}
+	if (member_index(group, qp) < group->count)
+		return 0;
+	if (group->count == STRIX_MAX_GROUP_QPS)
+		return -ENOMEM;
+	group->members[group->count++] = qp;
+	qp->groups++;
+	return 0;
+}
+
+static int detach(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	struct strix_qp *qp = to_qp(ibqp);
+	struct strix_group *group;
+
+	guard(spinlock_bh)(&qp->dev->peer->lock);
+	group = find_group(qp->dev, gid->raw);
+	return group ? leave(group, qp) : -EINVAL;
+}
+
+const struct ib_device_ops strix_group_ops = {
+	.attach_mcast = attach,
+	.detach_mcast = detach,
+};

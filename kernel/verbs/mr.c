@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/dma-buf.h>
+#include <rdma/ib_umem.h>
+
+#include "compat.h"
+#include "verbs/mr.h"
+
+#define KNOWN_ACCESS	(IB_ACCESS_LOCAL_WRITE | STRIX_REMOTE_ACCESS | IB_ACCESS_MW_BIND | \
+			 IB_ZERO_BASED | IB_ACCESS_HUGETLB | IB_ACCESS_OPTIONAL)
+
+static struct strix_mr *to_mr(struct ib_mr *ibmr)
+{
+	return container_of(ibmr, struct strix_mr, ibmr);
+}
+
+static struct strix_mr *mr_alloc(struct ib_pd *pd, enum strix_key_kind kind, u32 access)
+{
+	struct strix_mr *mr;
+	int err;
+
+	if (access & ~KNOWN_ACCESS)
+		return ERR_PTR(-EOPNOTSUPP);
+	err = strix_object_count(to_verbs(pd->device), STRIX_MR);
+	if (err)
+		return ERR_PTR(err);
+	mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+	if (!mr) {
+		strix_object_uncount(to_verbs(pd->device), STRIX_MR);
+		return ERR_PTR(-ENOMEM);
+	}
+	mr->ibmr.device = pd->device;
+	mr->key = (struct strix_key){ .kind = kind, .pd = pd, .access = access, .mr = mr };
+	return mr;
+}
+
+/* The key is withdrawn, or was never published. Pages are unpinned only once DMA is over. */
+static void mr_free(struct strix_mr *mr)
+{
+	struct strix_verbs *dev = to_verbs(mr->ibmr.device);
+
+	if (mr->lendable)
+		strix_region_remove(dev->peer, &mr->region);
+	strix_dmabuf_release(&mr->dmabuf);
+	ib_umem_release(mr->umem);
+	kvfree(mr->region.pages);
+	kfree(mr->staged);
+	kfree(mr);
+	strix_object_uncount(dev, STRIX_MR);
+}
+
+/* Ends every kind of registration: publishes the MR, or frees it if there was an error. */
+static struct ib_mr *mr_finish(struct strix_mr *mr, int err)
+{
+	err = err ?: strix_key_publish(to_verbs(mr->ibmr.device), &mr->key);
+	if (err) {
+		mr_free(mr);
+		return ERR_PTR(err);
+	}
+	mr->ibmr.lkey = mr->key.value;
+	mr->ibmr.rkey = mr->key.value;
+	mr->ibmr.page_size = PAGE_SIZE;
+	return &mr->ibmr;
+}
+
+/* @start has @iova's offset in its page: the core sees to that. */
+static int set_range(struct strix_mr *mr, u64 start, u64 length, u64 iova)
+{
+	if (length > STRIX_MAX_MR_SIZE || iova + length < iova)
+		return -EINVAL;
+	mr->key.iova = mr->key.access & IB_ZERO_BASED ? 0 : iova;
+	mr->key.length = length;
+	mr->key.offset = offset_in_page(start);
+	mr->key.valid = true;
+	mr->ibmr.iova = iova;
+	mr->ibmr.length = length;
+	mr->region.count = PFN_UP(mr->key.offset + length);
+	return 0;
+}
+
+static int alloc_pages_list(struct strix_mr *mr, u32 count)
+{
+	mr->region.pages = kvmalloc_array(count, sizeof(void *), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	return mr->region.pages ? 0 : -ENOMEM;
+}
+
+static void offer_to_peer(struct strix_mr *mr)
+{
+	mr->lendable = mr->key.length >= STRIX_ZERO_COPY_MIN;
+	if (mr->lendable)
+		strix_region_add(to_verbs(mr->ibmr.device)->peer, &mr->region);
+}
+
+static int pin_user_memory(struct strix_mr *mr, u64 start)
+{
+	struct ib_umem *umem;
+	struct sg_page_iter iter;
+	u32 count = 0;
+	int err;
+
+	/* The core charges the pages to RLIMIT_MEMLOCK. */
+	umem = ib_umem_get_va(mr->ibmr.device, start, mr->key.length, mr->key.access);
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	mr->umem = umem;
+
+	err = alloc_pages_list(mr, mr->region.count);
+	if (err)
+		return err;
+	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
+		if (count < mr->region.count)
+			mr->region.pages[count++] = page_address(sg_page_iter_page(&iter));
+	if (count != mr->region.count)
+		return -EFAULT;
+	offer_to_peer(mr);
+	return 0;
+}
+
+static struct ib_mr *register_user(struct ib_pd *pd, u64 start, u64 length, u64 iova, u32 access)
+{
+	struct strix_mr *mr = mr_alloc(pd, STRIX_KEY_USER, access);
+
+	if (IS_ERR(mr))
+		return ERR_CAST(mr);
+	return mr_finish(mr, set_range(mr, start, length, iova) ?: pin_user_memory(mr, start));
+}
+
+static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
+				 STRIX_DMAH_PARAM struct ib_udata *udata)
+{
+	int err = strix_udata_check(udata, 0);
+
+	return err ? ERR_PTR(err) : register_user(pd, start, length, iova, access);
+}
+
+static int hold_dmabuf(struct strix_mr *mr, u64 offset, int fd)
+{
+	struct strix_dmabuf *dmabuf = &mr->dmabuf;
+	int err;
+
+	err = strix_dmabuf_hold(dmabuf, mr->ibmr.device->dev.parent, fd,
+				ib_access_writable(mr->key.access));
+	if (err)
+		return err;
+	if (!mr->key.length || offset > dmabuf->buffer->size ||
+	    mr->key.length > dmabuf->buffer->size - offset)
+		return -EINVAL;
+
+	err = alloc_pages_list(mr, mr->region.count);
+	if (err)
+		return err;
+	mr->region.dmabuf = dmabuf->buffer;
+	mr->region.first_page = offset >> PAGE_SHIFT;
+	for (u32 i = 0; i < mr->region.count; i++)
+		mr->region.pages[i] = dmabuf->map.vaddr + ((mr->region.first_page + i) << PAGE_SHIFT);
+	offer_to_peer(mr);
+	return 0;
+}
+
+static struct ib_mr *reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
+				   int access, STRIX_DMAH_PARAM struct uverbs_attr_bundle *attrs)
+{
+	struct strix_mr *mr = mr_alloc(pd, STRIX_KEY_USER, access);
+
+	if (IS_ERR(mr))
+		return ERR_CAST(mr);
+	return mr_finish(mr, set_range(mr, offset, length, iova) ?: hold_dmabuf(mr, offset, fd));
+}
+
+/* New pages, or pages that must become writable, make a new MR, which the core swaps in. */
+static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
+				   int access, struct ib_pd *pd, struct ib_udata *udata)
+{
+	struct strix_mr *mr = to_mr(ibmr);
+
+	if (!(flags & IB_MR_REREG_ACCESS))
+		access = mr->key.access;
+	if ((flags & ~IB_MR_REREG_SUPPORTED) || (access & ~KNOWN_ACCESS) || !mr->umem)
+		return ERR_PTR(-EOPNOTSUPP);
+
+	scoped_guard(spinlock_bh, &to_verbs(ibmr->device)->peer->lock) {
+		if (mr->windows)
+			return ERR_PTR(-EBUSY);
+		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
+		    (mr->umem->writable || !ib_access_writable(access))) {
+			mr->key.pd = pd;
+			mr->key.access = access;
+			return NULL;
+		}
+	}
+	if (flags & IB_MR_REREG_TRANS)
+		return register_user(pd, start, length, iova, access);
+	if (mr->umem->owning_mm != current->mm)
+		return ERR_PTR(-EACCES);
+	return register_user(pd, mr->umem->address, ibmr->length, ibmr->iova, access);
+}
+
+static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+{
+	struct strix_verbs *dev = to_verbs(ibmr->device);
+	struct strix_mr *mr = to_mr(ibmr);
+
+	scoped_guard(spinlock_bh, &dev->peer->lock) {
+		if (mr->windows)
+			return -EBUSY;
+		strix_key_withdraw(dev, &mr->key);
+	}
+	mr_free(mr);
+	return 0;
+}
+
+/* All of the kernel's memory, so never for the peer to use. */
+static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
+{
+	struct strix_mr *mr;
+
+	if (access & STRIX_REMOTE_ACCESS)
+		return ERR_PTR(-EOPNOTSUPP);
+	mr = mr_alloc(pd, STRIX_KEY_DMA, access);
+	if (IS_ERR(mr))
+		return ERR_CAST(mr);
+	mr->key.mr = NULL;
+	mr->key.length = U64_MAX;
+	mr->key.valid = true;
+	return mr_finish(mr, 0);
+}
+
+static struct ib_mr *alloc_fast_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages)
+{
+	struct strix_mr *mr;
+
+	if (type != IB_MR_TYPE_MEM_REG)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!max_pages || max_pages > STRIX_MAX_FAST_PAGES)
+		return ERR_PTR(-EINVAL);
+	mr = mr_alloc(pd, STRIX_KEY_FAST, 0);
+	if (IS_ERR(mr))
+		return ERR_CAST(mr);
+	mr->max_pages = max_pages;
+	mr->staged = kmalloc_array(max_pages, sizeof(void *), GFP_KERNEL);
+	return mr_finish(mr, mr->staged ? alloc_pages_list(mr, max_pages) : -ENOMEM);
+}
+
+static int stage_page(struct ib_mr *ibmr, u64 addr)
+{
+	struct strix_mr *mr = to_mr(ibmr);
+
+	if (mr->staged_count == mr->max_pages)
+		return -ENOMEM;
+	mr->staged[mr->staged_count++] = ib_virt_dma_to_ptr(addr);
+	return 0;
+}
+
+static int map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsigned int *offset)
+{
+	if (ibmr->page_size != PAGE_SIZE)
+		return -EINVAL;
+	to_mr(ibmr)->staged_count = 0;
+	return ib_sg_to_pages(ibmr, sg, count, offset, stage_page);
+}
+
+bool strix_mr_fast_register(struct ib_qp *qp, const struct strix_abi_send *wr)
+{
+	struct strix_key *key = strix_key_find(to_verbs(qp->device), qp->pd, wr->bind.new_rkey);
+	u64 offset = offset_in_page(wr->remote_addr);
+	struct strix_mr *mr;
+
+	if (!key || key->kind != STRIX_KEY_FAST)
+		return false;
+	mr = key->mr;
+	if (offset + wr->bind.length > (u64)mr->staged_count << PAGE_SHIFT)
+		return false;
+
+	memcpy(mr->region.pages, mr->staged, mr->staged_count * sizeof(void *));
+	key->value = wr->bind.new_rkey;
+	key->access = wr->bind.access;
+	key->iova = wr->remote_addr;
+	key->length = wr->bind.length;
+	key->offset = offset;
+	key->valid = true;
+	return true;
+}
+
+const struct ib_device_ops strix_mr_ops = {
+	.reg_user_mr = reg_user_mr,
+	.reg_user_mr_dmabuf = reg_dmabuf_mr,
+	.rereg_user_mr = rereg_user_mr,
+	.dereg_mr = dereg_mr,
+	.get_dma_mr = get_dma_mr,
+	.alloc_mr = alloc_fast_mr,
+	.map_mr_sg = map_mr_sg,
+};

@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A queue pair, and its roles. The requester sends what was posted, and the
+ * completer takes the answers and retires it. The responder carries out what
+ * arrives, and the answerer sends what that owes. All run under the peer's lock.
+ *
+ * A QP that talks to its own device runs the same code: its packets go straight
+ * to the receiving side instead of into a run. So sending can re-enter the very
+ * QP that sends. Receiving therefore never completes or flushes send requests:
+ * it notes what happened, and schedules the QP to be served.
+ */
+#ifndef STRIX_VERBS_QP_H
+#define STRIX_VERBS_QP_H
+
+#include "verbs/ah.h"
+#include "verbs/cq.h"
+#include "verbs/key.h"
+#include "verbs/rq.h"
+
+/* The kernel's copy of a send request. Inline bytes stay in the queue's slot. */
+struct strix_wqe {
+	struct strix_abi_send wr;
+	struct strix_loan loan;
+	struct strix_request_kind kind;
+	u32 psn;
+	u32 length;
+	u32 received;		/* of its response */
+	u8 status;		/* an error, if it has met one */
+	bool done;
+	struct strix_abi_sge sge[];
+};
+
+/* Indices into the send queue: tail <= acked <= next <= head. */
+struct strix_requester {
+	struct strix_queue queue;
+	struct strix_send_limits limits;
+	void *wqes;
+	u32 wqe_size;
+	spinlock_t post_lock;	/* serializes a kernel client's posting */
+	struct strix_source source;
+
+	struct_group(progress,
+		u32 tail;	/* the oldest that has not completed */
+		u32 acked;	/* the oldest that the responder has not accepted */
+		u32 next;	/* being sent, from @offset */
+		u32 head;	/* the first that has not been copied */
+		u32 offset;
+		u32 next_psn;	/* for the one at @head */
+		u32 reads;	/* READs and atomics sent and not yet answered */
+		u32 oldest_read;	/* none of those is before this */
+		u8 attempt;
+		u8 retries;
+		u8 rnr_retries;
+		bool listening;	/* the queue's signal is clear */
+		bool flushing;	/* one has failed, so no later one succeeds */
+		bool query_due;
+		bool doubted;	/* a whole period has passed without a word */
+		u64 resume_at;	/* sending is paused until then, if nonzero */
+		u64 heard_at;	/* from the responder, or else when the wait began */
+		u64 queried_at;	/* the oldest unanswered query, if nonzero */
+	);
+};
+
+/* A READ or an atomic whose response has not all been sent. */
+struct strix_answer {
+	u64 addr;		/* for an atomic, the value that it found */
+	u32 rkey;
+	u32 length;
+	u32 offset;
+	u32 psn;
+	bool atomic;
+};
+
+struct strix_responder {
+	struct strix_rq rq;	/* unused with an SRQ */
+	struct strix_source source;
+	struct strix_loan loan;
+
+	struct_group(progress,
+		u32 psn;	/* of the message expected, or under way */
+		u32 offset;
+		u32 total;
+		u8 op;
+		u8 refused_attempt;
+		bool refusing;	/* the requester has been told to rewind */
+		bool has_recv;
+		bool ack_due;
+		bool established;
+		bool reported;	/* a receive has completed in error */
+		u8 fatal;	/* the verdict that ends the connection, once all is answered */
+		u32 answer_head;
+		u32 answer_tail;
+	);
+	struct strix_recv recv;
+	struct strix_answer answers[STRIX_MAX_READS];
+};
+
+struct strix_qp {
+	struct ib_qp ibqp;
+	struct strix_verbs *dev;
+	struct mutex modify_mutex;
+	struct llist_node doorbell;
+	unsigned long rung;		/* bit 0: @doorbell is on the device's list */
+
+	/* Under the peer's lock */
+	enum ib_qp_state state;
+	struct ib_qp_attr attr;
+	struct strix_address address;
+	bool signal_all;
+	bool draining;
+	bool last_wqe_due;
+	u32 groups;
+	struct list_head ready_node;
+	struct list_head timed_node;
+	u64 timer_at;
+	struct strix_requester req;
+	struct strix_responder resp;
+};
+
+/* How one step of sending ended. */
+enum strix_step {
+	STRIX_STEP_IDLE,
+	STRIX_STEP_DONE,	/* there may be more */
+	STRIX_STEP_FULL,	/* there is more, for another run */
+};
+
+static inline struct strix_qp *to_qp(struct ib_qp *ibqp)
+{
+	return container_of(ibqp, struct strix_qp, ibqp);
+}
+
+static inline struct strix_wqe *strix_wqe_at(const struct strix_requester *req, u32 index)
+{
+	return req->wqes + (size_t)(index & req->queue.mask) * req->wqe_size;
+}
+
+static inline enum strix_service strix_qp_service(const struct strix_qp *qp)
+{
+	return qp->req.limits.service;
+}
+
+static inline bool strix_qp_receives(const struct strix_qp *qp)
+{
+	return qp->state >= IB_QPS_RTR && qp->state <= IB_QPS_SQE;
+}
+
+static inline bool strix_qp_sends(const struct strix_qp *qp)
+{
+	return qp->state == IB_QPS_RTS || qp->state == IB_QPS_SQD;
+}
+
+static inline struct strix_verbs_header strix_qp_header(const struct strix_qp *qp, u8 op, u32 psn)
+{
+	return (struct strix_verbs_header){
+		.op = op,
+		.dest_qpn = cpu_to_le32(qp->attr.dest_qp_num),
+		.src_qpn = cpu_to_le32(qp->ibqp.qp_num),
+		.psn = cpu_to_le32(psn),
+	};
+}
+
+extern const struct ib_device_ops strix_qp_ops;
+extern const struct ib_device_ops strix_modify_ops;
+extern const struct ib_device_ops strix_post_ops;
+extern const struct ib_device_ops strix_group_ops;
+
+/* state.c */
+void strix_qp_schedule(struct strix_qp *qp);
+void strix_qp_set_timer(struct strix_qp *qp, u64 when);
+void strix_qp_event(struct strix_qp *qp, enum ib_event_type type);
+void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state);
+void strix_qp_fail(struct strix_qp *qp, enum ib_event_type why);
+void strix_qp_quiesce(struct strix_qp *qp);
+
+/* requester.c */
+extern const struct strix_source_ops strix_requester_ops;
+enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *builder);
+bool strix_requester_fetch(struct strix_qp *qp);
+
+/* completer.c */
+void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *hdr);
+void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+			      struct strix_reader *payload);
+void strix_completer_watch(struct strix_qp *qp);
+void strix_completer_timer(struct strix_qp *qp);
+void strix_completer_abort(struct strix_qp *qp, enum ib_wc_status status);
+bool strix_completer_retire(struct strix_qp *qp);
+
+/* responder.c */
+void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+			     struct strix_reader *payload);
+bool strix_responder_take_recv(struct strix_qp *qp);
+void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
+			      enum rdma_network_type network, bool solicited);
+bool strix_responder_flush(struct strix_qp *qp);
+
+/* answerer.c */
+extern const struct strix_source_ops strix_answerer_ops;
+void strix_answerer_wake(struct strix_qp *qp);
+enum strix_step strix_answerer_step(struct strix_qp *qp, struct strix_builder *builder);
+void strix_answerer_give_up(struct strix_qp *qp);
+
+/* datagram.c and group.c */
+void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_header *hdr,
+			    struct strix_reader *payload);
+struct strix_qp *const *strix_group_members(struct strix_verbs *dev, const u8 *gid, u32 *count);
+void strix_group_leave_all(struct strix_qp *qp);
+
+#endif

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The requester: takes work requests from the send queue and turns them into packets. */
+#include "verbs/dispatch.h"
+#include "verbs/mr.h"
+
+/*
+ * With this many requests unanswered, the next answer is sure to come soon and
+ * to make us look at the queue. The program is spared its system calls, and what
+ * it posts meanwhile shares frames.
+ */
+#define PIPELINE_DEPTH	8
+
+/* A Q_Key with this bit stands for the QP's own. */
+#define QKEY_OWN	0x80000000
+
+static enum ib_wc_status copy_request(struct strix_qp *qp, struct strix_wqe *wqe,
+				      const struct strix_abi_send *entry)
+{
+	u64 length;
+
+	memcpy(&wqe->wr, entry, sizeof(wqe->wr));
+	/* The compiler must not read the shared entry again in place of the copy. */
+	barrier();
+	if (!strix_request_valid(&wqe->wr, &qp->req.limits))
+		return IB_WC_LOC_QP_OP_ERR;
+	wqe->kind = strix_request_kind(wqe->wr.opcode);
+
+	memcpy(wqe->sge, entry + 1, wqe->wr.num_sge * sizeof(*wqe->sge));
+	barrier();	/* as above */
+	length = wqe->wr.inline_length + strix_sges_length(wqe->sge, wqe->wr.num_sge);
+	if (!strix_request_length_valid(wqe->wr.opcode, strix_qp_service(qp), length))
+		return IB_WC_LOC_LEN_ERR;
+	wqe->length = length;
+	return IB_WC_SUCCESS;
+}
+
+static bool has_request(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+
+	if (strix_queue_has(&req->queue, req->tail, req->head))
+		return true;
+	if (!req->listening ||
+	    (strix_qp_service(qp) == STRIX_RC && strix_qp_sends(qp) &&
+	     req->head - req->acked >= PIPELINE_DEPTH))
+		return false;
+	req->listening = false;
+	strix_queue_want_doorbell(&req->queue);
+	return strix_queue_has(&req->queue, req->tail, req->head);
+}
+
+/* Copies the next request, if there is one. */
+bool strix_requester_fetch(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_wqe *wqe = strix_wqe_at(req, req->head);
+
+	if (!has_request(qp))
+		return false;
+	if (!req->listening)
+		WRITE_ONCE(req->queue.ring->signal, 0);
+	req->listening = true;
+
+	*wqe = (struct strix_wqe){ .loan.source = &req->source, .psn = req->next_psn };
+	wqe->status = copy_request(qp, wqe, strix_queue_slot(&req->queue, req->head));
+	if (wqe->kind.op)
+		req->next_psn = strix_psn_next(req->next_psn);
+	req->head++;
+	if (strix_qp_service(qp) == STRIX_RC && strix_qp_sends(qp))
+		strix_completer_watch(qp);
+	return true;
+}
+
+static enum strix_step fail(struct strix_qp *qp, struct strix_wqe *wqe, enum ib_wc_status status)
+{
+	/* The QP goes on until this is the oldest, so that those before it can still succeed. */
+	wqe->status = status;
+	strix_qp_schedule(qp);
+	return STRIX_STEP_IDLE;
+}
+
+static enum strix_step advance(struct strix_qp *qp, struct strix_wqe *wqe)
+{
+	struct strix_requester *req = &qp->req;
+
+	req->next++;
+	req->offset = 0;
+	req->reads += wqe->kind.answered;
+	if (!wqe->kind.op || strix_qp_service(qp) != STRIX_RC)
+		wqe->done = true;
+	return STRIX_STEP_DONE;
+}
+
+static enum strix_step act_locally(struct strix_qp *qp, struct strix_wqe *wqe)
+{
+	/* Sending may have been rewound over it. */
+	if (wqe->done)
+		return advance(qp, wqe);
+
+	switch (wqe->wr.opcode) {
+	case STRIX_WR_LOCAL_INV:
+		if (!strix_key_invalidate(&qp->ibqp, wqe->wr.invalidate_rkey, false))
+			return fail(qp, wqe, IB_WC_LOC_QP_OP_ERR);
+		break;
+	case STRIX_WR_BIND_MW:
+		if (!strix_mw_bind(&qp->ibqp, &wqe->wr))
+			return fail(qp, wqe, IB_WC_MW_BIND_ERR);
+		break;
+	default:
+		if (!strix_mr_fast_register(&qp->ibqp, &wqe->wr))
+			return fail(qp, wqe, IB_WC_LOC_QP_OP_ERR);
+	}
+	return advance(qp, wqe);
+}
+
+static bool must_wait(const struct strix_qp *qp, const struct strix_wqe *wqe)
+{
+	const struct strix_requester *req = &qp->req;
+
+	if (wqe->wr.flags & STRIX_SEND_FENCE) {
+		if (wqe->wr.opcode == STRIX_WR_LOCAL_INV ? req->tail != req->next : req->reads)
+			return true;
+	}
+	return wqe->kind.answered && req->reads >= max_t(u32, qp->attr.max_rd_atomic, 1);
+}
+
+/* Checks the memory for the next packet. The first checks it all, so that a bad key sends nothing. */
+static bool aim(struct strix_qp *qp, const struct strix_wqe *wqe, struct strix_cursor *cursor)
+{
+	struct strix_requester *req = &qp->req;
+	u32 left = wqe->length - req->offset;
+
+	if (wqe->wr.flags & STRIX_SEND_INLINE) {
+		const struct strix_abi_send *entry = strix_queue_slot(&req->queue, req->next);
+
+		strix_cursor_flat(cursor, (const void *)(entry + 1) + req->offset, left);
+		return true;
+	}
+	if (!strix_cursor_local(cursor, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, req->offset,
+				req->offset ? min(left, STRIX_RUN_BYTES) : left, wqe->kind.answered))
+		return false;
+	cursor->left = wqe->kind.answered ? 0 : min(left, STRIX_RUN_BYTES);
+	return true;
+}
+
+static void describe(struct strix_qp *qp, struct strix_wqe *wqe, struct strix_outgoing *out)
+{
+	const struct strix_abi_send *wr = &wqe->wr;
+
+	out->hdr = strix_qp_header(qp, wqe->kind.op, wqe->psn);
+	out->hdr.flags = wqe->kind.packet_flags;
+	out->hdr.attempt = qp->req.attempt;
+	out->hdr.offset = cpu_to_le32(qp->req.offset);
+	out->hdr.total = cpu_to_le32(wqe->length);
+	out->payload = &qp->dev->from;
+
+	if ((wr->flags & STRIX_SEND_SOLICITED) && !wqe->kind.answered)
+		out->hdr.flags |= STRIX_PACKET_SOLICITED;
+	if (strix_qp_service(qp) == STRIX_UC)
+		out->hdr.flags |= STRIX_PACKET_UNRELIABLE;
+	if (out->hdr.flags & STRIX_PACKET_IMM)
+		out->hdr.imm_data = wr->imm_data;
+	else if (out->hdr.flags & STRIX_PACKET_INV)
+		out->hdr.imm = cpu_to_le32(wr->invalidate_rkey);
+
+	if (wqe->kind.op != STRIX_OP_SEND) {
+		out->hdr.rkey = cpu_to_le32(wr->rkey);
+		out->hdr.addr = cpu_to_le64(wr->remote_addr);
+	}
+	if (wqe->kind.answered && wqe->kind.op != STRIX_OP_READ) {
+		out->operands.compare_add = cpu_to_le64(wr->atomic.compare_add);
+		out->operands.swap = cpu_to_le64(wr->atomic.swap);
+		out->extra = sizeof(out->operands);
+	}
+}
+
+/*
+ * Packets for the peer leave when the transport gives us a builder, and those
+ * for this device when the QP is served. Returns true if this is not that time.
+ */
+static bool hand_over(struct strix_qp *qp, struct strix_builder *builder, bool local)
+{
+	if (local == !builder)
+		return false;
+	if (local)
+		strix_qp_schedule(qp);
+	else
+		strix_source_wake(qp->dev->peer, &qp->req.source);
+	return true;
+}
+
+static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
+				     struct strix_builder *builder)
+{
+	bool connected = qp->dev->peer->session.up;
+	struct strix_outgoing out = { .whole = true };
+	struct strix_address address;
+	u32 qkey = wqe->wr.ud.qkey;
+
+	if (!strix_ah_lookup(qp->dev, qp->ibqp.pd, wqe->wr.ud.ah, &address))
+		return fail(qp, wqe, IB_WC_LOC_QP_OP_ERR);
+	if (hand_over(qp, builder, address.local || !connected))
+		return STRIX_STEP_IDLE;
+	if (!aim(qp, wqe, &qp->dev->from))
+		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
+
+	describe(qp, wqe, &out);
+	out.hdr.op = STRIX_OP_DATAGRAM;
+	out.hdr.dest_qpn = cpu_to_le32(address.multicast ? STRIX_QPN_MASK :
+							   wqe->wr.ud.qpn & STRIX_QPN_MASK);
+	out.route = address.route;
+	out.route.qkey = cpu_to_le32(qkey & QKEY_OWN && qp->ibqp.qp_type != IB_QPT_GSI ?
+				     qp->attr.qkey : qkey);
+	out.extra = sizeof(out.route);
+
+	if (builder && strix_emit(qp->dev, builder, &out) < 0)
+		return STRIX_STEP_FULL;
+	if ((address.local || address.multicast) && aim(qp, wqe, &qp->dev->from))
+		strix_emit(qp->dev, NULL, &out);
+	else if (!builder)
+		qp->dev->stats.dropped_messages++;
+	return advance(qp, wqe);
+}
+
+static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe,
+				      struct strix_builder *builder)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_outgoing out = {};
+	int sent;
+
+	/* As on a cable that nobody listens to. RC waits, and its timer decides. */
+	if (strix_qp_service(qp) == STRIX_UC && !qp->address.local && !qp->dev->peer->session.up) {
+		qp->dev->stats.dropped_messages++;
+		return advance(qp, wqe);
+	}
+	if (hand_over(qp, builder, qp->address.local))
+		return STRIX_STEP_IDLE;
+	if (!aim(qp, wqe, &qp->dev->from))
+		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
+
+	describe(qp, wqe, &out);
+	out.loan = strix_loan_if_worthwhile(qp->dev, &wqe->loan, wqe->length);
+	sent = strix_emit(qp->dev, builder, &out);
+	if (sent < 0)
+		return STRIX_STEP_FULL;
+	req->offset += sent;
+	return wqe->kind.answered || req->offset == wqe->length ? advance(qp, wqe) : STRIX_STEP_DONE;
+}
+
+static enum strix_step send_query(struct strix_qp *qp, struct strix_builder *builder)
+{
+	struct strix_requester *req = &qp->req;
+	u32 psn = req->next == req->head ? req->next_psn : strix_wqe_at(req, req->next)->psn;
+	struct strix_outgoing out = { .hdr = strix_qp_header(qp, STRIX_OP_QUERY, psn) };
+
+	if (hand_over(qp, builder, qp->address.local))
+		return STRIX_STEP_IDLE;
+	out.hdr.attempt = req->attempt;
+	out.hdr.offset = cpu_to_le32(req->offset);
+	if (strix_emit(qp->dev, builder, &out) < 0)
+		return STRIX_STEP_FULL;
+	req->query_due = false;
+	req->queried_at = req->queried_at ?: qp->dev->peer->now;
+	return STRIX_STEP_DONE;
+}
+
+/* Sends one packet into @builder, or without one does one thing that needs no wire. */
+enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *builder)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_wqe *wqe;
+
+	if (!strix_qp_sends(qp) || req->resume_at)
+		return STRIX_STEP_IDLE;
+	if (req->query_due)
+		return send_query(qp, builder);
+	if (req->next == req->head && (qp->state == IB_QPS_SQD || !strix_requester_fetch(qp)))
+		return STRIX_STEP_IDLE;
+
+	wqe = strix_wqe_at(req, req->next);
+	if (wqe->status || must_wait(qp, wqe))
+		return STRIX_STEP_IDLE;
+	if (!wqe->kind.op)
+		return act_locally(qp, wqe);
+	if (strix_qp_service(qp) == STRIX_UD)
+		return send_datagram(qp, wqe, builder);
+	return send_connected(qp, wqe, builder);
+}
+
+static struct strix_qp *source_qp(struct strix_source *source)
+{
+	return container_of(source, struct strix_qp, req.source);
+}
+
+/* A program can post requests that take no room as fast as we take them. */
+#define FILL_STEPS	128
+
+static bool fill(struct strix_source *source, struct strix_builder *builder)
+{
+	struct strix_qp *qp = source_qp(source);
+	struct strix_requester *req = &qp->req;
+	enum strix_step step = STRIX_STEP_DONE;
+
+	for (u32 i = 0; i < FILL_STEPS && step == STRIX_STEP_DONE; i++)
+		step = strix_requester_step(qp, builder);
+
+	/* Completing can change the QP's state, which must not happen while a run is open. */
+	if (req->tail != req->head) {
+		const struct strix_wqe *oldest = strix_wqe_at(req, req->tail);
+
+		if (oldest->status || (oldest->done && !oldest->loan.claims))
+			strix_qp_schedule(qp);
+	}
+	return step != STRIX_STEP_IDLE;
+}
+
+static void returned(struct strix_source *source)
+{
+	struct strix_qp *qp = source_qp(source);
+
+	if (qp->state != IB_QPS_RESET)
+		strix_qp_schedule(qp);
+}
+
+static void recalled(struct strix_source *source)
+{
+	strix_completer_abort(source_qp(source), IB_WC_LOC_PROT_ERR);
+}
+
+const struct strix_source_ops strix_requester_ops = {
+	.fill = fill,
+	.returned = returned,
+	.recalled = recalled,
+};

@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The responder: checks and carries out the requests of an RC or UC connection. */
+#include "verbs/dispatch.h"
+
+#define FLUSH_BATCH	256
+
+/* Makes sure that the responder holds a receive request. */
+bool strix_responder_take_recv(struct strix_qp *qp)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	if (!resp->has_recv)
+		resp->has_recv = qp->ibqp.srq ? strix_srq_take(to_srq(qp->ibqp.srq), &resp->recv) :
+						strix_rq_take(&resp->rq, &resp->recv);
+	return resp->has_recv;
+}
+
+/* Completes the receive request that it holds. */
+void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
+			      enum rdma_network_type network, bool solicited)
+{
+	qp->resp.has_recv = false;
+	wc->wr_id = qp->resp.recv.wr_id;
+	wc->opcode = wc->opcode ?: IB_WC_RECV;
+	if (!strix_cq_add(to_cq(qp->ibqp.recv_cq), &qp->ibqp, wc, network, solicited))
+		strix_qp_fail(qp, IB_EVENT_QP_FATAL);
+}
+
+static void fail_recv(struct strix_qp *qp, enum ib_wc_status status)
+{
+	struct strix_abi_completion wc = { .status = status };
+
+	strix_responder_complete(qp, &wc, 0, false);
+}
+
+/* For a QP in error. Returns true if it stopped short. */
+bool strix_responder_flush(struct strix_qp *qp)
+{
+	if (qp->resp.has_recv)
+		fail_recv(qp, IB_WC_WR_FLUSH_ERR);
+	if (qp->ibqp.srq) {
+		if (qp->last_wqe_due)
+			strix_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
+		qp->last_wqe_due = false;
+		return false;
+	}
+
+	strix_queue_want_doorbell(&qp->resp.rq.queue);
+	for (u32 i = 0; i < FLUSH_BATCH; i++) {
+		if (!strix_responder_take_recv(qp))
+			return false;
+		fail_recv(qp, IB_WC_WR_FLUSH_ERR);
+	}
+	return true;
+}
+
+static enum strix_verdict receive_error(struct strix_qp *qp, enum ib_wc_status status,
+					enum strix_verdict verdict)
+{
+	fail_recv(qp, status);
+	qp->resp.reported = true;
+	return verdict;
+}
+
+static void complete_message(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	struct strix_abi_completion wc = {
+		.opcode = hdr->op == STRIX_OP_SEND ? IB_WC_RECV : IB_WC_RECV_RDMA_WITH_IMM,
+		.byte_len = le32_to_cpu(hdr->total),
+		.src_qp = qp->attr.dest_qp_num,
+	};
+
+	if (hdr->flags & STRIX_PACKET_IMM) {
+		wc.flags = STRIX_ABI_WC_IMM;
+		wc.imm_data = hdr->imm_data;
+	} else if (hdr->flags & STRIX_PACKET_INV) {
+		wc.flags = STRIX_ABI_WC_INV;
+		wc.invalidated_rkey = le32_to_cpu(hdr->imm);
+	}
+	strix_responder_complete(qp, &wc, 0, hdr->flags & STRIX_PACKET_SOLICITED);
+}
+
+static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				       struct strix_reader *payload, bool last)
+{
+	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
+	const struct strix_recv *recv = &qp->resp.recv;
+	struct strix_cursor *cursor = &qp->dev->to;
+
+	if (!strix_responder_take_recv(qp))
+		return STRIX_VERDICT_RNR;
+	if (recv->malformed)
+		return receive_error(qp, IB_WC_LOC_QP_OP_ERR, STRIX_VERDICT_FAILED);
+	if (le32_to_cpu(hdr->total) > recv->length)
+		return receive_error(qp, IB_WC_LOC_LEN_ERR, STRIX_VERDICT_INVALID);
+	if (!strix_cursor_local(cursor, pd, recv->sge, recv->num_sge, le32_to_cpu(hdr->offset),
+				payload->left, true))
+		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_VERDICT_FAILED);
+
+	strix_cursor_write(cursor, payload, last);
+	if (!last)
+		return STRIX_VERDICT_OK;
+	if ((hdr->flags & STRIX_PACKET_INV) &&
+	    !strix_key_invalidate(&qp->ibqp, le32_to_cpu(hdr->imm), true))
+		return receive_error(qp, IB_WC_LOC_ACCESS_ERR, STRIX_VERDICT_INVALID);
+	complete_message(qp, hdr);
+	return STRIX_VERDICT_OK;
+}
+
+/* Checks the whole range that the request names, whichever packet of it this is. */
+static enum strix_verdict check_access(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				       u32 access)
+{
+	if (!(qp->attr.qp_access_flags & access))
+		return STRIX_VERDICT_INVALID;
+	if (!strix_cursor_remote(&qp->dev->to, &qp->ibqp, le32_to_cpu(hdr->rkey),
+				 le64_to_cpu(hdr->addr), le32_to_cpu(hdr->total), access))
+		return STRIX_VERDICT_ACCESS;
+	return STRIX_VERDICT_OK;
+}
+
+static enum strix_verdict receive_write(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+					struct strix_reader *payload, bool last)
+{
+	enum strix_verdict verdict = check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE);
+	bool immediate = hdr->flags & STRIX_PACKET_IMM;
+
+	if (verdict)
+		return verdict;
+	/* Before the first byte, so that RNR leaves nothing half done. */
+	if (immediate && !strix_responder_take_recv(qp))
+		return STRIX_VERDICT_RNR;
+
+	if (hdr->offset)
+		strix_cursor_skip(&qp->dev->to, le32_to_cpu(hdr->offset));
+	strix_cursor_write(&qp->dev->to, payload, last);
+	if (last && immediate)
+		complete_message(qp, hdr);
+	return STRIX_VERDICT_OK;
+}
+
+static u64 do_atomic(u64 *target, u8 op, struct strix_reader *payload)
+{
+	struct strix_atomic_operands operands = {};
+
+	strix_reader_copy(payload, &operands, sizeof(operands));
+	if (op == STRIX_OP_FETCH_ADD)
+		return atomic64_fetch_add(le64_to_cpu(operands.compare_add), (atomic64_t *)target);
+	return cmpxchg64(target, le64_to_cpu(operands.compare_add), le64_to_cpu(operands.swap));
+}
+
+static enum strix_verdict receive_question(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+					   struct strix_reader *payload)
+{
+	struct strix_responder *resp = &qp->resp;
+	struct strix_answer answer = {
+		.addr = le64_to_cpu(hdr->addr),
+		.rkey = le32_to_cpu(hdr->rkey),
+		.length = le32_to_cpu(hdr->total),
+		.psn = resp->psn,
+		.atomic = hdr->op != STRIX_OP_READ,
+	};
+	enum strix_verdict verdict;
+
+	if (resp->answer_head - resp->answer_tail == STRIX_MAX_READS ||
+	    (answer.atomic && !IS_ALIGNED(answer.addr, sizeof(u64))))
+		return STRIX_VERDICT_INVALID;
+	verdict = check_access(qp, hdr, answer.atomic ? IB_ACCESS_REMOTE_ATOMIC :
+							IB_ACCESS_REMOTE_READ);
+	if (verdict)
+		return verdict;
+
+	if (answer.atomic) {
+		void *target = strix_cursor_peek(&qp->dev->to, sizeof(u64)).data;
+
+		/* A zero-based key can put an aligned address anywhere, even across two pages. */
+		if (!IS_ALIGNED((uintptr_t)target, sizeof(u64)))
+			return STRIX_VERDICT_INVALID;
+		answer.addr = do_atomic(target, hdr->op, payload);
+	}
+	resp->answers[resp->answer_head++ % STRIX_MAX_READS] = answer;
+	return STRIX_VERDICT_OK;
+}
+
+static enum strix_verdict carry_out(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				    struct strix_reader *payload)
+{
+	struct strix_responder *resp = &qp->resp;
+	u32 total = le32_to_cpu(hdr->total), end = resp->offset + payload->left;
+	bool data = hdr->op == STRIX_OP_SEND || hdr->op == STRIX_OP_WRITE;
+	bool last = !data || end == total;
+	enum strix_verdict verdict;
+
+	if (resp->offset && (hdr->op != resp->op || total != resp->total))
+		return STRIX_VERDICT_INVALID;
+	if (!data)
+		verdict = receive_question(qp, hdr, payload);
+	else if (hdr->op == STRIX_OP_SEND)
+		verdict = receive_send(qp, hdr, payload, last);
+	else
+		verdict = receive_write(qp, hdr, payload, last);
+	if (verdict)
+		return verdict;
+
+	resp->op = hdr->op;
+	resp->total = total;
+	resp->offset = last ? 0 : end;
+	if (last) {
+		resp->psn = strix_psn_next(resp->psn);
+		resp->ack_due |= data && strix_qp_service(qp) == STRIX_RC;
+	}
+	return STRIX_VERDICT_OK;
+}
+
+static bool is_expected(const struct strix_responder *resp, const struct strix_verbs_header *hdr)
+{
+	return le32_to_cpu(hdr->psn) == resp->psn && le32_to_cpu(hdr->offset) == resp->offset;
+}
+
+static void receive_unreliable(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+			       struct strix_reader *payload)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	/* Any message may begin at any time. One that loses a packet is dropped. */
+	if (!hdr->offset) {
+		resp->psn = le32_to_cpu(hdr->psn);
+		resp->offset = 0;
+	}
+	if (!is_expected(resp, hdr) || !carry_out(qp, hdr, payload))
+		return;
+
+	qp->dev->stats.dropped_messages++;
+	resp->offset = 0;
+	if (resp->reported)
+		strix_qp_set_state(qp, IB_QPS_ERR);
+}
+
+static void refuse_for_now(struct strix_qp *qp, const struct strix_verbs_header *request)
+{
+	struct strix_verbs_header ack = strix_qp_header(qp, STRIX_OP_ACK, qp->resp.psn);
+
+	ack.verdict = STRIX_VERDICT_RNR;
+	ack.attempt = request->attempt;
+	ack.imm = cpu_to_le32(qp->attr.min_rnr_timer);
+	strix_reply(qp->dev, &ack, qp->address.local);
+	qp->dev->stats.rnr_sent++;
+	qp->resp.ack_due = false;
+	qp->resp.refusing = true;
+	qp->resp.refused_attempt = request->attempt;
+}
+
+static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+			     struct strix_reader *payload)
+{
+	struct strix_responder *resp = &qp->resp;
+	bool query = hdr->op == STRIX_OP_QUERY;
+	enum strix_verdict verdict;
+
+	if (resp->fatal) {
+		resp->ack_due |= query;
+	} else if (!is_expected(resp, hdr)) {
+		/* What was already on its way behind an RNR needs no answer of its own. */
+		if (!resp->refusing || resp->refused_attempt != hdr->attempt) {
+			if (query || !hdr->offset)
+				strix_reply_not_ready(qp->dev, hdr, qp->address.local);
+		} else if (query) {
+			refuse_for_now(qp, hdr);
+		}
+	} else if (query) {
+		resp->ack_due = true;
+	} else {
+		resp->refusing = false;
+		verdict = carry_out(qp, hdr, payload);
+		if (verdict == STRIX_VERDICT_RNR) {
+			refuse_for_now(qp, hdr);
+		} else if (verdict) {
+			qp->dev->stats.refused_requests++;
+			resp->fatal = verdict;
+		}
+	}
+	strix_answerer_wake(qp);
+}
+
+void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+			     struct strix_reader *payload)
+{
+	if (qp->state == IB_QPS_RTR && !qp->resp.established) {
+		qp->resp.established = true;
+		strix_qp_event(qp, IB_EVENT_COMM_EST);
+	}
+	if (strix_qp_service(qp) == STRIX_RC)
+		receive_reliable(qp, hdr, payload);
+	else
+		receive_unreliable(qp, hdr, payload);
+}

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+// The kernel refuses a RoCE address that has no GRH, and many programs give only a LID.
+#include <algorithm>
+#include <cerrno>
+
+#include "objects.h"
+
+namespace {
+
+// RoCE v1 between link-local GIDs is the one route that the kernel resolves without the IP stack.
+constexpr uint8_t kLinkLocalV1 = 0;
+constexpr uint8_t kLinkLocalV2 = 1;
+constexpr uint8_t kHopLimit = 64;
+
+bool is_link_local(const uint8_t* gid) { return gid[0] == 0xfe && gid[1] == 0x80; }
+
+}  // namespace
+
+int strix_address_complete(ibv_context* context, ibv_ah_attr* address) {
+    if (address->is_global != 0) {
+        return 0;
+    }
+    strix_abi_device_resp known{};
+    if (const int error = strix_query_addresses(context, &known); error != 0) {
+        return error;
+    }
+    const auto& gid = address->dlid == known.lid ? known.local_gid : known.peer_gid;
+    if (!is_link_local(gid)) {
+        return EHOSTUNREACH;
+    }
+    address->is_global = 1;
+    address->grh = {};
+    address->grh.sgid_index = kLinkLocalV1;
+    address->grh.hop_limit = kHopLimit;
+    std::ranges::copy(gid, address->grh.dgid.raw);
+    return 0;
+}
+
+// Programs hard-code index 1, which cannot be resolved while IPv6 is disabled or the link is down.
+bool strix_address_fall_back(ibv_ah_attr* address) {
+    if (address->grh.sgid_index != kLinkLocalV2 || !is_link_local(address->grh.dgid.raw)) {
+        return false;
+    }
+    address->grh.sgid_index = kLinkLocalV1;
+    return true;
+}

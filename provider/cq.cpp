@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+// Polling and arming completion queues. None of it enters the kernel.
+#include <cerrno>
+
+#include "queue.h"
+
+namespace strix {
+namespace {
+
+static_assert(STRIX_ABI_WC_GRH == IBV_WC_GRH && STRIX_ABI_WC_IMM == IBV_WC_WITH_IMM &&
+              STRIX_ABI_WC_INV == IBV_WC_WITH_INV);
+
+// No QP has this number.
+constexpr uint32_t kForgotten = 0;
+
+bool take(strix_queue& queue, strix_abi_completion& entry) {
+    while (queue.index != producer(queue)) {
+        entry = slot<strix_abi_completion>(queue, queue.index++);
+        free_slots(queue);
+        if (entry.qp_num != kForgotten) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void convert(const strix_abi_completion& entry, ibv_wc& wc) {
+    wc = {};
+    wc.wr_id = entry.wr_id;
+    wc.status = static_cast<ibv_wc_status>(entry.status);
+    wc.opcode = static_cast<ibv_wc_opcode>(entry.opcode);
+    wc.byte_len = entry.byte_len;
+    wc.imm_data = entry.imm_data;
+    wc.qp_num = entry.qp_num;
+    wc.src_qp = entry.src_qp;
+    wc.wc_flags = entry.flags;
+    wc.sl = entry.sl;
+}
+
+int next_poll(ibv_cq_ex* cq) {
+    strix_cq_state& own = state(cq);
+    if (!take(own.queue, own.current)) {
+        return ENOENT;
+    }
+    cq->wr_id = own.current.wr_id;
+    cq->status = static_cast<ibv_wc_status>(own.current.status);
+    return 0;
+}
+
+void end_poll(ibv_cq_ex* cq) { pthread_spin_unlock(&state(cq).queue.lock); }
+
+int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
+    if (attr != nullptr && attr->comp_mask != 0) {
+        return EINVAL;
+    }
+    pthread_spin_lock(&state(cq).queue.lock);
+    const int error = next_poll(cq);
+    if (error != 0) {
+        end_poll(cq);
+    }
+    return error;
+}
+
+template <typename Result, auto kField>
+Result read(ibv_cq_ex* cq) {
+    return static_cast<Result>(state(cq).current.*kField);
+}
+
+template <typename Result>
+Result zero(ibv_cq_ex* /*cq*/) {
+    return 0;
+}
+
+}  // namespace
+}  // namespace strix
+
+using namespace strix;
+
+int strix_poll_cq(ibv_cq* cq, int max, ibv_wc* wc) {
+    strix_queue& queue = state(cq).queue;
+    const Locked locked(queue.lock);
+    strix_abi_completion entry;
+    int count = 0;
+    while (count < max && take(queue, entry)) {
+        convert(entry, wc[count++]);
+    }
+    return count;
+}
+
+int strix_arm_cq(ibv_cq* cq, int solicited_only) {
+    strix_cq_state& own = state(cq);
+    const Locked locked(own.arm_lock);
+    std::atomic_ref(own.queue.ring->signal)
+        .fetch_or(solicited_only != 0 ? STRIX_ABI_ARM_SOLICITED : STRIX_ABI_ARM_NEXT);
+    // The caller's next poll finds a new entry, or the kernel finds the CQ armed.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return 0;
+}
+
+// Programs free what a wr_id points at once its QP is destroyed or reset, and expect no more.
+void strix_cq_forget(ibv_cq* cq, uint32_t qp_num) {
+    strix_queue& queue = state(cq).queue;
+    const Locked locked(queue.lock);
+    for (uint32_t i = queue.index, end = producer(queue); i != end; ++i) {
+        auto& entry = slot<strix_abi_completion>(queue, i);
+        if (entry.qp_num == qp_num) {
+            entry.qp_num = kForgotten;
+        }
+    }
+    // Give the room back, or a CQ that nobody polls would fill up with forgotten entries.
+    while (queue.index != producer(queue) &&
+           slot<strix_abi_completion>(queue, queue.index).qp_num == kForgotten) {
+        ++queue.index;
+    }
+    free_slots(queue);
+}
+
+void strix_cq_extend(ibv_cq_ex* cq) {
+    using Entry = strix_abi_completion;
+    cq->start_poll = start_poll;
+    cq->next_poll = next_poll;
+    cq->end_poll = end_poll;
+    cq->read_opcode = read<ibv_wc_opcode, &Entry::opcode>;
+    cq->read_byte_len = read<uint32_t, &Entry::byte_len>;
+    cq->read_imm_data = read<__be32, &Entry::imm_data>;
+    cq->read_qp_num = read<uint32_t, &Entry::qp_num>;
+    cq->read_src_qp = read<uint32_t, &Entry::src_qp>;
+    cq->read_wc_flags = read<unsigned, &Entry::flags>;
+    cq->read_sl = read<uint8_t, &Entry::sl>;
+    cq->read_vendor_err = zero<uint32_t>;
+    cq->read_slid = zero<uint32_t>;
+    cq->read_dlid_path_bits = zero<uint8_t>;
+}

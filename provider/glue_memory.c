@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+// Protection domains, memory regions and windows.
+#include "glue.h"
+
+// For a destructor: frees the object only if the kernel has let go of it.
+static int free_unless(int error, void* object) {
+    if (error == 0) {
+        free(object);
+    }
+    return error;
+}
+
+static struct ibv_pd* alloc_pd(struct ibv_context* context) {
+    struct ibv_pd* pd = calloc(1, sizeof(*pd));
+    struct ibv_alloc_pd cmd;
+    struct ib_uverbs_alloc_pd_resp resp;
+    const int error =
+        pd == NULL ? ENOMEM : ibv_cmd_alloc_pd(context, pd, &cmd, sizeof(cmd), &resp, sizeof(resp));
+
+    return error != 0 ? strix_fail(pd, error) : pd;
+}
+
+static int dealloc_pd(struct ibv_pd* pd) { return free_unless(ibv_cmd_dealloc_pd(pd), pd); }
+
+static struct ibv_mr* reg_mr(struct ibv_pd* pd, void* addr, size_t length, uint64_t iova,
+                             int access) {
+    struct verbs_mr* mr = calloc(1, sizeof(*mr));
+    struct ibv_reg_mr cmd;
+    struct ib_uverbs_reg_mr_resp resp;
+    const int error = mr == NULL ? ENOMEM
+                                 : ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd,
+                                                  sizeof(cmd), &resp, sizeof(resp));
+
+    return error != 0 ? strix_fail(mr, error) : &mr->ibv_mr;
+}
+
+static struct ibv_mr* reg_dmabuf_mr(struct ibv_pd* pd, uint64_t offset, size_t length,
+                                    uint64_t iova, int fd, int access) {
+    struct verbs_mr* mr = calloc(1, sizeof(*mr));
+    int error;
+
+    if (mr == NULL) {
+        return NULL;
+    }
+#ifdef STRIX_REG_DMABUF_TAKES_DRIVER_DATA
+    error = ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, NULL);
+#else
+    error = ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr);
+#endif
+    return error != 0 ? strix_fail(mr, error) : &mr->ibv_mr;
+}
+
+static int rereg_mr(struct verbs_mr* mr, int flags, struct ibv_pd* pd, void* addr, size_t length,
+                    int access) {
+    struct ibv_rereg_mr cmd;
+    struct ib_uverbs_rereg_mr_resp resp;
+
+    return ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd, &cmd, sizeof(cmd),
+                            &resp, sizeof(resp));
+}
+
+static int dereg_mr(struct verbs_mr* mr) { return free_unless(ibv_cmd_dereg_mr(mr), mr); }
+
+static struct ibv_mw* alloc_mw(struct ibv_pd* pd, enum ibv_mw_type type) {
+    struct ibv_mw* mw = calloc(1, sizeof(*mw));
+    struct ibv_alloc_mw cmd = {};
+    struct ib_uverbs_alloc_mw_resp resp;
+    const int error = mw == NULL
+                          ? ENOMEM
+                          : ibv_cmd_alloc_mw(pd, type, mw, &cmd, sizeof(cmd), &resp, sizeof(resp));
+
+    return error != 0 ? strix_fail(mw, error) : mw;
+}
+
+static int dealloc_mw(struct ibv_mw* mw) { return free_unless(ibv_cmd_dealloc_mw(mw), mw); }
+
+const struct verbs_context_ops strix_memory_ops = {
+    .alloc_pd = alloc_pd,
+    .dealloc_pd = dealloc_pd,
+    .reg_mr = reg_mr,
+    .reg_dmabuf_mr = reg_dmabuf_mr,
+    .rereg_mr = rereg_mr,
+    .dereg_mr = dereg_mr,
+    .alloc_mw = alloc_mw,
+    .dealloc_mw = dealloc_mw,
+    .bind_mw = strix_bind_mw,
+};
