@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned kMiB = 1 << 20;
-constexpr unsigned kSeconds = 4;
+constexpr unsigned kSeconds = 6;
 
 // Columns of perftest's line of results.
 constexpr size_t kTypicalLatency = 4;
@@ -79,8 +79,8 @@ Measure bandwidth(const std::string& program, std::vector<Measure::Target> targe
     return {.name = program + " 1 MiB",
             .unit = "MiB/s",
             .better = Measure::Better::kHigher,
-            .over_verbs =
-                perftest(fmt::format("{} -s {} -n 100 -t 16", program, kMiB), kAverageBandwidth),
+            .over_verbs = perftest(fmt::format("{} -s {} -t 16 -D {}", program, kMiB, kSeconds),
+                                   kAverageBandwidth),
             .over_tcp =
                 [](const Lab& lab, const std::string& address) {
                     return tcp_rate(lab, address, kSeconds) / kMiB;
@@ -89,11 +89,12 @@ Measure bandwidth(const std::string& program, std::vector<Measure::Target> targe
 }
 
 Measure message_rate(const std::string& program, std::vector<Measure::Target> targets) {
-    return {.name = program + " 64 B",
-            .unit = "msg/s",
-            .better = Measure::Better::kHigher,
-            .over_verbs = perftest(program + " -s 64 -n 10000", kMessageRate, 1e6),
-            .targets = std::move(targets)};
+    return {
+        .name = program + " 64 B",
+        .unit = "msg/s",
+        .better = Measure::Better::kHigher,
+        .over_verbs = perftest(fmt::format("{} -s 64 -D {}", program, kSeconds), kMessageRate, 1e6),
+        .targets = std::move(targets)};
 }
 
 }  // namespace

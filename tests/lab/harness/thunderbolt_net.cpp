@@ -21,8 +21,8 @@ void thunderbolt_net_up(const Lab& lab) {
 }
 
 void thunderbolt_net_down(const Lab& lab) {
-    lab.a.output("modprobe -r thunderbolt_net");
-    lab.b.output("modprobe -r thunderbolt_net");
+    lab.a.output("rmmod thunderbolt_net");
+    lab.b.output("rmmod thunderbolt_net");
 }
 
 double tcp_rate(const Lab& lab, const std::string& address_of_a, unsigned seconds) {

@@ -60,9 +60,10 @@ lab_build_packages() {
     local kind=${STRIX_LAB_PACKAGES:-debs} argument previous=
     [[ -e /.kernels ]] && return
     for argument; do
-        case $previous=$argument in
-        *=--dev | *=--no-packages | *=--help | *=-h) kind=none ;;
-        --packages=* | *=--packages=*) kind=${argument#*=} ;;
+        [[ $previous != --packages ]] || kind=$argument
+        case $argument in
+        --dev | --no-packages | --help | -h) kind=none ;;
+        --packages=*) kind=${argument#*=} ;;
         esac
         previous=$argument
     done
