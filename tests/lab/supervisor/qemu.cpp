@@ -40,8 +40,8 @@ Words bare_machine(const Images& images, const std::string& accelerator) {
 
 std::string kernel_arguments(const Options& options, char host) {
     return join({
-        "console=ttyS0 loglevel=8 printk.devkmsg=on systemd.show_status=0 "
-        "systemd.log_level=warning",
+        "console=ttyS0 loglevel=8 printk.devkmsg=on",
+        "systemd.show_status=0 systemd.log_level=warning",
         // A guest that is kept off the CPU would otherwise distrust its timers.
         "no_timer_check tsc=reliable",
         // Strix Halo needs no retpolines, and emulating them is slow.
