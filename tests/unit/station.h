@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0
+// One end of a session, with rings in memory. It sends runs whose bytes follow from their number,
+// and checks each run that it is delivered.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "protocol.h"
+
+namespace unit {
+
+struct WireFrame {
+    strix_frame_kind kind;
+    std::vector<u8> bytes;
+};
+
+struct Station {
+    Station() = default;
+    Station(const Station&) = delete;
+    Station& operator=(const Station&) = delete;
+    ~Station();
+
+    // Takes a frame off the wire, if there is a buffer for it.
+    void receive(u32 lane, const WireFrame& frame, u64 now);
+    // One round of the engine, sending until `sent` reaches `goal`.
+    void round(u64 now, u32 goal);
+    // Sends the next run, with that many bare frames, if the session has room.
+    bool send(u32 bare, u64 now);
+
+    // First, because the session's callbacks find the station from it.
+    strix_session session{};
+    std::array<std::deque<WireFrame>, STRIX_LANES> rings;
+    std::array<u32, STRIX_LANES> stocked{};
+    u32 sent = 0;
+    u32 retired = 0;
+    u32 delivered = 0;
+    u32 cancelled = 0;
+    u32 held = 0;
+    u32 most_held = 0;
+    u32 overflows = 0;
+    std::string complaint;
+};
+
+}  // namespace unit
