@@ -183,14 +183,18 @@ static int engine_poll(struct napi_struct *napi, int budget)
 
 	for (;;) {
 		struct round round;
-		bool spin, again = false;
+		bool spare, spin, again = false;
 
 		spin_lock(&peer->lock);
+		spare = cpu_is_spare();
+		peer->spinning = spare && peer->spin_ns;
 		round = run_round(peer, true);
 		start = start ?: peer->now;
-		spin = !peer->yield && peer->now - peer->active_at < peer->spin_ns && cpu_is_spare();
+		spin = spare && !peer->yield && peer->now - peer->active_at < peer->spin_ns;
 		if (!spin && !round.more) {
-			again = unmask(peer);
+			/* Unmasking reads a register, which the reply should not wait for. */
+			peer->left_masked = peer->post_expected;
+			again = !peer->left_masked && unmask(peer);
 			peer->yield = false;
 		}
 		/* Others on this CPU's poll list get their turn. */
@@ -237,10 +241,11 @@ void strix_peer_kick(struct strix_peer *peer)
 
 	local_bh_disable();
 	if (spin_trylock(&peer->lock)) {
-		/* Only NAPI unmasks, and a blocked source needs the TX interrupt. */
 		bool was_blocked = peer->blocked;
 
-		more = run_round(peer, false).more || (peer->blocked && !was_blocked);
+		more = run_round(peer, false).more;
+		/* Only NAPI unmasks. A blocked source needs the TX interrupt. */
+		more |= peer->left_masked || (peer->blocked && !was_blocked);
 		spin_unlock(&peer->lock);
 	}
 	if (more)

@@ -74,6 +74,9 @@ struct strix_peer {
 	u64 active_at;			/* when a frame last came or went */
 	u64 spin_ns;
 	bool caught_up;			/* this round took in all that had arrived */
+	bool spinning;			/* another round follows this one at once */
+	bool post_expected;		/* a channel expects a kick, before its deadline */
+	bool left_masked;		/* until then */
 	bool blocked;			/* a source waits for room */
 	bool yield;			/* another softirq has work from this round */
 	bool bulk_turn;

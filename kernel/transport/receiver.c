@@ -208,6 +208,34 @@ static void receive_header(struct strix_session *s, struct strix_rx_lane *rx,
 	}
 }
 
+/* Takes in the header's report. Returns false, having counted why, if the frame is of no use. */
+static bool read_header(struct strix_session *s, const struct strix_frame *frame,
+			struct strix_header *hdr, u64 now)
+{
+	if (frame->kind == STRIX_FRAME_DAMAGED) {
+		s->stats.damaged_frames++;
+		s->report_due |= s->running;
+		return false;
+	}
+	if (frame->length < sizeof(*hdr)) {
+		s->stats.bad_frames++;
+		return false;
+	}
+	memcpy(hdr, frame->data, sizeof(*hdr));
+	/* One host begins and ends a session before the other, so this is no fault. */
+	if (!s->running || le32_to_cpu(hdr->session) != s->tag) {
+		s->stats.stale_frames++;
+		return false;
+	}
+	/* The report goes before the run, so that a reply finds its request's pages returned. */
+	if (!header_valid(hdr, frame->length) || !strix_sender_take_report(s, hdr, now)) {
+		s->stats.bad_frames++;
+		return false;
+	}
+	s->heard_at = now;
+	return true;
+}
+
 /* Takes @frame, and gives it back through strix_io_release(), now or later. */
 void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now)
 {
@@ -216,27 +244,10 @@ void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame
 
 	frame->next = NULL;
 	s->stats.rx_frames++;
-	if (frame->kind == STRIX_FRAME_BARE) {
+	if (frame->kind == STRIX_FRAME_BARE)
 		receive_bare(s, rx, frame);
-		return;
-	}
-	if (frame->kind == STRIX_FRAME_DAMAGED) {
-		s->stats.damaged_frames++;
-		s->report_due |= s->running;
+	else if (read_header(s, frame, &hdr, now))
+		receive_header(s, rx, frame, &hdr);
+	else
 		discard(s, rx, frame);
-		return;
-	}
-
-	if (frame->length >= sizeof(hdr)) {
-		memcpy(&hdr, frame->data, sizeof(hdr));
-		/* The report goes first, so that a reply finds its request's pages returned. */
-		if (s->running && le32_to_cpu(hdr.session) == s->tag &&
-		    header_valid(&hdr, frame->length) && strix_sender_take_report(s, &hdr, now)) {
-			s->heard_at = now;
-			receive_header(s, rx, frame, &hdr);
-			return;
-		}
-	}
-	s->stats.bad_frames++;
-	discard(s, rx, frame);
 }

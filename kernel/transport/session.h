@@ -92,6 +92,7 @@ struct strix_session_stats {
 	u64 probes;
 	u64 lost_frames;
 	u64 damaged_frames;
+	u64 stale_frames;
 	u64 bad_frames;
 	u64 duplicate_runs;
 };

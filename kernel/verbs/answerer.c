@@ -34,6 +34,7 @@ void strix_answerer_give_up(struct strix_qp *qp)
 	struct strix_responder *resp = &qp->resp;
 	struct strix_verbs_header ack = strix_qp_header(qp, STRIX_OP_ACK, resp->psn);
 
+	strix_dialogue_end(qp);
 	ack.verdict = resp->fatal;
 	if (resp->ack_due || resp->fatal)
 		strix_reply(qp->dev, &ack, qp->address.local);

@@ -128,6 +128,8 @@ static bool accept_before(struct strix_qp *qp, u32 psn)
 		wqe->done |= !wqe->kind.answered;
 		req->retries = 0;
 		req->rnr_retries = 0;
+		if (req->acked + 1 == req->head)
+			strix_dialogue_acked(qp);
 	}
 	return true;
 }

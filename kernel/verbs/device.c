@@ -2,6 +2,7 @@
 /* Registers the RDMA device, and states and enforces what it can do. */
 #include <linux/etherdevice.h>
 #include <linux/random.h>
+#include <linux/unaligned.h>
 #include <net/addrconf.h>
 
 #include "verbs/ah.h"

@@ -138,6 +138,7 @@ static void channel_poll(struct strix_channel *channel)
 	struct strix_verbs *dev = channel_verbs(channel);
 
 	strix_dispatch_collect(dev);
+	strix_dialogue_expire(dev);
 	/* Nothing has timed out while its answer may still be in a ring. */
 	if (dev->peer->caught_up && dev->next_timer <= dev->peer->now)
 		run_timers(dev);
@@ -164,7 +165,7 @@ static u64 channel_deadline(struct strix_channel *channel)
 
 	if (!list_empty(&dev->ready) || !kfifo_is_empty(&dev->local_replies.fifo))
 		return 0;
-	return dev->next_timer;
+	return dev->held_ack ? min(dev->held_until, dev->next_timer) : dev->next_timer;
 }
 
 static void channel_session_ended(struct strix_channel *channel)

@@ -95,6 +95,14 @@ struct strix_responder {
 	struct strix_answer answers[STRIX_MAX_READS];
 };
 
+struct strix_dialogue {
+	u64 heard_at;		/* of a message that nothing has been posted after, or 0 */
+	u64 posted_at;
+	u64 round_trip;		/* the shortest yet, or 0 */
+	u32 streak;		/* messages in a row that got a prompt reply */
+	u32 misses;
+};
+
 struct strix_qp {
 	struct ib_qp ibqp;
 	struct strix_verbs *dev;
@@ -115,6 +123,7 @@ struct strix_qp {
 	u64 timer_at;
 	struct strix_requester req;
 	struct strix_responder resp;
+	struct strix_dialogue dialogue;
 };
 
 /* How one step of sending ended. */
@@ -199,6 +208,13 @@ extern const struct strix_source_ops strix_answerer_ops;
 void strix_answerer_wake(struct strix_qp *qp);
 enum strix_step strix_answerer_step(struct strix_qp *qp, struct strix_builder *builder);
 void strix_answerer_give_up(struct strix_qp *qp);
+
+/* dialogue.c */
+bool strix_dialogue_heard(struct strix_qp *qp);
+void strix_dialogue_posted(struct strix_qp *qp);
+void strix_dialogue_acked(struct strix_qp *qp);
+void strix_dialogue_expire(struct strix_verbs *dev);
+void strix_dialogue_end(struct strix_qp *qp);
 
 /* datagram.c and group.c */
 void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_header *hdr,

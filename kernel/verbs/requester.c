@@ -8,7 +8,7 @@
  * to make us look at the queue. The program is spared its system calls, and what
  * it posts meanwhile shares frames.
  */
-#define PIPELINE_DEPTH	8
+#define PIPELINE_DEPTH	4
 
 /* A Q_Key with this bit stands for the QP's own. */
 #define QKEY_OWN	0x80000000
@@ -66,8 +66,10 @@ bool strix_requester_fetch(struct strix_qp *qp)
 	if (wqe->kind.op)
 		req->next_psn = strix_psn_next(req->next_psn);
 	req->head++;
-	if (strix_qp_service(qp) == STRIX_RC && strix_qp_sends(qp))
+	if (strix_qp_service(qp) == STRIX_RC && strix_qp_sends(qp)) {
 		strix_completer_watch(qp);
+		strix_dialogue_posted(qp);
+	}
 	return true;
 }
 
@@ -209,8 +211,7 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 	out.hdr.dest_qpn = cpu_to_le32(address.multicast ? STRIX_QPN_MASK :
 							   wqe->wr.ud.qpn & STRIX_QPN_MASK);
 	out.route = address.route;
-	out.route.qkey = cpu_to_le32(qkey & QKEY_OWN && qp->ibqp.qp_type != IB_QPT_GSI ?
-				     qp->attr.qkey : qkey);
+	out.route.qkey = cpu_to_le32(qkey & QKEY_OWN ? qp->attr.qkey : qkey);
 	out.extra = sizeof(out.route);
 
 	if (builder && strix_emit(qp->dev, builder, &out) < 0)

@@ -250,6 +250,13 @@ static void refuse_for_now(struct strix_qp *qp, const struct strix_verbs_header 
 	qp->resp.refused_attempt = request->attempt;
 }
 
+/* Has a SEND or WRITE from the peer just ended, on a QP that could reply? */
+static bool awaits_reply(const struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	return hdr->op <= STRIX_OP_WRITE && !qp->resp.offset && !qp->address.local &&
+	       qp->state == IB_QPS_RTS;
+}
+
 static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			     struct strix_reader *payload)
 {
@@ -277,6 +284,8 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 		} else if (verdict) {
 			qp->dev->stats.refused_requests++;
 			resp->fatal = verdict;
+		} else if (awaits_reply(qp, hdr) && strix_dialogue_heard(qp)) {
+			return;
 		}
 	}
 	strix_answerer_wake(qp);

@@ -40,6 +40,7 @@ enum strix_object {
 };
 
 struct strix_mr;
+struct strix_qp;
 
 /* Part of one SGE or remote range, checked. Without @mr, @offset is a kernel address. */
 struct strix_span {
@@ -97,6 +98,8 @@ struct strix_verbs {
 	struct list_head ready;		/* QPs to serve */
 	struct list_head timed;		/* QPs with a timer */
 	u64 next_timer;
+	struct strix_qp *held_ack;	/* whose ACK waits for its reply, until @held_until */
+	u64 held_until;
 	struct list_head groups;
 	u32 group_count;
 	struct strix_source reply_source;

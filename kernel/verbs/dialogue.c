@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Spots a QP that replies to each message at once, and lets its ACK ride on the
+ * reply. That halves the interrupts of a request and response exchange. It is
+ * done only where interrupts are what the exchange costs: on a CPU that has no
+ * time to spin. A wrong guess delays one ACK by a few round trips.
+ */
+#include "verbs/dispatch.h"
+
+#define FIRST_STREAK	4U
+#define MAX_MISSES	8U
+
+/* The shortest round trip leaves out the two interrupts and the system call of a reply. */
+static u64 patience(const struct strix_dialogue *dialogue)
+{
+	return min_t(u64, 3 * dialogue->round_trip, 2 * NSEC_PER_MSEC);
+}
+
+static void release(struct strix_verbs *dev)
+{
+	struct strix_qp *qp = dev->held_ack;
+
+	dev->held_ack = NULL;
+	dev->peer->post_expected = false;
+	strix_source_wake(dev->peer, &qp->resp.source);
+}
+
+static void miss(struct strix_qp *qp)
+{
+	struct strix_dialogue *dialogue = &qp->dialogue;
+
+	dialogue->streak = 0;
+	if (qp->dev->held_ack != qp)
+		return;
+	dialogue->misses = min(dialogue->misses + 1, MAX_MISSES);
+	release(qp->dev);
+}
+
+/* A message from the peer wants its ACK. Returns true if that is held back for now. */
+bool strix_dialogue_heard(struct strix_qp *qp)
+{
+	struct strix_dialogue *dialogue = &qp->dialogue;
+	struct strix_verbs *dev = qp->dev;
+
+	if (dialogue->heard_at)
+		miss(qp);
+	dialogue->heard_at = dev->peer->now;
+
+	/* A program that waits for its own completion first would wait for a held ACK too. */
+	if (dialogue->streak < FIRST_STREAK << dialogue->misses || qp->req.acked != qp->req.head ||
+	    dev->peer->spinning || dev->held_ack)
+		return false;
+	dev->held_ack = qp;
+	dev->held_until = dev->peer->now + patience(dialogue);
+	dev->peer->post_expected = true;
+	return true;
+}
+
+/* The requester has taken a request. */
+void strix_dialogue_posted(struct strix_qp *qp)
+{
+	struct strix_dialogue *dialogue = &qp->dialogue;
+	u64 now = qp->dev->peer->now;
+
+	if (dialogue->heard_at && now - dialogue->heard_at <= patience(dialogue)) {
+		dialogue->streak = min(dialogue->streak + 1, FIRST_STREAK << MAX_MISSES);
+		if (dialogue->streak == FIRST_STREAK << MAX_MISSES)
+			dialogue->misses = 0;
+	} else if (dialogue->heard_at) {
+		dialogue->streak = 0;
+	}
+	dialogue->heard_at = 0;
+	dialogue->posted_at = now;
+	if (qp->dev->held_ack == qp)
+		release(qp->dev);
+}
+
+/* Everything that was posted has been acknowledged. */
+void strix_dialogue_acked(struct strix_qp *qp)
+{
+	struct strix_dialogue *dialogue = &qp->dialogue;
+
+	dialogue->round_trip = min_not_zero(dialogue->round_trip,
+					    qp->dev->peer->now - dialogue->posted_at);
+}
+
+void strix_dialogue_expire(struct strix_verbs *dev)
+{
+	if (dev->held_ack && dev->peer->now >= dev->held_until)
+		miss(dev->held_ack);
+}
+
+/* The QP stops responding, and sends its last ACK by other means. */
+void strix_dialogue_end(struct strix_qp *qp)
+{
+	if (qp->dev->held_ack == qp)
+		release(qp->dev);
+	qp->dialogue = (struct strix_dialogue){};
+}
