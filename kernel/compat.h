@@ -12,9 +12,9 @@
 #include "features.h"
 
 #ifdef STRIX_HAVE_PROBE_WITHOUT_ID
-#define STRIX_PROBE_ID_PARAM
+#define STRIX_PROBE_PARAMS struct tb_service *service
 #else
-#define STRIX_PROBE_ID_PARAM , const struct tb_service_id *id
+#define STRIX_PROBE_PARAMS struct tb_service *service, const struct tb_service_id *id
 #endif
 
 #ifdef STRIX_HAVE_DMAH
@@ -36,9 +36,9 @@
 #endif
 
 #ifdef STRIX_HAVE_REPORT_PORT_EVENT
-#define STRIX_REPORT_PORT_EVENT(function) .report_port_event = (function),
+#define STRIX_IGNORE_NETDEV_EVENTS .report_port_event = ignore_netdev_event,
 #else
-#define STRIX_REPORT_PORT_EVENT(function)
+#define STRIX_IGNORE_NETDEV_EVENTS
 #endif
 
 #ifdef STRIX_HAVE_STRING_NAMESPACES

@@ -12,7 +12,9 @@ constexpr uint8_t kLinkLocalV1 = 0;
 constexpr uint8_t kLinkLocalV2 = 1;
 constexpr uint8_t kHopLimit = 64;
 
-bool is_link_local(const uint8_t* gid) { return gid[0] == 0xfe && gid[1] == 0x80; }
+bool is_link_local(const uint8_t* gid) {
+    return gid[0] == 0xfe && gid[1] == 0x80;
+}
 
 }  // namespace
 

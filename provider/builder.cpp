@@ -40,7 +40,9 @@ void start(ibv_qp_ex* qp) {
     own.entry = nullptr;
 }
 
-void abort(ibv_qp_ex* qp) { pthread_spin_unlock(&state(qp).send.lock); }
+void abort(ibv_qp_ex* qp) {
+    pthread_spin_unlock(&state(qp).send.lock);
+}
 
 int complete(ibv_qp_ex* qp) {
     strix_qp_state& own = state(qp);
@@ -61,7 +63,9 @@ void with_word(ibv_qp_ex* qp, uint32_t word) {
     add(qp, kOpcode, [&](strix_abi_send& entry) { entry.invalidate_rkey = word; });
 }
 
-void send(ibv_qp_ex* qp) { with_word<IBV_WR_SEND>(qp, 0); }
+void send(ibv_qp_ex* qp) {
+    with_word<IBV_WR_SEND>(qp, 0);
+}
 
 void write_imm(ibv_qp_ex* qp, uint32_t rkey, uint64_t address, __be32 imm_data) {
     add(qp, IBV_WR_RDMA_WRITE_WITH_IMM, [&](strix_abi_send& entry) {

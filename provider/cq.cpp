@@ -40,14 +40,16 @@ void convert(const strix_abi_completion& entry, ibv_wc& wc) {
 int next_poll(ibv_cq_ex* cq) {
     strix_cq_state& own = state(cq);
     if (!take(own.queue, own.current)) {
-        return ENOENT;
+        return own.lost ? EIO : ENOENT;
     }
     cq->wr_id = own.current.wr_id;
     cq->status = static_cast<ibv_wc_status>(own.current.status);
     return 0;
 }
 
-void end_poll(ibv_cq_ex* cq) { pthread_spin_unlock(&state(cq).queue.lock); }
+void end_poll(ibv_cq_ex* cq) {
+    pthread_spin_unlock(&state(cq).queue.lock);
+}
 
 int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
     if (attr != nullptr && attr->comp_mask != 0) {
@@ -84,7 +86,7 @@ int strix_poll_cq(ibv_cq* cq, int max, ibv_wc* wc) {
     while (count < max && take(queue, entry)) {
         convert(entry, wc[count++]);
     }
-    return count;
+    return count == 0 && state(cq).lost ? -EIO : count;
 }
 
 int strix_arm_cq(ibv_cq* cq, int solicited_only) {

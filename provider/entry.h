@@ -9,11 +9,13 @@
 
 namespace strix {
 
-constexpr uint32_t bit(ibv_wr_opcode opcode) { return 1U << opcode; }
+constexpr uint32_t bit(ibv_wr_opcode opcode) {
+    return 1U << opcode;
+}
 
 inline constexpr uint32_t kSends = bit(IBV_WR_SEND) | bit(IBV_WR_SEND_WITH_IMM);
-inline constexpr uint32_t kPushes = kSends | bit(IBV_WR_SEND_WITH_INV) | bit(IBV_WR_RDMA_WRITE) |
-                                    bit(IBV_WR_RDMA_WRITE_WITH_IMM);
+inline constexpr uint32_t kPushes =
+    kSends | bit(IBV_WR_SEND_WITH_INV) | bit(IBV_WR_RDMA_WRITE) | bit(IBV_WR_RDMA_WRITE_WITH_IMM);
 inline constexpr uint32_t kPulls =
     bit(IBV_WR_RDMA_READ) | bit(IBV_WR_ATOMIC_CMP_AND_SWP) | bit(IBV_WR_ATOMIC_FETCH_AND_ADD);
 inline constexpr uint32_t kLocal = bit(IBV_WR_LOCAL_INV) | bit(IBV_WR_BIND_MW);
@@ -37,7 +39,8 @@ inline bool is_one_of(uint32_t opcode, uint32_t mask) {
 }
 
 // Starts the entry at `index`. The data setters add the inline flag.
-inline int begin_entry(ibv_qp* qp, uint32_t index, uint64_t wr_id, uint32_t opcode, uint32_t flags) {
+inline int begin_entry(ibv_qp* qp, uint32_t index, uint64_t wr_id, uint32_t opcode,
+                       uint32_t flags) {
     constexpr uint32_t kPassedOn = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED;
     const strix_queue& queue = state(qp).send;
     if (qp->state < IBV_QPS_RTS || !is_one_of(opcode, opcodes_of(qp->qp_type)) ||

@@ -78,6 +78,7 @@ static int resize_cq(struct ibv_cq* ibcq, int entries) {
     error = ibv_cmd_resize_cq(ibcq, entries, &cmd, sizeof(cmd), &resp.core, sizeof(resp));
     if (error == 0) {
         error = strix_queue_map(&cq->queue, ibcq->context->cmd_fd, &resp.own.queue);
+        cq->lost = error != 0;
     }
     if (error == 0) {
         strix_queue_unmap(&old);

@@ -85,7 +85,9 @@ static struct verbs_device* alloc_device(struct verbs_sysfs_dev* sysfs) {
     return calloc(1, sizeof(struct verbs_device));
 }
 
-static void free_device(struct verbs_device* device) { free(device); }
+static void free_device(struct verbs_device* device) {
+    free(device);
+}
 
 // The parent's modalias stays the same whatever the device is renamed to.
 static const struct verbs_match_ent matches[] = {
@@ -103,4 +105,6 @@ static const struct verbs_device_ops driver = {
     .alloc_context = alloc_context,
 };
 
-__attribute__((constructor)) static void register_driver(void) { verbs_register_driver(&driver); }
+__attribute__((constructor)) static void register_driver(void) {
+    verbs_register_driver(&driver);
+}

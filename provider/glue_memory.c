@@ -20,7 +20,9 @@ static struct ibv_pd* alloc_pd(struct ibv_context* context) {
     return error != 0 ? strix_fail(pd, error) : pd;
 }
 
-static int dealloc_pd(struct ibv_pd* pd) { return free_unless(ibv_cmd_dealloc_pd(pd), pd); }
+static int dealloc_pd(struct ibv_pd* pd) {
+    return free_unless(ibv_cmd_dealloc_pd(pd), pd);
+}
 
 static struct ibv_mr* reg_mr(struct ibv_pd* pd, void* addr, size_t length, uint64_t iova,
                              int access) {
@@ -59,7 +61,9 @@ static int rereg_mr(struct verbs_mr* mr, int flags, struct ibv_pd* pd, void* add
                             &resp, sizeof(resp));
 }
 
-static int dereg_mr(struct verbs_mr* mr) { return free_unless(ibv_cmd_dereg_mr(mr), mr); }
+static int dereg_mr(struct verbs_mr* mr) {
+    return free_unless(ibv_cmd_dereg_mr(mr), mr);
+}
 
 static struct ibv_mw* alloc_mw(struct ibv_pd* pd, enum ibv_mw_type type) {
     struct ibv_mw* mw = calloc(1, sizeof(*mw));
@@ -72,7 +76,9 @@ static struct ibv_mw* alloc_mw(struct ibv_pd* pd, enum ibv_mw_type type) {
     return error != 0 ? strix_fail(mw, error) : mw;
 }
 
-static int dealloc_mw(struct ibv_mw* mw) { return free_unless(ibv_cmd_dealloc_mw(mw), mw); }
+static int dealloc_mw(struct ibv_mw* mw) {
+    return free_unless(ibv_cmd_dealloc_mw(mw), mw);
+}
 
 const struct verbs_context_ops strix_memory_ops = {
     .alloc_pd = alloc_pd,

@@ -28,6 +28,8 @@ struct strix_cq_state {
     struct strix_queue queue;
     // Arming is allowed between start_poll and end_poll, so it cannot take the queue's lock.
     pthread_spinlock_t arm_lock;
+    // The kernel has moved to a resized queue that could not be mapped.
+    bool lost;
     struct strix_abi_completion current;
 };
 

@@ -15,12 +15,24 @@ State& state_before(Object* object) {
     return *(reinterpret_cast<State*>(object) - 1);
 }
 
-inline strix_cq_state& state(ibv_cq* cq) { return state_before<strix_cq_state>(cq); }
-inline strix_cq_state& state(ibv_cq_ex* cq) { return state_before<strix_cq_state>(cq); }
-inline strix_qp_state& state(ibv_qp* qp) { return state_before<strix_qp_state>(qp); }
-inline strix_qp_state& state(ibv_qp_ex* qp) { return state_before<strix_qp_state>(qp); }
-inline strix_srq_state& state(ibv_srq* srq) { return state_before<strix_srq_state>(srq); }
-inline strix_ah_state& state(ibv_ah* ah) { return state_before<strix_ah_state>(ah); }
+inline strix_cq_state& state(ibv_cq* cq) {
+    return state_before<strix_cq_state>(cq);
+}
+inline strix_cq_state& state(ibv_cq_ex* cq) {
+    return state_before<strix_cq_state>(cq);
+}
+inline strix_qp_state& state(ibv_qp* qp) {
+    return state_before<strix_qp_state>(qp);
+}
+inline strix_qp_state& state(ibv_qp_ex* qp) {
+    return state_before<strix_qp_state>(qp);
+}
+inline strix_srq_state& state(ibv_srq* srq) {
+    return state_before<strix_srq_state>(srq);
+}
+inline strix_ah_state& state(ibv_ah* ah) {
+    return state_before<strix_ah_state>(ah);
+}
 
 class Locked {
   public:

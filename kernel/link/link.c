@@ -17,6 +17,7 @@
 
 #define BYE_MS		500
 #define DRAIN_MS	100
+#define ROUTE_MS	5000
 #define CLOSE_STEP_MS	5
 
 const uuid_t strix_protocol_uuid =
@@ -157,14 +158,19 @@ static bool route(struct strix_link *link, bool connect)
 	struct strix_handshake *hs = &link->handshake;
 	struct strix_paths *paths = &link->paths;
 	u32 lanes = connect ? min_t(u32, paths->count, hs->peer.rings) : 0;
+	u16 hops[STRIX_LINK_LANES] = {};
 
-	hs->self.ready = 0;
-	/* Pairs with the release in route_work(). */
-	if (smp_load_acquire(&link->routing))
+	for (u32 i = 0; i < lanes; i++)
+		hops[i] = le16_to_cpu(hs->peer.hops[i]);
+	/* Pairs with the release in route_work(), which leaves the lanes that are ready alone. */
+	if (smp_load_acquire(&link->routing)) {
+		if (memcmp(hops, link->wanted_hops, sizeof(hops)))
+			hs->self.ready = 0;
 		return false;
+	}
 
-	for (u32 i = 0; i < STRIX_LINK_LANES; i++)
-		link->wanted_hops[i] = i < lanes ? le16_to_cpu(hs->peer.hops[i]) : 0;
+	memcpy(link->wanted_hops, hops, sizeof(hops));
+	hs->self.ready = 0;
 	while (hs->self.ready < lanes && paths->in_hops[hs->self.ready] &&
 	       paths->in_hops[hs->self.ready] == link->wanted_hops[hs->self.ready])
 		hs->self.ready++;
@@ -277,7 +283,8 @@ static void link_work(struct work_struct *work)
 
 	if (link->owner && same_peer) {
 		route(link, true);
-		sync = sync_owner(link, strix_handshake_lanes(hs, now), news != STRIX_HELLO_IGNORED);
+		sync = sync_owner(link, strix_handshake_lanes(hs, now),
+				  news != STRIX_HELLO_IGNORED);
 	} else {
 		sync = sync_owner(link, 0, false);
 	}
@@ -336,16 +343,33 @@ static void drain(struct strix_link *link)
 	unsigned long end = jiffies + msecs_to_jiffies(DRAIN_MS);
 
 	for (u32 i = 0; i < link->paths.count; i++)
+		/* Only a hint, so it is read without the owner's lock. */
 		while (data_race(strix_ring_pending(&link->paths.lanes[i]->tx)) &&
 		       !link->paths.xd->is_unplugged && time_before(jiffies, end))
 			msleep(CLOSE_STEP_MS);
 }
 
+static void disable_paths(struct strix_link *link)
+{
+	struct tb_xdomain *xd = link->paths.xd;
+	unsigned long end = jiffies + msecs_to_jiffies(ROUTE_MS);
+
+	memset(link->wanted_hops, 0, sizeof(link->wanted_hops));
+	/* The XDomain's work, which removes a service that the peer withdraws, is on that queue. */
+	if (!xd->is_unplugged && current_work() != &xd->state_work.work) {
+		queue_work(xd->tb->wq, &link->route_work);
+		while (work_busy(&link->route_work) && !READ_ONCE(xd->is_unplugged) &&
+		       time_before(jiffies, end))
+			msleep(CLOSE_STEP_MS);
+		cancel_work_sync(&link->route_work);
+	}
+	/* If anything is left, the queue is held up by us or by an unplug, which needs no lock. */
+	strix_paths_route(&link->paths, link->wanted_hops);
+}
+
 /* Repeatable, and bounded whatever the peer does. The caller serializes it with opening. */
 void strix_link_close(struct strix_link *link)
 {
-	static const u16 no_hops[STRIX_LINK_LANES];
-
 	scoped_guard(spinlock_bh, &link->lock) {
 		if (!link->open)
 			return;
@@ -359,6 +383,6 @@ void strix_link_close(struct strix_link *link)
 	sync_owner(link, 0, false);
 	say_bye(link);
 	drain(link);
-	strix_paths_route(&link->paths, no_hops);
+	disable_paths(link);
 	reset(link);
 }

@@ -20,6 +20,9 @@ static struct tb_property_dir *directory;
 static LIST_HEAD(links);
 static DEFINE_SPINLOCK(links_lock);
 
+/* Controllers whose driver is being unbound, by address. */
+static DEFINE_XARRAY(leaving);
+
 /* Runs in the control ring's work item. It must not sleep: see strix_service_stop(). */
 static int handle_message(const void *buf, size_t size, void *data)
 {
@@ -40,7 +43,7 @@ static struct tb_protocol_handler handler = {
 	.callback = handle_message,
 };
 
-static int service_probe(struct tb_service *service STRIX_PROBE_ID_PARAM)
+static int service_probe(STRIX_PROBE_PARAMS)
 {
 	struct tb_xdomain *xd = tb_service_parent(service);
 	struct strix_link *link;
@@ -59,8 +62,14 @@ static int service_probe(struct tb_service *service STRIX_PROBE_ID_PARAM)
 	strix_link_init(link);
 	tb_service_set_drvdata(service, link);
 
-	scoped_guard(spinlock, &links_lock)
+	scoped_guard(spinlock, &links_lock) {
+		/* Either controller_event() finds this link, or it has left its mark by now. */
+		if (xa_load(&leaving, (unsigned long)link->controller)) {
+			kfree(link);
+			return -ENODEV;
+		}
 		list_add_tail(&link->node, &links);
+	}
 	strix_link_open(link);
 	return 0;
 }
@@ -113,8 +122,11 @@ static int controller_event(struct notifier_block *block, unsigned long event, v
 {
 	struct tb_service *service;
 
+	if (event == BUS_NOTIFY_UNBOUND_DRIVER)
+		xa_erase(&leaving, (unsigned long)data);
 	if (event != BUS_NOTIFY_UNBIND_DRIVER)
 		return NOTIFY_DONE;
+	xa_store(&leaving, (unsigned long)data, data, GFP_KERNEL | __GFP_NOFAIL);
 	while ((service = service_on(data))) {
 		device_release_driver(&service->dev);
 		tb_service_put(service);
@@ -214,5 +226,6 @@ void strix_service_stop(void)
 	tb_property_free_dir(directory);
 	unregister_handler();
 	bus_unregister_notifier(&pci_bus_type, &controller_notifier);
+	xa_destroy(&leaving);
 	destroy_workqueue(wq);
 }

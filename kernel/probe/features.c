@@ -8,7 +8,7 @@
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
-#define OPS	((struct ib_device_ops *)0)
+#define OPS	((const struct ib_device_ops *)0)
 #define DRIVER	((struct tb_service_driver *)0)
 
 #line 1 "STRIX_HAVE_A_WORKING_COMPILER"
@@ -21,7 +21,7 @@ static_assert(sizeof(DRIVER->probe(NULL)));
 static_assert(sizeof(OPS->reg_user_mr(NULL, 0, 0, 0, 0, NULL, NULL)));
 
 #line 1 "STRIX_HAVE_UMEM_GET_VA"
-static_assert(sizeof(&ib_umem_get_va));
+static_assert(sizeof(typeof(ib_umem_get_va) *));
 
 #line 1 "STRIX_HAVE_RESIZE_USER_CQ"
 static_assert(sizeof(OPS->resize_user_cq));
@@ -30,11 +30,11 @@ static_assert(sizeof(OPS->resize_user_cq));
 static_assert(sizeof(OPS->report_port_event));
 
 #line 1 "STRIX_HAVE_HRTIMER_SETUP"
-static_assert(sizeof(&hrtimer_setup));
+static_assert(sizeof(typeof(hrtimer_setup) *));
 
 /* Older kernels turn the name into a string themselves, and would import the quotes too. */
 #undef MODULE_INFO
-#define MODULE_INFO(tag, text) static_assert(sizeof(text) == sizeof("DMA_BUF"))
+#define MODULE_INFO(tag, text) static_assert(sizeof(text) == sizeof("DMA_BUF"), #tag)
 #line 1 "STRIX_HAVE_STRING_NAMESPACES"
 MODULE_IMPORT_NS("DMA_BUF");
 

@@ -11,6 +11,8 @@
 
 /* Frames per round and direction, which bounds how long the lock is held. */
 #define ROUND_FRAMES	64U
+#define LANE_FRAMES	(ROUND_FRAMES / STRIX_LINK_LANES)
+#define RING_ROUNDS	(STRIX_RX_RING / LANE_FRAMES)
 
 /* Outlasts the 128 us for which Linux 6.12 holds the next interrupt back. */
 #define SPIN_NS		(160 * NSEC_PER_USEC)
@@ -58,9 +60,9 @@ static void harvest(struct strix_peer *peer, struct round *round)
 
 		if (!peer->berths[i].lane)
 			continue;
-		count = strix_berth_harvest(peer, i, ROUND_FRAMES / STRIX_LINK_LANES);
+		count = strix_berth_harvest(peer, i, LANE_FRAMES);
 		round->moved |= count > 0;
-		round->more |= count == ROUND_FRAMES / STRIX_LINK_LANES;
+		round->more |= count == LANE_FRAMES;
 	}
 	/* Only now: a frame on one lane can release the buffers of another. */
 	for (u32 i = 0; i < STRIX_LANES; i++)
@@ -119,7 +121,8 @@ static struct round run_round(struct strix_peer *peer, bool receive)
 	reap(peer, &round);
 	if (receive)
 		harvest(peer, &round);
-	peer->caught_up = receive && !round.more;
+	/* Under a stream that never pauses, all that was in the rings some rounds ago will do. */
+	peer->caught_up = receive && (!round.more || ++peer->busy_rounds % RING_ROUNDS == 0);
 	if (peer->caught_up)
 		strix_session_tick(&peer->session, peer->now);
 	for (u32 id = 0; id < STRIX_CHANNELS; id++)

@@ -200,6 +200,16 @@ static bool any_lane_enabled(const struct strix_session *s)
 	return false;
 }
 
+/* Of the link whose first lane that is. */
+static u32 live_lanes(const struct strix_session *s, u32 first)
+{
+	u32 live = 0;
+
+	for (u32 lane = first; lane < first + STRIX_LINK_LANES; lane++)
+		live += s->tx[lane].state == STRIX_LANE_LIVE && !s->tx[lane].dead;
+	return live;
+}
+
 static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_sync *sync)
 {
 	struct strix_session *s = &peer->session;
@@ -227,12 +237,9 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
 		end_session(peer);
 	}
 
-	for (u32 lane = first; lane < first + STRIX_LINK_LANES; lane++) {
-		if (s->tx[lane].dead)
-			sync->dead_lanes++;
-		else if (s->tx[lane].state == STRIX_LANE_LIVE)
-			sync->live_lanes++;
-	}
+	sync->live_lanes = live_lanes(s, first);
+	for (u32 lane = first; lane < first + STRIX_LINK_LANES; lane++)
+		sync->dead_lanes += s->tx[lane].dead;
 }
 
 /* Frees the pages that a stalled ring points at. The session sees only lost frames. */
@@ -279,13 +286,8 @@ struct strix_peer_status strix_peer_status(struct strix_peer *peer)
 	guard(spinlock_bh)(&peer->lock);
 	status.up = peer->session.up;
 	for (u32 index = 0; index < STRIX_LINKS; index++) {
-		u32 live = 0;
+		u32 live = live_lanes(&peer->session, index * STRIX_LINK_LANES);
 
-		for (u32 i = 0; i < STRIX_LINK_LANES; i++) {
-			const struct strix_tx_lane *tx = &peer->session.tx[index * STRIX_LINK_LANES + i];
-
-			live += tx->state == STRIX_LANE_LIVE && !tx->dead;
-		}
 		status.links += !!peer->taken[index];
 		status.lanes += live;
 		if (live)

@@ -73,6 +73,7 @@ struct strix_peer {
 	u64 timer_at;
 	u64 active_at;			/* when a frame last came or went */
 	u64 spin_ns;
+	u32 busy_rounds;
 	bool caught_up;			/* this round took in all that had arrived */
 	bool spinning;			/* another round follows this one at once */
 	bool post_expected;		/* a channel expects a kick, before its deadline */

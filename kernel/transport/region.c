@@ -85,18 +85,19 @@ static bool list_addresses(struct strix_region *region, struct sg_table *table, 
 static void region_map(struct strix_region *region, u32 link, struct device *dev)
 {
 	struct strix_region_map *map = &region->maps[link];
-	dma_addr_t *dma __free(kvfree) = kvmalloc_array(region->count, sizeof(*dma),
-							GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	dma_addr_t *dma;
 
+	dma = kvmalloc_array(region->count, sizeof(*dma), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!dma)
 		return;
 	map->table = region->dmabuf ? map_dmabuf(region, map, dev) : map_memory(region, dev);
 	if (!map->table || !list_addresses(region, map->table, dev, dma)) {
 		region_unmap(region, link, dev);
+		kvfree(dma);
 		return;
 	}
 	/* Pairs with the acquire in lendable(). */
-	smp_store_release(&map->dma, no_free_ptr(dma));
+	smp_store_release(&map->dma, dma);
 }
 
 void strix_region_add(struct strix_peer *peer, struct strix_region *region)

@@ -276,12 +276,12 @@ static void take_lane_report(struct strix_session *s, u32 lane, const struct str
 	}
 
 	for (; tx->flight_tail != tx->flight_head; tx->flight_tail++) {
-		const struct strix_flight *flight = &tx->flights[tx->flight_tail % STRIX_WINDOW_RUNS];
+		struct strix_flight flight = tx->flights[tx->flight_tail % STRIX_WINDOW_RUNS];
 
-		if (strix_before(seen, flight->end))
+		if (strix_before(seen, flight.end))
 			break;
-		if (!strix_before(flight->seq, s->acked) && !sacked(hdr, flight->seq))
-			set_lost(s, flight->seq, true);
+		if (!strix_before(flight.seq, s->acked) && !sacked(hdr, flight.seq))
+			set_lost(s, flight.seq, true);
 	}
 }
 

@@ -123,11 +123,11 @@ static void lane_overdue(struct strix_session *s, u32 lane, u64 now)
 	}
 
 	if (tx->probes < LANE_PROBES && strix_lane_credit(tx)) {
+		u64 suspect_at = max_t(u64, tx->since + STRIX_SUSPECT_NS, now + STRIX_PROBE_NS);
+
 		tx->probe_due = true;
 		tx->probes++;
-		tx->probe_at = now + ((u64)STRIX_PROBE_NS << (tx->probes / 2));
-		tx->probe_at = min_t(u64, tx->probe_at,
-				     max_t(u64, tx->since + STRIX_SUSPECT_NS, now + STRIX_PROBE_NS));
+		tx->probe_at = min_t(u64, now + (STRIX_PROBE_NS << (tx->probes / 2)), suspect_at);
 	} else {
 		tx->asked = true;
 		s->events |= STRIX_EVENT_ASK;

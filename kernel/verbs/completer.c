@@ -104,7 +104,7 @@ void strix_completer_timer(struct strix_qp *qp)
 		return;
 	}
 
-	strix_qp_set_timer(qp, req->doubted ? min(now + period, alive_at + budget(qp)) : now + period);
+	strix_qp_set_timer(qp, min(now + period, req->doubted ? alive_at + budget(qp) : U64_MAX));
 	req->doubted = true;
 	req->query_due = true;
 	strix_qp_schedule(qp);
@@ -148,20 +148,10 @@ static void rewind(struct strix_qp *qp, u64 delay)
 	strix_qp_set_timer(qp, req->resume_at);
 }
 
-static void refused(struct strix_qp *qp, u32 psn, enum ib_wc_status status)
+/* The connection is over: nothing more will come for any request. */
+static void refused(struct strix_qp *qp, enum ib_wc_status status)
 {
-	struct strix_requester *req = &qp->req;
-
 	qp->dev->stats.remote_errors++;
-	for (u32 i = req->tail; i != req->head; i++) {
-		struct strix_wqe *wqe = strix_wqe_at(req, i);
-
-		if (wqe->kind.op && wqe->psn == psn && !wqe->done) {
-			wqe->status = status;
-			strix_qp_set_state(qp, IB_QPS_ERR);
-			return;
-		}
-	}
 	strix_completer_abort(qp, status);
 }
 
@@ -176,16 +166,16 @@ static void not_ready(struct strix_qp *qp)
 		rewind(qp, ack_timeout(qp));
 }
 
-static void receiver_not_ready(struct strix_qp *qp, u32 psn, u32 timer)
+static void receiver_not_ready(struct strix_qp *qp, u32 timer)
 {
 	struct strix_requester *req = &qp->req;
 
 	qp->dev->stats.rnr_received++;
 	req->retries = 0;
+	/* Giving up fails this request in its turn: a READ before it may still be arriving. */
 	if (qp->attr.rnr_retry != INFINITE_RNR_RETRIES && req->rnr_retries++ >= qp->attr.rnr_retry)
-		refused(qp, psn, IB_WC_RNR_RETRY_EXC_ERR);
-	else
-		rewind(qp, rnr_delay(timer));
+		strix_wqe_at(req, req->acked)->status = IB_WC_RNR_RETRY_EXC_ERR;
+	rewind(qp, rnr_delay(timer));
 }
 
 static bool awaits_peer(const struct strix_requester *req)
@@ -209,21 +199,21 @@ void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *h
 
 	switch (hdr->verdict) {
 	case STRIX_VERDICT_RNR:
-		if (current_attempt)
-			receiver_not_ready(qp, psn, le32_to_cpu(hdr->imm));
+		if (current_attempt && req->acked != req->head)
+			receiver_not_ready(qp, le32_to_cpu(hdr->imm));
 		break;
 	case STRIX_VERDICT_NOT_READY:
 		if (current_attempt)
 			not_ready(qp);
 		break;
 	case STRIX_VERDICT_INVALID:
-		refused(qp, psn, IB_WC_REM_INV_REQ_ERR);
+		refused(qp, IB_WC_REM_INV_REQ_ERR);
 		break;
 	case STRIX_VERDICT_ACCESS:
-		refused(qp, psn, IB_WC_REM_ACCESS_ERR);
+		refused(qp, IB_WC_REM_ACCESS_ERR);
 		break;
 	case STRIX_VERDICT_FAILED:
-		refused(qp, psn, IB_WC_REM_OP_ERR);
+		refused(qp, IB_WC_REM_OP_ERR);
 		break;
 	}
 }
@@ -260,18 +250,18 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 	if (wqe->psn != psn || le32_to_cpu(hdr->total) != wqe->length ||
 	    le32_to_cpu(hdr->offset) != wqe->received) {
 		qp->dev->stats.bad_packets++;
-		refused(qp, wqe->psn, IB_WC_BAD_RESP_ERR);
+		refused(qp, IB_WC_BAD_RESP_ERR);
 		return;
 	}
-	if (!strix_cursor_local(cursor, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received, length,
-				true)) {
-		refused(qp, psn, IB_WC_LOC_PROT_ERR);
+	if (!strix_cursor_local(cursor, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
+				length, true)) {
+		refused(qp, IB_WC_LOC_PROT_ERR);
 		return;
 	}
 	wqe->received += length;
 	wqe->done = wqe->received == wqe->length;
 	qp->req.reads -= wqe->done;
-	strix_cursor_write(cursor, payload, wqe->done);
+	strix_cursor_write(cursor, payload, wqe->length - wqe->received);
 }
 
 static enum ib_wc_opcode completion_opcode(u8 opcode)

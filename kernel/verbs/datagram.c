@@ -75,8 +75,8 @@ static enum ib_wc_status place(struct strix_qp *qp, union rdma_network_hdr *pref
 	if (!strix_cursor_local(cursor, pd, recv->sge, recv->num_sge, 0, first.left + payload.left,
 				true))
 		return IB_WC_LOC_PROT_ERR;
-	strix_cursor_write(cursor, &first, !payload.left);
-	strix_cursor_write(cursor, &payload, true);
+	strix_cursor_write(cursor, &first, payload.left);
+	strix_cursor_write(cursor, &payload, 0);
 	return IB_WC_SUCCESS;
 }
 

@@ -187,8 +187,9 @@ struct strix_verbs *strix_verbs_create(struct strix_peer *peer, struct net_devic
 	dev->netdev = netdev;
 	dev->port.lid = 1;
 	spin_lock_init(&dev->port_lock);
-	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC);
-	xa_init_flags(&dev->keys, XA_FLAGS_ALLOC1);
+	/* These two are erased from under the peer's lock, which a softirq takes. */
+	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	xa_init_flags(&dev->keys, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_BH);
 	xa_init_flags(&dev->ahs, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
 	/* So that a peer's memory of QPs from before a reload names none of the new ones. */
 	dev->next_qpn = get_random_u32_below(STRIX_QPN_MASK / 2);

@@ -47,8 +47,9 @@ static u32 lend(struct strix_builder *builder, struct strix_outgoing *out)
 	while (out->payload->left) {
 		struct strix_piece piece = strix_cursor_peek(out->payload, STRIX_FRAME_SIZE);
 
-		if (!piece.region || !strix_builder_lend(builder, out->loan, piece.region, piece.index,
-							 offset_in_page(piece.data), piece.length))
+		if (!piece.region ||
+		    !strix_builder_lend(builder, out->loan, piece.region, piece.index,
+					offset_in_page(piece.data), piece.length))
 			break;
 		strix_cursor_skip(out->payload, piece.length);
 		length += piece.length;

@@ -12,13 +12,13 @@ int strix_key_publish(struct strix_verbs *dev, struct strix_key *key)
 	u32 index;
 	int err;
 
-	err = xa_alloc_cyclic(&dev->keys, &index, NULL, XA_LIMIT(1, U32_MAX >> KEY_INDEX_SHIFT),
-			      &dev->next_key, GFP_KERNEL);
+	err = xa_alloc_cyclic_bh(&dev->keys, &index, NULL, XA_LIMIT(1, U32_MAX >> KEY_INDEX_SHIFT),
+				 &dev->next_key, GFP_KERNEL);
 	if (err < 0)
 		return err;
 	key->value = index << KEY_INDEX_SHIFT | get_random_u8();
 	/* The slot is reserved, so this cannot fail. */
-	xa_store(&dev->keys, index, key, GFP_KERNEL);
+	xa_store_bh(&dev->keys, index, key, GFP_KERNEL);
 	return 0;
 }
 
@@ -39,7 +39,8 @@ struct strix_key *strix_key_find(struct strix_verbs *dev, struct ib_pd *pd, u32 
 
 bool strix_key_covers(const struct strix_key *key, u64 addr, u64 length)
 {
-	return addr >= key->iova && length <= key->length && addr - key->iova <= key->length - length;
+	return addr >= key->iova && length <= key->length &&
+	       addr - key->iova <= key->length - length;
 }
 
 static bool is_window(const struct strix_key *key)
@@ -116,8 +117,8 @@ bool strix_cursor_local(struct strix_cursor *cursor, struct ib_pd *pd,
 			continue;
 		}
 		key = strix_key_find(to_verbs(pd->device), pd, sge->lkey);
-		if (!grant(key, sge->lkey, sge->addr, sge->length, write ? IB_ACCESS_LOCAL_WRITE : 0,
-			   span) || is_window(key))
+		if (!grant(key, sge->lkey, sge->addr, sge->length,
+			   write ? IB_ACCESS_LOCAL_WRITE : 0, span) || is_window(key))
 			return false;
 		span->offset += offset;
 		span->length = min(span->length - offset, length);
@@ -211,10 +212,10 @@ static void copy_in_order(u8 *to, const u8 *from, u32 length)
 	}
 }
 
-/* Writes all that is left in @from, which the cursor has room for. @last ends a message. */
-void strix_cursor_write(struct strix_cursor *cursor, struct strix_reader *from, bool last)
+/* Writes all of @from, which the cursor has room for. The message has @rest bytes more. */
+void strix_cursor_write(struct strix_cursor *cursor, struct strix_reader *from, u32 rest)
 {
-	u32 tail = last ? ORDERED_TAIL : 0;
+	u32 tail = ORDERED_TAIL - min(rest, ORDERED_TAIL);
 
 	while (from->left) {
 		bool ordered = from->left <= tail;

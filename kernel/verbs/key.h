@@ -55,6 +55,6 @@ bool strix_cursor_remote(struct strix_cursor *cursor, struct ib_qp *qp, u32 rkey
 struct strix_piece strix_cursor_peek(const struct strix_cursor *cursor, u32 max);
 void strix_cursor_skip(struct strix_cursor *cursor, u32 length);
 void strix_cursor_read(struct strix_cursor *cursor, void *to, u32 length);
-void strix_cursor_write(struct strix_cursor *cursor, struct strix_reader *from, bool last);
+void strix_cursor_write(struct strix_cursor *cursor, struct strix_reader *from, u32 rest);
 
 #endif

@@ -151,7 +151,7 @@ static int hold_dmabuf(struct strix_mr *mr, u64 offset, int fd)
 	mr->region.dmabuf = dmabuf->buffer;
 	mr->region.first_page = offset >> PAGE_SHIFT;
 	for (u32 i = 0; i < mr->region.count; i++)
-		mr->region.pages[i] = dmabuf->map.vaddr + ((mr->region.first_page + i) << PAGE_SHIFT);
+		mr->region.pages[i] = dmabuf->map.vaddr + (mr->region.first_page + i) * PAGE_SIZE;
 	offer_to_peer(mr);
 	return 0;
 }

@@ -30,7 +30,7 @@ enum strix_op {
 enum strix_verdict {
 	STRIX_VERDICT_OK,
 	STRIX_VERDICT_RNR,		/* @imm is the timer's code */
-	STRIX_VERDICT_NOT_READY,	/* no such connection, or not at that PSN; acknowledges nothing */
+	STRIX_VERDICT_NOT_READY,	/* no such connection or PSN; acknowledges nothing */
 	STRIX_VERDICT_INVALID,
 	STRIX_VERDICT_ACCESS,
 	STRIX_VERDICT_FAILED,

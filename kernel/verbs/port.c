@@ -104,5 +104,5 @@ const struct ib_device_ops strix_port_ops = {
 	.get_port_immutable = port_immutable,
 	.query_pkey = query_pkey,
 	.get_link_layer = link_layer,
-	STRIX_REPORT_PORT_EVENT(ignore_netdev_event)
+	STRIX_IGNORE_NETDEV_EVENTS
 };

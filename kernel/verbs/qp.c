@@ -75,11 +75,12 @@ static int publish(struct strix_qp *qp)
 
 	if (qp->ibqp.qp_type == IB_QPT_GSI) {
 		qp->ibqp.qp_num = GSI_QPN;
-		return xa_insert(&dev->qps, GSI_QPN, qp, GFP_KERNEL);
+		return xa_insert_bh(&dev->qps, GSI_QPN, qp, GFP_KERNEL);
 	}
 	/* The highest number stands for a multicast group. */
-	err = xa_alloc_cyclic(&dev->qps, &qp->ibqp.qp_num, qp, XA_LIMIT(FIRST_QPN, STRIX_QPN_MASK - 1),
-			      &dev->next_qpn, GFP_KERNEL);
+	err = xa_alloc_cyclic_bh(&dev->qps, &qp->ibqp.qp_num, qp,
+				 XA_LIMIT(FIRST_QPN, STRIX_QPN_MASK - 1), &dev->next_qpn,
+				 GFP_KERNEL);
 	return min(err, 0);
 }
 

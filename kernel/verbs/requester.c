@@ -126,11 +126,11 @@ static bool must_wait(const struct strix_qp *qp, const struct strix_wqe *wqe)
 	return wqe->kind.answered && req->reads >= max_t(u32, qp->attr.max_rd_atomic, 1);
 }
 
-/* Checks the memory for the next packet. The first checks it all, so that a bad key sends nothing. */
+/* Checks the memory for the next packet. The first checks all, so that a bad key sends nothing. */
 static bool aim(struct strix_qp *qp, const struct strix_wqe *wqe, struct strix_cursor *cursor)
 {
 	struct strix_requester *req = &qp->req;
-	u32 left = wqe->length - req->offset;
+	u32 left = wqe->length - req->offset, piece = min(left, STRIX_RUN_BYTES);
 
 	if (wqe->wr.flags & STRIX_SEND_INLINE) {
 		const struct strix_abi_send *entry = strix_queue_slot(&req->queue, req->next);
@@ -139,9 +139,9 @@ static bool aim(struct strix_qp *qp, const struct strix_wqe *wqe, struct strix_c
 		return true;
 	}
 	if (!strix_cursor_local(cursor, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, req->offset,
-				req->offset ? min(left, STRIX_RUN_BYTES) : left, wqe->kind.answered))
+				req->offset ? piece : left, wqe->kind.answered))
 		return false;
-	cursor->left = wqe->kind.answered ? 0 : min(left, STRIX_RUN_BYTES);
+	cursor->left = wqe->kind.answered ? 0 : piece;
 	return true;
 }
 
@@ -246,7 +246,9 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 	if (sent < 0)
 		return STRIX_STEP_FULL;
 	req->offset += sent;
-	return wqe->kind.answered || req->offset == wqe->length ? advance(qp, wqe) : STRIX_STEP_DONE;
+	if (wqe->kind.answered || req->offset == wqe->length)
+		return advance(qp, wqe);
+	return STRIX_STEP_DONE;
 }
 
 static enum strix_step send_query(struct strix_qp *qp, struct strix_builder *builder)

@@ -81,7 +81,7 @@ static void complete_message(struct strix_qp *qp, const struct strix_verbs_heade
 }
 
 static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       struct strix_reader *payload, bool last)
+				       struct strix_reader *payload, u32 rest)
 {
 	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
 	const struct strix_recv *recv = &qp->resp.recv;
@@ -97,8 +97,8 @@ static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_v
 				payload->left, true))
 		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_VERDICT_FAILED);
 
-	strix_cursor_write(cursor, payload, last);
-	if (!last)
+	strix_cursor_write(cursor, payload, rest);
+	if (rest)
 		return STRIX_VERDICT_OK;
 	if ((hdr->flags & STRIX_PACKET_INV) &&
 	    !strix_key_invalidate(&qp->ibqp, le32_to_cpu(hdr->imm), true))
@@ -120,7 +120,7 @@ static enum strix_verdict check_access(struct strix_qp *qp, const struct strix_v
 }
 
 static enum strix_verdict receive_write(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-					struct strix_reader *payload, bool last)
+					struct strix_reader *payload, u32 rest)
 {
 	enum strix_verdict verdict = check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE);
 	bool immediate = hdr->flags & STRIX_PACKET_IMM;
@@ -133,8 +133,8 @@ static enum strix_verdict receive_write(struct strix_qp *qp, const struct strix_
 
 	if (hdr->offset)
 		strix_cursor_skip(&qp->dev->to, le32_to_cpu(hdr->offset));
-	strix_cursor_write(&qp->dev->to, payload, last);
-	if (last && immediate)
+	strix_cursor_write(&qp->dev->to, payload, rest);
+	if (!rest && immediate)
 		complete_message(qp, hdr);
 	return STRIX_VERDICT_OK;
 }
@@ -149,7 +149,8 @@ static u64 do_atomic(u64 *target, u8 op, struct strix_reader *payload)
 	return cmpxchg64(target, le64_to_cpu(operands.compare_add), le64_to_cpu(operands.swap));
 }
 
-static enum strix_verdict receive_question(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+static enum strix_verdict receive_question(struct strix_qp *qp,
+					   const struct strix_verbs_header *hdr,
 					   struct strix_reader *payload)
 {
 	struct strix_responder *resp = &qp->resp;
@@ -188,7 +189,7 @@ static enum strix_verdict carry_out(struct strix_qp *qp, const struct strix_verb
 	struct strix_responder *resp = &qp->resp;
 	u32 total = le32_to_cpu(hdr->total), end = resp->offset + payload->left;
 	bool data = hdr->op == STRIX_OP_SEND || hdr->op == STRIX_OP_WRITE;
-	bool last = !data || end == total;
+	u32 rest = data ? total - end : 0;
 	enum strix_verdict verdict;
 
 	if (resp->offset && (hdr->op != resp->op || total != resp->total))
@@ -196,16 +197,16 @@ static enum strix_verdict carry_out(struct strix_qp *qp, const struct strix_verb
 	if (!data)
 		verdict = receive_question(qp, hdr, payload);
 	else if (hdr->op == STRIX_OP_SEND)
-		verdict = receive_send(qp, hdr, payload, last);
+		verdict = receive_send(qp, hdr, payload, rest);
 	else
-		verdict = receive_write(qp, hdr, payload, last);
+		verdict = receive_write(qp, hdr, payload, rest);
 	if (verdict)
 		return verdict;
 
 	resp->op = hdr->op;
 	resp->total = total;
-	resp->offset = last ? 0 : end;
-	if (last) {
+	resp->offset = rest ? end : 0;
+	if (!rest) {
 		resp->psn = strix_psn_next(resp->psn);
 		resp->ack_due |= data && strix_qp_service(qp) == STRIX_RC;
 	}

@@ -129,7 +129,8 @@ static int query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 	return 0;
 }
 
-static int post_srq(struct ib_srq *ibsrq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
+static int post_srq(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+		    const struct ib_recv_wr **bad)
 {
 	return strix_rq_post(&to_srq(ibsrq)->rq, wr, bad);
 }

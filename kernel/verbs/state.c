@@ -22,7 +22,11 @@ void strix_qp_set_timer(struct strix_qp *qp, u64 when)
 
 void strix_qp_event(struct strix_qp *qp, enum ib_event_type type)
 {
-	struct ib_event event = { .device = qp->ibqp.device, .element.qp = &qp->ibqp, .event = type };
+	struct ib_event event = {
+		.device = qp->ibqp.device,
+		.element.qp = &qp->ibqp,
+		.event = type,
+	};
 
 	if (qp->ibqp.event_handler)
 		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
@@ -57,7 +61,7 @@ void strix_qp_fail(struct strix_qp *qp, enum ib_event_type why)
 	strix_qp_event(qp, why);
 }
 
-/* For a QP in RESET. Sleeps until no descriptor points at what it sent, and takes it off all lists. */
+/* For a QP in RESET. Sleeps until no descriptor points at what it sent, then unlists it. */
 void strix_qp_quiesce(struct strix_qp *qp)
 {
 	struct strix_peer *peer = qp->dev->peer;

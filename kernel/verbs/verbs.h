@@ -107,7 +107,8 @@ struct strix_verbs {
 	struct strix_replies local_replies;
 	struct strix_cursor from;	/* scratch, for the memory being sent */
 	struct strix_cursor to;		/* and the memory being written */
-	struct kvec pieces[1 + 2 * STRIX_MAX_SGE];	/* and a loopback packet: any datagram fits */
+	/* Scratch for a loopback packet. Any datagram fits. */
+	struct kvec pieces[1 + 2 * STRIX_MAX_SGE];
 	struct strix_verbs_stats stats;
 
 	spinlock_t port_lock;		/* guards @port; IRQ-safe */

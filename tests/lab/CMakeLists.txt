@@ -86,6 +86,18 @@ foreach(entry ${guest_entries})
     endif()
 endforeach()
 
+# What the client scenarios need beside Debian's programs.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
+add_guest_program(mpi-allreduce clients/mpi_allreduce.cpp)
+target_link_libraries(guest-mpi-allreduce PkgConfig::MPI)
+add_guest_program(gloo-allreduce clients/gloo_allreduce.cpp)
+target_link_libraries(guest-gloo-allreduce gloo ibverbs)
+add_dependencies(guest-programs guest-mpi-allreduce guest-gloo-allreduce)
+foreach(script mpi-agent pyverbs-suite)
+    configure_file(clients/${script} guest-bin/${script} COPYONLY)
+endforeach()
+
 file(GENERATE OUTPUT scenarios.cmake CONTENT "
     set(program $<TARGET_FILE:lab-scenarios>)
     include(${CMAKE_CURRENT_SOURCE_DIR}/scenarios/suites.cmake)")

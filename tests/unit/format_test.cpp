@@ -42,7 +42,8 @@ TEST(Format, PacketsNeverReachPastTheirFrame) {
         }
         const strix_frame frame{nullptr, bytes.data(), static_cast<u32>(bytes.size()), {}};
         strix_packet packet;
-        for (u32 offset = 0; offset < frame.length && strix_packet_next(&frame, &offset, &packet);) {
+        for (u32 offset = 0;
+             offset < frame.length && strix_packet_next(&frame, &offset, &packet);) {
             ASSERT_LE(static_cast<u8*>(packet.data) + packet.length, bytes.data() + offset);
             ASSERT_LE(offset, frame.length);
             ASSERT_LT(packet.channel, STRIX_CHANNELS);
@@ -82,7 +83,8 @@ TEST(Format, APayloadMustLieWithinItsMessage) {
 
 TEST(Format, AWorkRequestStaysWithinItsQueuesLimitsAndRights) {
     const auto allowed = [](u8 opcode, strix_service service, u16 sges = 0, u32 bytes = 0) {
-        const strix_send_limits limits{.max_sge = 2, .max_inline = 32, .service = service, .kernel = false};
+        const strix_send_limits limits{
+            .max_sge = 2, .max_inline = 32, .service = service, .kernel = false};
         strix_abi_send wr{};
         wr.opcode = opcode;
         wr.num_sge = sges;

@@ -28,7 +28,8 @@ struct Host {
         running = false;
     }
     void receive(const strix_hello& hello, u64 now) {
-        const strix_hello_news news = strix_handshake_receive(&handshake, &hello, sizeof(hello), now);
+        const strix_hello_news news =
+            strix_handshake_receive(&handshake, &hello, sizeof(hello), now);
         if (news == STRIX_HELLO_RESTARTED) {
             end_session();
         }

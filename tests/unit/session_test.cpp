@@ -77,7 +77,8 @@ class Cable {
             EXPECT_EQ(ends[side].delivered, ends[1 - side].sent);
             EXPECT_EQ(ends[side].overflows, 0U);
             EXPECT_EQ(ends[side].session.stats.bad_frames, 0U);
-            EXPECT_LE(ends[side].most_held, STRIX_WINDOW_FRAMES + STRIX_LANES * (2 + STRIX_RUN_BARE));
+            EXPECT_LE(ends[side].most_held,
+                      STRIX_WINDOW_FRAMES + STRIX_LANES * (2 + STRIX_RUN_BARE));
         }
     }
 
@@ -247,7 +248,8 @@ TEST(Session, SurvivesALyingPeerAndLeaksNoBuffer) {
             auto& wire = cable.lanes[0][cable.random() % STRIX_LANES].wire;
             if (!wire.empty()) {
                 std::vector<u8>& bytes = wire.back().second.bytes;
-                bytes[cable.random() % std::min(bytes.size(), sizeof(strix_header))] = cable.random();
+                bytes[cable.random() % std::min(bytes.size(), sizeof(strix_header))] =
+                    cable.random();
                 bytes.resize(bytes.size() - (cable.random() % 50 == 0 ? 1 : 0));
             }
         }

@@ -16,7 +16,9 @@ struct Buffer {
     std::vector<u8> bytes;
 };
 
-Station& station(strix_session* session) { return *reinterpret_cast<Station*>(session); }
+Station& station(strix_session* session) {
+    return *reinterpret_cast<Station*>(session);
+}
 
 void append(std::vector<u8>& bytes, u32 seq, u32 part) {
     const u32 words[] = {seq, part};
@@ -30,11 +32,15 @@ bool holds(const void* data, u32 seq, u32 part) {
 }
 
 // Runs of every shape, in no pattern that the window's size shares.
-u32 bare_frames_of(u32 number) { return number % 3 == 0 ? number * 7 % (STRIX_RUN_BARE + 1) : 0; }
+u32 bare_frames_of(u32 number) {
+    return number % 3 == 0 ? number * 7 % (STRIX_RUN_BARE + 1) : 0;
+}
 
 }  // namespace
 
-Station::~Station() { strix_session_end(&session); }
+Station::~Station() {
+    strix_session_end(&session);
+}
 
 void Station::receive(u32 lane, const WireFrame& frame, u64 now) {
     if (stocked[lane] == 0) {
@@ -44,7 +50,8 @@ void Station::receive(u32 lane, const WireFrame& frame, u64 now) {
     --stocked[lane];
     most_held = std::max(most_held, ++held);
     auto* buffer = new Buffer{{}, frame.bytes};
-    buffer->frame = {nullptr, buffer->bytes.data(), static_cast<u32>(frame.bytes.size()), frame.kind};
+    buffer->frame = {nullptr, buffer->bytes.data(), static_cast<u32>(frame.bytes.size()),
+                     frame.kind};
     strix_session_receive(&session, lane, &buffer->frame, now);
 }
 
@@ -70,9 +77,13 @@ void Station::round(u64 now, u32 goal) {
 
 using namespace unit;
 
-u32 strix_io_backlog(strix_session* s, u32 lane) { return station(s).rings[lane].size(); }
+u32 strix_io_backlog(strix_session* s, u32 lane) {
+    return station(s).rings[lane].size();
+}
 
-u32 strix_io_stocked(strix_session* s, u32 lane) { return station(s).stocked[lane]; }
+u32 strix_io_stocked(strix_session* s, u32 lane) {
+    return station(s).stocked[lane];
+}
 
 void strix_io_send(strix_session* s, u32 lane, const strix_header* hdr) {
     std::deque<WireFrame>& ring = station(s).rings[lane];

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+// Cables come and go, and so do the module and the peer.
+#include "harness/thunderbolt_net.h"
+#include "scenarios/verbs_program.h"
+
+namespace lab {
+namespace {
+
+constexpr const char* kDevice = "/sys/devices/platform/strix_rdma/strix_nhi.0";
+constexpr const char* kRecovers = "Load.FailsWithTheLinkAndCarriesOnAfterIt";
+
+void await_lanes(const Host& host, int lanes) {
+    host.await("grep -qx " + std::to_string(lanes) + " " + kDevice + "/lanes");
+}
+
+void await_state(const Host& host, const std::string& state) {
+    EXPECT_TRUE(eventually([&] { return strix_status(host, "/state") == state; }))
+        << host.run("strixadm status").describe();
+}
+
+std::string gids(const Host& host) {
+    return host.output("cat /sys/class/infiniband/*/ports/1/gids/[0-3]");
+}
+
+// Linux 6.12 unbinds under the domain's lock and later kernels do not, so one host runs each.
+class Lifecycle : public ConnectedScenario {
+    Options options() const override {
+        return {.kernel = "6.12", .kernel_b = "7.3", .iommu = "intel", .cpus = 2};
+    }
+
+  protected:
+    static void expect_a_working_link() {
+        for (const Host* host : {&a(), &b()}) {
+            await_lanes(*host, 2);
+            host->await("ip -4 address show strix0 | grep -q inet");
+        }
+        const std::string command = "ibv_rc_pingpong -c -n 20 -s 100000 ";
+        EXPECT_TRUE(succeeded(run_server_and_client(a().as_user(), command, b().as_user(),
+                                                    command + strix_address(a()))));
+    }
+};
+
+TEST_F(Lifecycle, UnpluggingFailsRequestsAndRepluggingReconnects) {
+    const std::string before = gids(a()) + gids(b());
+    VerbsProgram load(a(), b(), kRecovers);
+    ASSERT_TRUE(load.says("running"));
+    lab().control("unplug");
+    ASSERT_TRUE(load.says("failed as it should", 10s));
+    await_state(a(), "no_cable");
+    EXPECT_TRUE(printed(b().run("ibv_devinfo"), "PORT_DOWN"));
+    lab().control("plug");
+    EXPECT_TRUE(load.passes());
+    EXPECT_EQ(gids(a()) + gids(b()), before);
+}
+
+TEST_F(Lifecycle, ASecondCableJoinsAndEitherCanBePulledUnderLoad) {
+    VerbsProgram load(a(), b(), "Load.NeverFails");
+    ASSERT_TRUE(load.says("running"));
+    const Counts sessions = strix_counters(a());
+    const auto carries = [](const std::string& port) {
+        const Counts before = lab().counters();
+        return eventually([&] {
+            return (lab().counters() - before).sum("a." + port + ".ring[12].tx_bytes") > 1'000'000;
+        });
+    };
+    lab().control("plug 1 1");
+    await_lanes(a(), 4);
+    EXPECT_TRUE(carries("1"));
+    lab().control("unplug 0");
+    await_lanes(a(), 2);
+    EXPECT_TRUE(carries("1"));
+    lab().control("plug 0 0");
+    await_lanes(a(), 4);
+    lab().control("unplug 1");
+    EXPECT_TRUE(carries("0"));
+    EXPECT_TRUE(load.stops());
+    EXPECT_EQ((strix_counters(a()) - sessions).sum("sessions"), 0U);
+    EXPECT_EQ(a().output("ls /sys/class/infiniband"), "strix0");
+}
+
+TEST_F(Lifecycle, ALaneThatCarriesNothingIsLeftOutUntilItWorksAgain) {
+    VerbsProgram load(a(), b(), "Load.NeverFails");
+    ASSERT_TRUE(load.says("running"));
+    lab().control("loss 100 1 a.0.ring1");
+    a().await("grep -qx 1 /sys/bus/thunderbolt/drivers/strix_rdma/*/strix/dead_lanes");
+    EXPECT_TRUE(printed(a().run("strixadm status"), "1 dead"));
+    lab().control("loss 0");
+    await_lanes(a(), 2);
+    EXPECT_TRUE(load.stops());
+}
+
+TEST_F(Lifecycle, DownNamesWhoUsesTheDeviceAndForceEndsThem) {
+    VerbsProgram load(a(), b(), "Load.NeverFails");
+    ASSERT_TRUE(load.says("running"));
+    const Counts before = lab().counters();
+    EXPECT_TRUE(failed_with(a().run("strixadm down"), "verbs"));
+    EXPECT_TRUE(succeeded(a().run("strixadm down --force")));
+    EXPECT_TRUE(load.says("FAILED"));
+    EXPECT_FALSE(a().run("test -e /sys/module/strix_rdma").ok());
+    await_state(b(), "peer_not_running");
+    EXPECT_EQ((lab().counters() - before).sum("*.tx_unready"), 0U);
+    EXPECT_TRUE(succeeded(a().as_user().run("sudo strixadm up --wait")));
+    expect_a_working_link();
+}
+
+TEST_F(Lifecycle, EitherHostCanReload) {
+    const std::string address = strix_address(a());
+    for (const Host* host : {&b(), &a()}) {
+        EXPECT_TRUE(succeeded(host->run("strixadm reload")));
+        expect_a_working_link();
+    }
+    EXPECT_EQ(strix_address(a()), address);
+}
+
+TEST_F(Lifecycle, AFrozenPeerFailsRequestsAndComesBack) {
+    const std::string command = "ib_write_bw -F -s 1048576 -D 60 -u 0 ";
+    const Job server = b().start(command);
+    ASSERT_TRUE(eventually([] { return b().listens_on(kVerbsExchangePort); }));
+    const Counts before = lab().counters();
+    Job client = a().start(command + strix_address(b()));
+    ASSERT_TRUE(eventually(
+        [&] { return (lab().counters() - before).sum("a.0.ring[12].tx_bytes") > 5'000'000; }));
+    b().freeze();
+    EXPECT_TRUE(failed_with(client.wait(15s), "Completion with error"));
+    EXPECT_TRUE(printed(a().run("ibv_devinfo"), "PORT_DOWN"));
+    b().thaw();
+    b().run("pkill ib_write_bw");
+    expect_a_working_link();
+}
+
+TEST_F(Lifecycle, TheControllersDriverCanBeUnbound) {
+    for (const Host* host : {&a(), &b()}) {
+        const std::string controller =
+            host->output("basename $(readlink -f /sys/bus/thunderbolt/devices/domain0/..)");
+        const std::string driver = " >/sys/bus/pci/drivers/thunderbolt/";
+        ASSERT_TRUE(succeeded(host->run("echo " + controller + driver + "unbind")));
+        EXPECT_TRUE(printed(host->run("ibv_devinfo"), "PORT_DOWN"));
+        // Later kernels keep the old cable's devices, whose names a new binding would need.
+        if (host == &a()) {
+            ASSERT_TRUE(succeeded(host->run("echo " + controller + driver + "bind")));
+            expect_a_working_link();
+        }
+    }
+    a().await(std::string("grep -qvx active ") + kDevice + "/state");
+    EXPECT_TRUE(succeeded(run_on_both(a(), b(), "strixadm down")));
+}
+
+class Admin : public Scenario {
+    Options options() const override { return {.cables = "none"}; }
+};
+
+TEST_F(Admin, LoopbackWorksWithNoCableAndTheDeviceIsForItsGroup) {
+    EXPECT_TRUE(succeeded(a().as_user().run("sudo strixadm up --dry-run")));
+    EXPECT_FALSE(a().run("test -e /sys/module/strix_rdma").ok());
+    ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up")));
+    await_state(a(), "no_cable");
+    EXPECT_TRUE(printed(a().as_user().run("strixadm selftest --loopback"), "loopback"));
+    EXPECT_FALSE(a().as_user().run("strixadm selftest").ok());
+    EXPECT_FALSE(a().run("strixadm up --wait=1").ok());
+    EXPECT_EQ(a().output("stat -c '%a %G' /dev/infiniband/uverbs0"), "660 rdma");
+    EXPECT_FALSE(a().run("setpriv --reuid=65534 --clear-groups ibv_devinfo").ok());
+}
+
+TEST_F(Admin, ALaterCableAndALaterPeerConnectByThemselves) {
+    ASSERT_TRUE(succeeded(a().run("strixadm up")));
+    lab().control("plug 1 0");
+    await_state(a(), "peer_not_running");
+    ASSERT_TRUE(succeeded(b().as_user().run("sudo strixadm up --wait")));
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 -s 8000 " + strix_address(a()))));
+}
+
+TEST_F(Admin, ARenamedDeviceStillWorks) {
+    ASSERT_TRUE(succeeded(a().run("rdma dev set strix0 name foo")));
+    EXPECT_TRUE(printed(a().as_user().run("ibv_devinfo"), "PORT_ACTIVE"));
+    EXPECT_EQ(strix_status(a(), "/devices/0/name"), "foo");
+    EXPECT_TRUE(succeeded(a().run("rdma dev set foo name strix0")));
+}
+
+TEST_F(Admin, AChosenAddressIsUsedAndSurvivesAReboot) {
+    ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up --wait --address 192.0.2.5/30")));
+    EXPECT_TRUE(eventually([] { return strix_address(b()) == "192.0.2.6"; }));
+    a().reboot();
+    b().await("ping -c 1 -w 2 192.0.2.5", 120s);
+    a().as_user().await("ibv_devinfo | grep -q PORT_ACTIVE");
+}
+
+TEST_F(Admin, AClonedHostIsRefusedWithTheFix) {
+    ASSERT_TRUE(succeeded(b().run("strixadm down")));
+    const std::string id = a().output("cat /sys/devices/platform/strix_rdma/host_id");
+    b().output("sed -i -E 's/[0-9a-f]{32}/" + id + "/' /etc/strix-rdma/*.conf");
+    EXPECT_TRUE(failed_with(b().run("strixadm up --wait"), "--new-host-id"));
+    EXPECT_TRUE(succeeded(b().run("strixadm up --wait --new-host-id")));
+}
+
+TEST_F(Admin, AConfiguredThunderboltNetKeepsItsRing) {
+    strix_down(lab());
+    thunderbolt_net_up(lab());
+    EXPECT_TRUE(printed(strix_up(lab()).a, "thunderbolt"));
+    await_lanes(a(), 1);
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + kThunderboltNetA)));
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+}
+
+TEST_F(Admin, AnUnconfiguredThunderboltNetGivesWayAndIsRestored) {
+    strix_down(lab());
+    run_on_both(a(), b(), "ip -4 address flush thunderbolt0").checked();
+    strix_up(lab());
+    await_lanes(a(), 2);
+    strix_down(lab());
+    EXPECT_TRUE(succeeded(run_on_both(a(), b(), "test -e /sys/module/thunderbolt_net")));
+}
+
+class NoController : public Scenario {
+    Options options() const override { return {.controller = false}; }
+};
+
+TEST_F(NoController, LoopbackStillWorks) {
+    ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up")));
+    await_state(a(), "no_controller");
+    EXPECT_TRUE(printed(a().as_user().run("strixadm selftest --loopback"), "loopback"));
+}
+
+}  // namespace
+}  // namespace lab

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+// The verbs, byte for byte: across the cable, in loopback, and under loss.
+#include "scenarios/verbs_program.h"
+
+namespace lab {
+namespace {
+
+class Verbs : public ConnectedScenario {
+    Options options() const override { return {.kernel = "7.3", .kernel_b = "6.12", .cpus = 2}; }
+
+  protected:
+    void TearDown() override {
+        lab().control("loss 0");
+        const Counts counts = lab().counters();
+        EXPECT_EQ(counts.sum("*.ring[12].rx_overflow"), 0U) << "frames were sent without credit";
+        EXPECT_EQ(counts.sum("*.tx_unready"), 0U);
+        for (const Host* host : {&a(), &b()}) {
+            const Counts own = strix_counters(*host);
+            EXPECT_EQ(own.sum("bad_*"), 0U);
+            EXPECT_EQ(own.sum("sessions"), 1U);
+        }
+        ConnectedScenario::TearDown();
+    }
+};
+
+TEST_F(Verbs, WorkAcrossTheCable) {
+    EXPECT_TRUE(VerbsProgram(a(), b(), "-Huge.*:Load.*").passes());
+    EXPECT_EQ(strix_counters(a()).sum("lost_frames"), 0U);
+}
+
+TEST_F(Verbs, WorkInLoopback) {
+    const Counts before = strix_counters(a());
+    EXPECT_TRUE(VerbsProgram(a(), a(), "-Huge.*:Load.*:ZeroCopy.*:Pattern.*").passes());
+    const Counts moved = strix_counters(a()) - before;
+    EXPECT_GT(moved.sum("loopback_bytes"), 1'000'000U);
+    EXPECT_LT(moved.sum("rdma_tx_bytes"), 100U) << "only multicast also crosses the cable";
+}
+
+TEST_F(Verbs, OneQueuePairUsesBothRings) {
+    const Counts before = lab().counters();
+    const std::string command = "ib_write_bw -F -s 1048576 -n 32 -q 1 ";
+    ASSERT_TRUE(succeeded(run_server_and_client(a(), command, b(), command + strix_address(a()))));
+    const Counts moved = lab().counters() - before;
+    constexpr uint64_t kQuarter = 8 << 20;
+    EXPECT_GT(moved.sum("b.0.ring1.tx_bytes"), kQuarter);
+    EXPECT_GT(moved.sum("b.0.ring2.tx_bytes"), kQuarter);
+}
+
+TEST_F(Verbs, WorkWhenOneFrameInAHundredIsLost) {
+    const Counts before = strix_counters(a());
+    lab().control("loss 1 7");
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Transfer*:Datagram.*:Error.*Read*:Rccl.*").passes());
+    EXPECT_GT((strix_counters(a()) - before).sum("retransmits"), 50U);
+}
+
+TEST_F(Verbs, WorkWhenOneFrameInTenIsLost) {
+    VerbsProgram load(a(), b(), "Load.NeverFails");
+    ASSERT_TRUE(load.says("running"));
+    const Counts before = lab().counters();
+    lab().control("loss 10 3");
+    EXPECT_TRUE(eventually([&] { return (lab().counters() - before).sum("*.tx_lost") > 2000; }));
+    EXPECT_TRUE(load.stops());
+}
+
+TEST_F(Verbs, WorkWithZeroCopyOff) {
+    const std::string mode = " >/sys/devices/platform/strix_rdma/zero_copy";
+    run_on_both(a(), b(), "echo off" + mode).checked();
+    const Counts before = strix_counters(a());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Transfer.*").passes());
+    const Counts moved = strix_counters(a()) - before;
+    EXPECT_EQ(moved.sum("zero_copy_bytes"), 0U);
+    EXPECT_GT(moved.sum("copied_bytes"), 1'000'000U);
+    run_on_both(a(), b(), "echo send" + mode).checked();
+}
+
+TEST_F(Verbs, CarryTheLargestMessage) {
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Huge.*").passes(600s));
+}
+
+}  // namespace
+}  // namespace lab
