@@ -22,6 +22,10 @@ int strix_address_complete(ibv_context* context, ibv_ah_attr* address) {
     if (address->is_global != 0) {
         return 0;
     }
+    // The two hosts are LIDs 1 and 2. Any other names nobody.
+    if (address->dlid != 1 && address->dlid != 2) {
+        return EINVAL;
+    }
     strix_abi_device_resp known{};
     if (const int error = strix_query_addresses(context, &known); error != 0) {
         return error;

@@ -247,6 +247,12 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 	}
 	heard(qp);
 
+	/* A gap is a packet that the responder cancelled, which it does only when it ends. */
+	if (strix_psn_before(wqe->psn, psn) ||
+	    (wqe->psn == psn && le32_to_cpu(hdr->offset) > wqe->received)) {
+		refused(qp, IB_WC_RETRY_EXC_ERR);
+		return;
+	}
 	if (wqe->psn != psn || le32_to_cpu(hdr->total) != wqe->length ||
 	    le32_to_cpu(hdr->offset) != wqe->received) {
 		qp->dev->stats.bad_packets++;

@@ -66,6 +66,7 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 
 	*attr = (struct ib_device_attr){
 		.fw_ver = (u64)STRIX_WIRE_VERSION << 32,
+		.vendor_id = 0xffffff,		/* no maker's OUI, but programs refuse 0 */
 		.sys_image_guid = ibdev->node_guid,
 		.max_mr_size = STRIX_MAX_MR_SIZE,
 		.page_size_cap = PAGE_SIZE,

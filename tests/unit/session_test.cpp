@@ -2,6 +2,7 @@
 // Two sessions against each other, over lanes that lose, damage and delay frames.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <random>

@@ -188,7 +188,7 @@ TEST_F(Clients, NvmeOverRdma) {
                     "dd if=/dev/nvme0n1 bs=256K count=32 iflag=direct | cmp - /tmp/data")));
     });
     EXPECT_EQ(a().output("head -c 8M /dev/ram0 | md5sum"), b().output("md5sum </tmp/data"));
-    EXPECT_TRUE(printed(b().run("rdma resource show qp"), "nvme_rdma"));
+    EXPECT_TRUE(printed(b().run("rdma resource show qp"), "type RC state RTS"));
     EXPECT_TRUE(printed(b().run("nvme disconnect -n lab"), "disconnected 1"));
 
     // Disconnecting drains the QPs, which has to end with no cable too.

@@ -147,6 +147,16 @@ TEST_F(Lifecycle, TheControllersDriverCanBeUnbound) {
 
 class Admin : public Scenario {
     Options options() const override { return {.cables = "none"}; }
+
+  protected:
+    static bool has_cable() { return contains(lab().control("links"), " b."); }
+    // Does nothing if an earlier case has left the hosts connected.
+    static void connect() {
+        if (!has_cable()) {
+            lab().control("plug");
+        }
+        strix_up(lab());
+    }
 };
 
 TEST_F(Admin, LoopbackWorksWithNoCableAndTheDeviceIsForItsGroup) {
@@ -170,6 +180,7 @@ TEST_F(Admin, ALaterCableAndALaterPeerConnectByThemselves) {
 }
 
 TEST_F(Admin, ARenamedDeviceStillWorks) {
+    connect();
     ASSERT_TRUE(succeeded(a().run("rdma dev set strix0 name foo")));
     EXPECT_TRUE(printed(a().as_user().run("ibv_devinfo"), "PORT_ACTIVE"));
     EXPECT_EQ(strix_status(a(), "/devices/0/name"), "foo");
@@ -177,14 +188,16 @@ TEST_F(Admin, ARenamedDeviceStillWorks) {
 }
 
 TEST_F(Admin, AChosenAddressIsUsedAndSurvivesAReboot) {
-    ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up --wait --address 192.0.2.5/30")));
-    EXPECT_TRUE(eventually([] { return strix_address(b()) == "192.0.2.6"; }));
+    connect();
+    ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up --wait --address 172.31.9.5/30")));
+    EXPECT_TRUE(eventually([] { return strix_address(b()) == "172.31.9.6"; }));
     a().reboot();
-    b().await("ping -c 1 -w 2 192.0.2.5", 120s);
+    b().await("ping -c 1 -w 2 172.31.9.5", 120s);
     a().as_user().await("ibv_devinfo | grep -q PORT_ACTIVE");
 }
 
 TEST_F(Admin, AClonedHostIsRefusedWithTheFix) {
+    connect();
     ASSERT_TRUE(succeeded(b().run("strixadm down")));
     const std::string id = a().output("cat /sys/devices/platform/strix_rdma/host_id");
     b().output("sed -i -E 's/[0-9a-f]{32}/" + id + "/' /etc/strix-rdma/*.conf");
@@ -192,16 +205,15 @@ TEST_F(Admin, AClonedHostIsRefusedWithTheFix) {
     EXPECT_TRUE(succeeded(b().run("strixadm up --wait --new-host-id")));
 }
 
-TEST_F(Admin, AConfiguredThunderboltNetKeepsItsRing) {
+TEST_F(Admin, ThunderboltNetKeepsItsRingOnlyIfItHasAnAddress) {
+    connect();
     strix_down(lab());
     thunderbolt_net_up(lab());
     EXPECT_TRUE(printed(strix_up(lab()).a, "thunderbolt"));
     await_lanes(a(), 1);
     EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + kThunderboltNetA)));
     EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
-}
 
-TEST_F(Admin, AnUnconfiguredThunderboltNetGivesWayAndIsRestored) {
     strix_down(lab());
     run_on_both(a(), b(), "ip -4 address flush thunderbolt0").checked();
     strix_up(lab());

@@ -27,6 +27,15 @@ TEST_F(MainJobWithSystemd, Runs) {
     EXPECT_EQ(a().output("systemctl --failed --no-legend"), "");
 }
 
+TEST_F(MainJobWithSystemd, ComesBackAfterAReboot) {
+    strix_up(lab());
+    const std::string address = strix_address(a());
+    a().reboot();
+    b().await("ping -c 1 -w 2 " + quote(address), 180s);
+    a().as_user().await("ibv_devinfo | grep -q PORT_ACTIVE");
+    EXPECT_EQ(a().output("systemctl --failed --no-legend"), "");
+}
+
 class MainJobOnOldestKernel : public MainJob {
     Options options() const override { return {.kernel = "6.12", .iommu = "intel", .cpus = 2}; }
 };
