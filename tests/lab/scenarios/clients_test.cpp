@@ -95,7 +95,7 @@ TEST_F(Clients, ConnectionManager) {
     over_cm("udaddy", "udaddy -s " + server(), 2000);
 }
 
-TEST_F(Clients, Qperf) {
+TEST_F(Clients, LongQperf) {
     const Job serving = a().start("qperf");
     ASSERT_TRUE(eventually([] { return a().listens_on(19765); }));
     for (const std::string test : {"rc_bw",

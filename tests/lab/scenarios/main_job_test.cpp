@@ -27,7 +27,7 @@ TEST_F(MainJobWithSystemd, Runs) {
     EXPECT_EQ(a().output("systemctl --failed --no-legend"), "");
 }
 
-TEST_F(MainJobWithSystemd, ComesBackAfterAReboot) {
+TEST_F(MainJobWithSystemd, LongComesBackAfterAReboot) {
     strix_up(lab());
     const std::string address = strix_address(a());
     a().reboot();

@@ -73,7 +73,7 @@ TEST_F(Verbs, WorkWithZeroCopyOff) {
     run_on_both(a(), b(), "echo send" + mode).checked();
 }
 
-TEST_F(Verbs, CarryTheLargestMessage) {
+TEST_F(Verbs, LongCarryTheLargestMessage) {
     EXPECT_TRUE(VerbsProgram(a(), b(), "Huge.*").passes(600s));
 }
 
