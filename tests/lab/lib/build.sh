@@ -50,7 +50,7 @@ lab_configure() {
     shift 2
     mkdir -p "$tree"
     touch "$LAB_TREES"
-    lab_keep_newest 3 /cache/trees/*
+    lab_keep_newest 8 /cache/trees/*
     [[ -e $tree/build.ninja ]] || lab_quietly flock "$tree.lock" cmake -S "$source" -B "$tree" \
         -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_{C,CXX}_FLAGS='-O2 -g1' \
         -DCMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache "$@"
