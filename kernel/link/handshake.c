@@ -63,7 +63,9 @@ enum strix_hello_news strix_handshake_receive(struct strix_handshake *hs, const 
 		return STRIX_HELLO_IGNORED;
 
 	restarted = !hs->heard || hello.nonce != hs->peer.nonce;
-	if (!restarted && !strix_before(le32_to_cpu(hs->peer.seq), le32_to_cpu(hello.seq)))
+	/* Silence forgets the last number, or one that was too high would shut out all others. */
+	if (!restarted && now < hs->heard_at + STRIX_HELLO_SILENT_NS &&
+	    !strix_before(le32_to_cpu(hs->peer.seq), le32_to_cpu(hello.seq)))
 		return STRIX_HELLO_IGNORED;
 
 	hs->peer = hello;
