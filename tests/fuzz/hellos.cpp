@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+// A handshake hears a peer's hellos as the input has altered them, and then the truth.
+#include <array>
+
+#include "fuzz.h"
+
+namespace fuzz {
+namespace {
+
+constexpr u64 kStep = 400'000'000;
+
+struct Host {
+    explicit Host(u8 id) : epoch{.nonce = u64{id} << 40, .peer_nonce = 0, .number = 0} {
+        const u8 host_id[STRIX_HOST_ID_SIZE] = {id};
+        strix_handshake_init(&handshake, host_id, id);
+        handshake.self.rings = handshake.self.ready = STRIX_LINK_LANES;
+    }
+    std::vector<u8> speak(u64 now) {
+        strix_hello hello;
+        strix_epoch_state(&epoch, &handshake.self.intro);
+        if (!strix_handshake_compose(&handshake, now, &hello)) {
+            return {};
+        }
+        return {reinterpret_cast<const u8*>(&hello), reinterpret_cast<const u8*>(&hello + 1)};
+    }
+    void hear(const std::vector<u8>& bytes, u64 now) {
+        if (strix_handshake_receive(&handshake, bytes.data(), bytes.size(), now) !=
+            STRIX_HELLO_IGNORED) {
+            strix_epoch_observe(&epoch, &handshake.peer.intro);
+        }
+        require(!handshake.heard || (handshake.peer.rings <= STRIX_LINK_LANES &&
+                                     handshake.peer.ready <= handshake.peer.rings),
+                "the peer has no more lanes than a link can");
+    }
+    bool is_connected(u64 now) const {
+        return strix_handshake_lanes(&handshake, now) == STRIX_LINK_LANES &&
+               strix_epoch_agreed(&epoch, &handshake.peer.intro);
+    }
+
+    strix_handshake handshake{};
+    strix_epoch epoch;
+};
+
+std::vector<u8> altered(FuzzedDataProvider& input, std::vector<u8> bytes) {
+    for (int count = input.ConsumeIntegralInRange(0, 3); count > 0 && !bytes.empty(); --count) {
+        bytes[input.ConsumeIntegralInRange<size_t>(0, bytes.size() - 1)] ^=
+            input.ConsumeIntegral<u8>();
+    }
+    const size_t length = near(input, bytes.size()) % 256;
+    bytes.resize(length);
+    // A buffer of just that size, so that reading past it is seen.
+    return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+}  // namespace fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    FuzzedDataProvider input(data, size);
+    fuzz::Host own(1);
+    fuzz::Host peer(2);
+    u64 now = 1;
+    for (; input.remaining_bytes() > 0; now += fuzz::kStep) {
+        own.hear(fuzz::altered(input, peer.speak(now)), now);
+        peer.hear(own.speak(now), now);
+    }
+    for (const u64 end = now + 3 * STRIX_HELLO_SILENT_NS; now < end; now += fuzz::kStep) {
+        own.hear(peer.speak(now), now);
+        peer.hear(own.speak(now), now);
+    }
+    fuzz::require(own.is_connected(now) && peer.is_connected(now) &&
+                      strix_epoch_tag(&own.epoch) == strix_epoch_tag(&peer.epoch),
+                  "the hosts agree once the lies end");
+    return 0;
+}
