@@ -96,7 +96,8 @@ lab_make_module() (
     rsync --recursive --links --perms --checksum --exclude={'*.o','*.ko','.*'} /src/kernel/ "$copy/"
     version=$(sed -n 's/^project(.* VERSION \([0-9.]*\).*/\1/p' /src/CMakeLists.txt)
     echo "STRIX_VERSION := $version" >"$copy/version.mk"
-    make -s -j "$(nproc)" -C "/usr/lib/modules/$release/build" M="$copy" "$@" modules >&2
+    PATH=/usr/lib/ccache:$PATH make -s -j "$(nproc)" -C "/usr/lib/modules/$release/build" \
+        M="$copy" "$@" modules >&2
 )
 
 # Builds the whole project and all its tests, in $LAB_TREES/tests.
