@@ -14,7 +14,7 @@ static struct platform_device *host;
 static DEFINE_MUTEX(devices_mutex);
 static struct strix_device *devices[MAX_DEVICES];
 static u32 device_count;
-static bool zero_copy = true;
+static enum strix_zero_copy zero_copy = STRIX_ZERO_COPY_SEND;
 
 static DEFINE_MUTEX(start_mutex);
 static bool started;
@@ -42,12 +42,6 @@ static const struct strix_link_ops link_ops = {
 
 static struct strix_link_config config = { .ops = &link_ops, .max_lanes = STRIX_LINK_LANES };
 
-static void apply_zero_copy(struct strix_peer *peer)
-{
-	guard(spinlock_bh)(&peer->lock);
-	peer->zero_copy = zero_copy;
-}
-
 static struct strix_device *add_device(void)
 {
 	struct strix_device *dev;
@@ -58,7 +52,7 @@ static struct strix_device *add_device(void)
 	dev = strix_device_create(&host->dev, device_count, config.host_id);
 	if (IS_ERR(dev))
 		return dev;
-	apply_zero_copy(dev->peer);
+	strix_peer_set_zero_copy(dev->peer, zero_copy);
 	devices[device_count++] = dev;
 	return dev;
 }
@@ -157,7 +151,11 @@ static ssize_t wire_version_show(struct device *dev, struct device_attribute *at
 }
 static DEVICE_ATTR_RO(wire_version);
 
-static const char *const zero_copy_modes[] = { "off", "send" };
+static const char *const zero_copy_modes[] = {
+	[STRIX_ZERO_COPY_OFF] = "off",
+	[STRIX_ZERO_COPY_SEND] = "send",
+	[STRIX_ZERO_COPY_DIRECT] = "direct",
+};
 
 static ssize_t zero_copy_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
@@ -175,7 +173,7 @@ static ssize_t zero_copy_store(struct device *dev, struct device_attribute *attr
 	guard(mutex)(&devices_mutex);
 	WRITE_ONCE(zero_copy, mode);
 	for (u32 i = 0; i < device_count; i++)
-		apply_zero_copy(devices[i]->peer);
+		strix_peer_set_zero_copy(devices[i]->peer, mode);
 	return count;
 }
 static DEVICE_ATTR_RW(zero_copy);

@@ -31,7 +31,7 @@ static bool has_free_ring(struct tb_nhi *nhi, struct tb_ring *const *rings)
 }
 
 /* Returns NULL when the controller has no free ring pair. */
-struct strix_lane *strix_lane_create(struct tb_nhi *nhi)
+struct strix_lane *strix_lane_create(struct tb_nhi *nhi, struct strix_traffic *traffic)
 {
 	struct strix_lane *lane;
 
@@ -42,6 +42,7 @@ struct strix_lane *strix_lane_create(struct tb_nhi *nhi)
 	if (!lane)
 		return NULL;
 
+	lane->traffic = traffic;
 	lane->tx.ring = tb_ring_alloc_tx(nhi, -1, STRIX_TX_RING, RING_FLAG_FRAME);
 	if (!lane->tx.ring)
 		goto free_lane;
@@ -114,13 +115,13 @@ void strix_lane_stop(struct strix_lane *lane)
 	ring_stop(&lane->rx);
 }
 
-/* The only way to withdraw TX descriptors. It can hang the ring, so it is for stalled ones. */
-void strix_lane_restart_tx(struct strix_lane *lane)
+/* The only way to withdraw descriptors. It can hang the ring, so it is for stalled ones. */
+void strix_ring_restart(struct strix_ring *ring)
 {
-	struct napi_struct *napi = lane->tx.napi;
+	struct napi_struct *napi = ring->napi;
 
-	ring_stop(&lane->tx);
-	ring_start(&lane->tx, napi);
+	ring_stop(ring);
+	ring_start(ring, napi);
 }
 
 /*
@@ -137,6 +138,7 @@ void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
 	frame->sof = TAG_START;
 	frame->eof = kind == STRIX_FRAME_BARE ? TAG_BARE : TAG_HEADER;
 	lane->tx.posted++;
+	WRITE_ONCE(lane->traffic->tx_bytes, lane->traffic->tx_bytes + length);
 	tb_ring_tx(lane->tx.ring, frame);
 }
 
@@ -169,6 +171,7 @@ bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame)
 	lane->rx.done++;
 
 	frame->length = done->size ?: STRIX_FRAME_SIZE;
+	WRITE_ONCE(lane->traffic->rx_bytes, lane->traffic->rx_bytes + frame->length);
 	if (done->flags & (RING_DESC_CRC_ERROR | RING_DESC_BUFFER_OVERRUN))
 		frame->kind = STRIX_FRAME_DAMAGED;
 	else if (done->eof == TAG_HEADER)

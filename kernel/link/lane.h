@@ -21,18 +21,25 @@ struct strix_ring {
 	bool running;
 };
 
+/* Kept by the link, so that sysfs can read it while lanes come and go. */
+struct strix_traffic {
+	u64 tx_bytes;
+	u64 rx_bytes;
+};
+
 struct strix_lane {
+	struct strix_traffic *traffic;
 	struct strix_ring tx;
 	struct strix_ring rx;
 	struct ring_frame tx_frames[STRIX_TX_RING];
 	struct ring_frame rx_frames[STRIX_RX_RING];
 };
 
-struct strix_lane *strix_lane_create(struct tb_nhi *nhi);
+struct strix_lane *strix_lane_create(struct tb_nhi *nhi, struct strix_traffic *traffic);
 void strix_lane_destroy(struct strix_lane *lane);
 void strix_lane_start(struct strix_lane *lane, struct napi_struct *napi);
 void strix_lane_stop(struct strix_lane *lane);
-void strix_lane_restart_tx(struct strix_lane *lane);
+void strix_ring_restart(struct strix_ring *ring);
 
 void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
 		     enum strix_frame_kind kind);

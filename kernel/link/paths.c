@@ -8,7 +8,8 @@
 void strix_paths_acquire(struct strix_paths *paths, u32 max_lanes)
 {
 	while (paths->count < max_lanes) {
-		struct strix_lane *lane = strix_lane_create(paths->xd->tb->nhi);
+		struct strix_lane *lane = strix_lane_create(paths->xd->tb->nhi,
+							    &paths->traffic[paths->count]);
 		int hop;
 
 		if (!lane)

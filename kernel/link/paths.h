@@ -8,6 +8,7 @@
 struct strix_paths {
 	struct tb_xdomain *xd;
 	struct strix_lane *lanes[STRIX_LINK_LANES];
+	struct strix_traffic traffic[STRIX_LINK_LANES];
 	u32 count;
 	u16 out_hops[STRIX_LINK_LANES];
 	u16 in_hops[STRIX_LINK_LANES];	/* nonzero while that lane's paths are enabled */

@@ -61,6 +61,21 @@ static ssize_t dead_lanes_show(struct device *dev, struct device_attribute *attr
 }
 static DEVICE_ATTR_RO(dead_lanes);
 
+#define TRAFFIC_ATTR(i, field)								\
+static ssize_t lane##i##_##field##_show(struct device *dev, struct device_attribute *attr,	\
+					char *buf)						\
+{												\
+	struct strix_link *link = dev_get_drvdata(dev);						\
+												\
+	return sysfs_emit(buf, "%llu\n", READ_ONCE(link->paths.traffic[i].field));		\
+}												\
+static DEVICE_ATTR_RO(lane##i##_##field)
+
+TRAFFIC_ATTR(0, tx_bytes);
+TRAFFIC_ATTR(0, rx_bytes);
+TRAFFIC_ATTR(1, tx_bytes);
+TRAFFIC_ATTR(1, rx_bytes);
+
 static struct attribute *link_attrs[] = {
 	&dev_attr_state.attr,
 	&dev_attr_device.attr,
@@ -69,6 +84,10 @@ static struct attribute *link_attrs[] = {
 	&dev_attr_rings.attr,
 	&dev_attr_lanes.attr,
 	&dev_attr_dead_lanes.attr,
+	&dev_attr_lane0_tx_bytes.attr,
+	&dev_attr_lane0_rx_bytes.attr,
+	&dev_attr_lane1_tx_bytes.attr,
+	&dev_attr_lane1_rx_bytes.attr,
 	NULL
 };
 

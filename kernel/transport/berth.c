@@ -6,6 +6,9 @@
 /* Restocking costs a register write per buffer, so a lone small message is spared it. */
 #define STOCK_BATCH	16
 
+/* A grant goes out after this many of its buffers, and the rest follow while the burst runs. */
+#define GRANT_BATCH	32
+
 u32 strix_io_backlog(struct strix_session *s, u32 lane)
 {
 	struct strix_berth *berth = &strix_session_peer(s)->berths[lane];
@@ -15,7 +18,9 @@ u32 strix_io_backlog(struct strix_session *s, u32 lane)
 
 u32 strix_io_stocked(struct strix_session *s, u32 lane)
 {
-	return strix_ring_pending(&strix_session_peer(s)->berths[lane].lane->rx);
+	struct strix_berth *berth = &strix_session_peer(s)->berths[lane];
+
+	return berth->rx_stalled ? 0 : strix_ring_pending(&berth->lane->rx);
 }
 
 void strix_io_release(struct strix_session *s, struct strix_frame *frame)
@@ -36,6 +41,15 @@ void strix_berth_post(struct strix_peer *peer, u32 lane, dma_addr_t dma, u32 len
 	berth->tx[berth->lane->tx.posted % STRIX_TX_RING].page = page;
 	trace_strix_frame_sent(lane, kind, length);
 	strix_lane_send(berth->lane, dma, length, kind);
+}
+
+void strix_berth_post_page(struct strix_peer *peer, u32 lane, struct strix_page *page, u32 offset,
+			   u32 length, enum strix_frame_kind kind)
+{
+	dma_addr_t dma = page->dma[strix_lane_link(lane)];
+
+	dma_sync_single_for_device(peer->berths[lane].dev, dma, offset + length, DMA_TO_DEVICE);
+	strix_berth_post(peer, lane, dma + offset, length, kind, page);
 }
 
 /* Holds @claim until all that has been posted is done: descriptors complete in order. */
@@ -79,34 +93,57 @@ u32 strix_berth_harvest(struct strix_peer *peer, u32 lane, u32 budget)
 	for (count = 0; count < budget; count++) {
 		struct strix_page **slot = &berth->rx[berth->lane->rx.done % STRIX_RX_RING];
 		struct strix_page *page = *slot;
+		struct strix_frame placed, *frame = page ? &page->frame : &placed;
 
-		if (!page || !strix_lane_receive(berth->lane, &page->frame))
+		if (!strix_lane_receive(berth->lane, frame))
 			break;
+		trace_strix_frame_received(lane, frame->kind, frame->length);
+		if (!page) {
+			strix_grant_placed(&peer->session, lane, frame);
+			continue;
+		}
 		*slot = NULL;
 		dma_sync_single_for_cpu(berth->dev, page->dma[strix_lane_link(lane)],
 					STRIX_FRAME_SIZE, DMA_FROM_DEVICE);
-		trace_strix_frame_received(lane, page->frame.kind, page->frame.length);
-		strix_session_receive(&peer->session, lane, &page->frame, peer->now);
+		strix_session_receive(&peer->session, lane, frame, peer->now);
 	}
 	return count;
 }
 
-/* The pool runs dry only if the peer overruns its window, which then starves itself. */
-void strix_berth_stock(struct strix_peer *peer, u32 lane)
+static void stock_from_pool(struct strix_peer *peer, u32 lane)
 {
 	struct strix_berth *berth = &peer->berths[lane];
-	struct strix_ring *ring = &berth->lane->rx;
+	struct strix_page *page = strix_pool_get(&peer->rx_pool);
+	dma_addr_t dma = page->dma[strix_lane_link(lane)];
 
-	if (strix_ring_pending(ring) + STOCK_BATCH >= STRIX_RX_RING)
-		return;
-	while (strix_ring_pending(ring) < STRIX_RX_RING - 1 && peer->rx_pool.free) {
-		struct strix_page *page = strix_pool_get(&peer->rx_pool);
-		dma_addr_t dma = page->dma[strix_lane_link(lane)];
+	berth->rx[berth->lane->rx.posted % STRIX_RX_RING] = page;
+	dma_sync_single_for_device(berth->dev, dma, STRIX_FRAME_SIZE, DMA_FROM_DEVICE);
+	strix_lane_stock(berth->lane, dma);
+}
 
-		berth->rx[ring->posted % STRIX_RX_RING] = page;
-		dma_sync_single_for_device(berth->dev, dma, STRIX_FRAME_SIZE, DMA_FROM_DEVICE);
-		strix_lane_stock(berth->lane, dma);
+/*
+ * Returns true if it has left some for the next round. The pool runs dry only
+ * if the peer overruns its window, which then starves itself.
+ */
+bool strix_berth_stock(struct strix_peer *peer, u32 lane)
+{
+	struct strix_lane *rings = peer->berths[lane].lane;
+	u32 depth = strix_grant_depth(&peer->session, lane), placed = 0;
+
+	if (depth == STRIX_RX_RING - 1 && strix_ring_pending(&rings->rx) + STOCK_BATCH > depth)
+		return false;
+	while (strix_ring_pending(&rings->rx) < depth && peer->rx_pool.free) {
+		int frame = strix_grant_stock(&peer->session, lane);
+
+		if (frame < 0) {
+			stock_from_pool(peer, lane);
+			continue;
+		}
+		strix_lane_stock(rings, strix_landing_page(peer, lane, frame));
+		if (++placed == GRANT_BATCH)
+			return true;
 	}
+	return false;
 }
 
 /* These two take back all that a ring held when it was stopped. */
@@ -117,8 +154,12 @@ void strix_berth_clear_tx(struct strix_peer *peer, struct strix_berth *berth)
 	berth->stalled = false;
 }
 
-void strix_berth_clear_rx(struct strix_peer *peer, struct strix_berth *berth)
+void strix_berth_clear_rx(struct strix_peer *peer, u32 lane)
 {
+	struct strix_berth *berth = &peer->berths[lane];
+
+	strix_grant_withdrawn(&peer->session, lane);
+	berth->rx_stalled = false;
 	for (u32 i = 0; i < STRIX_RX_RING; i++) {
 		if (berth->rx[i])
 			strix_pool_put(&peer->rx_pool, berth->rx[i]);

@@ -47,12 +47,14 @@ void strix_io_retire(struct strix_session *s, u32 seq)
 	cargo->sent = false;
 }
 
-/* Makes sure that what @source or @region has lent is never sent again. */
+/* Makes sure that what @source or @region has lent is never given to a descriptor again. */
 void strix_cargo_recall(struct strix_peer *peer, struct strix_source *source,
 			struct strix_region *region)
 {
 	struct strix_session *s = &peer->session;
 
+	strix_offer_recall(peer, source, region);
+	strix_landing_recall(peer, source, region);
 	for (u32 seq = s->acked; seq != s->next; seq++) {
 		struct strix_cargo *cargo = &peer->cargo[strix_run_slot(seq)];
 		struct strix_source *lender = cargo->claim.loan ? cargo->claim.loan->source : NULL;
@@ -64,15 +66,6 @@ void strix_cargo_recall(struct strix_peer *peer, struct strix_source *source,
 		strix_session_cancel(s, seq, cargo->last_packet);
 		drop_bare(peer, cargo);
 	}
-}
-
-static void post_page(struct strix_peer *peer, u32 lane, struct strix_page *page, u32 offset,
-		      u32 length, enum strix_frame_kind kind)
-{
-	dma_addr_t dma = page->dma[strix_lane_link(lane)];
-
-	dma_sync_single_for_device(peer->berths[lane].dev, dma, offset + length, DMA_TO_DEVICE);
-	strix_berth_post(peer, lane, dma + offset, length, kind, page);
 }
 
 static void send_status(struct strix_peer *peer, u32 lane, const struct strix_header *hdr)
@@ -87,21 +80,19 @@ static void send_status(struct strix_peer *peer, u32 lane, const struct strix_he
 	memcpy(frame, hdr, sizeof(*hdr));
 	for (u32 i = 0; i < length; i++)
 		frame[sizeof(*hdr) + i] = strix_echo_byte(i);
-	post_page(peer, lane, page, offset, sizeof(*hdr) + length, STRIX_FRAME_HEADER);
+	strix_berth_post_page(peer, lane, page, offset, sizeof(*hdr) + length, STRIX_FRAME_HEADER);
 	strix_pool_put(&peer->tx_pool, page);
 }
 
-/* The segment's bus address on this lane, or 0 if it has to be copied. */
-static dma_addr_t lendable(struct strix_peer *peer, u32 lane, const struct strix_cargo *cargo,
-			   const struct strix_segment *segment)
+/* The bus address on this lane of a place in a region's page, or 0 if it has to be copied. */
+dma_addr_t strix_cargo_lendable(struct strix_peer *peer, u32 lane, struct strix_region *region,
+				u32 index, u32 offset)
 {
-	struct strix_region_map *map = &cargo->claim.region->maps[strix_lane_link(lane)];
-	/* Pairs with the release in region_map(). */
-	const dma_addr_t *dma = smp_load_acquire(&map->dma);
+	const dma_addr_t *dma = strix_region_addresses(region, strix_lane_link(lane));
 
-	if (!dma || (segment->offset && !peer->session.tx[lane].unaligned))
+	if (!dma || (offset && !peer->session.tx[lane].unaligned))
 		return 0;
-	return dma[segment->index] + segment->offset;
+	return dma[index] + offset;
 }
 
 static void bounce(struct strix_peer *peer, const struct strix_cargo *cargo,
@@ -116,8 +107,11 @@ static void send_bare(struct strix_peer *peer, u32 lane, struct strix_cargo *car
 {
 	for (u32 i = 0; i < cargo->count; i++) {
 		struct strix_segment *segment = &cargo->segments[i];
-		dma_addr_t dma = segment->page ? 0 : lendable(peer, lane, cargo, segment);
+		dma_addr_t dma = 0;
 
+		if (!segment->page)
+			dma = strix_cargo_lendable(peer, lane, cargo->claim.region, segment->index,
+						   segment->offset);
 		if (dma) {
 			strix_berth_post(peer, lane, dma, segment->length, STRIX_FRAME_BARE, NULL);
 			if (!cargo->sent)
@@ -126,7 +120,8 @@ static void send_bare(struct strix_peer *peer, u32 lane, struct strix_cargo *car
 		}
 		if (!segment->page)
 			bounce(peer, cargo, segment);
-		post_page(peer, lane, segment->page, 0, segment->length, STRIX_FRAME_BARE);
+		strix_berth_post_page(peer, lane, segment->page, 0, segment->length,
+				      STRIX_FRAME_BARE);
 	}
 	if (cargo->claim.loan)
 		strix_berth_claim(&peer->berths[lane], cargo->claim);
@@ -146,7 +141,7 @@ static void send_run(struct strix_peer *peer, u32 lane, const struct strix_heade
 		cargo->head = copy;
 	}
 	memcpy(cargo->head->frame.data, hdr, sizeof(*hdr));
-	post_page(peer, lane, cargo->head, 0, length, STRIX_FRAME_HEADER);
+	strix_berth_post_page(peer, lane, cargo->head, 0, length, STRIX_FRAME_HEADER);
 	send_bare(peer, lane, cargo);
 	cargo->sent = true;
 }
@@ -157,6 +152,17 @@ void strix_io_send(struct strix_session *s, u32 lane, const struct strix_header 
 		send_run(strix_session_peer(s), lane, hdr);
 	else
 		send_status(strix_session_peer(s), lane, hdr);
+}
+
+static bool receive_direct(struct strix_peer *peer, struct strix_reader *reader)
+{
+	struct strix_direct_packet packet;
+
+	if (!strix_reader_copy(reader, &packet, sizeof(packet)))
+		return false;
+	if (packet.op == STRIX_DIRECT_OFFER)
+		return strix_landing_offered(peer, &packet, reader);
+	return strix_offer_reply(peer, &packet);
 }
 
 void strix_io_deliver(struct strix_session *s, const struct strix_frame *run)
@@ -183,7 +189,9 @@ void strix_io_deliver(struct strix_session *s, const struct strix_frame *run)
 				reader.left += bare->length;
 			}
 		}
-		if (peer->channels[packet.channel])
+		if (packet.channel == STRIX_CHANNEL_DIRECT)
+			peer->stats.bad_packets += !receive_direct(peer, &reader);
+		else if (peer->channels[packet.channel])
 			peer->channels[packet.channel]->receive(peer->channels[packet.channel],
 								&reader);
 	}

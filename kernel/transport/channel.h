@@ -57,6 +57,19 @@ static inline bool strix_reader_copy(struct strix_reader *reader, void *to, u32 
 	return true;
 }
 
+/* Holds a loan and its region. A run has one, and so does its last descriptor in a ring. */
+struct strix_claim {
+	struct strix_loan *loan;
+	struct strix_region *region;
+};
+
+/* One end of a direct transfer. */
+struct strix_extent {
+	struct strix_claim claim;
+	u64 offset;		/* from the start of the region's first page */
+	u32 length;
+};
+
 struct strix_channel {
 	/* Must not block, and cannot refuse. */
 	void (*receive)(struct strix_channel *channel, struct strix_reader *packet);
@@ -66,6 +79,12 @@ struct strix_channel {
 	u64 (*deadline)(struct strix_channel *channel);
 	/* Whatever was on its way, in either direction, is lost. */
 	void (*session_ended)(struct strix_channel *channel);
+
+	/* Verbs only. Says where up to @to->length offered bytes belong, or returns false. */
+	bool (*aim)(struct strix_channel *channel, const void *label, struct strix_extent *to);
+	/* The first @placed of them are there, and the channel stores the rest. */
+	void (*landed)(struct strix_channel *channel, const void *label, u32 placed,
+		       struct strix_reader *tail);
 };
 
 struct strix_builder;
@@ -78,6 +97,8 @@ struct strix_source_ops {
 	void (*returned)(struct strix_source *source);
 	/* or a packet was withdrawn because its region is going, and may never arrive. */
 	void (*recalled)(struct strix_source *source);
+	/* For sources that offer: the peer has the first @placed bytes, which may be none. */
+	void (*settled)(struct strix_source *source, const void *label, u32 placed);
 };
 
 struct strix_source {
@@ -86,7 +107,7 @@ struct strix_source {
 	u32 claims;
 };
 
-/* Pages lent for sending. While it has claims, a descriptor points at them, or may again. */
+/* Pages lent to the transport. While it has claims, a descriptor points at them, or may again. */
 struct strix_loan {
 	struct strix_source *source;
 	u32 claims;

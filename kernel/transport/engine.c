@@ -53,21 +53,30 @@ static void reap(struct strix_peer *peer, struct round *round)
 	}
 }
 
+static bool receiving(const struct strix_berth *berth)
+{
+	return berth->lane && !berth->rx_stalled;
+}
+
 static void harvest(struct strix_peer *peer, struct round *round)
 {
 	for (u32 i = 0; i < STRIX_LANES; i++) {
 		u32 count;
 
-		if (!peer->berths[i].lane)
+		if (!receiving(&peer->berths[i]))
 			continue;
 		count = strix_berth_harvest(peer, i, LANE_FRAMES);
 		round->moved |= count > 0;
 		round->more |= count == LANE_FRAMES;
 	}
-	/* Only now: a frame on one lane can release the buffers of another. */
+}
+
+/* Only after the harvest: a frame on one lane can release the buffers of another. */
+static void stock(struct strix_peer *peer, struct round *round)
+{
 	for (u32 i = 0; i < STRIX_LANES; i++)
-		if (peer->berths[i].lane)
-			strix_berth_stock(peer, i);
+		if (receiving(&peer->berths[i]))
+			round->more |= strix_berth_stock(peer, i);
 }
 
 /* What the session cannot do itself needs process context, which the links have. */
@@ -95,7 +104,7 @@ static u64 channels_deadline(struct strix_peer *peer)
 /* The timer is only ever brought forward, so steady traffic programs it once per tick. */
 static void arm_timer(struct strix_peer *peer, u64 wanted)
 {
-	u64 when = strix_session_deadline(&peer->session);
+	u64 when = min(strix_session_deadline(&peer->session), strix_landing_deadline(peer));
 
 	if (wanted > peer->now)
 		when = min(when, wanted);
@@ -123,12 +132,15 @@ static struct round run_round(struct strix_peer *peer, bool receive)
 		harvest(peer, &round);
 	/* Under a stream that never pauses, all that was in the rings some rounds ago will do. */
 	peer->caught_up = receive && (!round.more || ++peer->busy_rounds % RING_ROUNDS == 0);
+	if (strix_landing_poll(peer) || receive)
+		stock(peer, &round);
 	if (peer->caught_up)
 		strix_session_tick(&peer->session, peer->now);
 	for (u32 id = 0; id < STRIX_CHANNELS; id++)
 		if (peer->channels[id])
 			peer->channels[id]->poll(peer->channels[id]);
 	round.more |= strix_scheduler_run(peer, ROUND_FRAMES);
+	round.more |= strix_offer_send(peer, LANE_FRAMES);
 	strix_session_flush(&peer->session, peer->now);
 
 	round.moved |= peer->session.stats.tx_frames != sent;
@@ -157,7 +169,8 @@ static bool unmask(struct strix_peer *peer)
 
 		if (!berth->lane)
 			continue;
-		unmasked |= strix_ring_unmask(&berth->lane->rx);
+		if (!berth->rx_stalled)
+			unmasked |= strix_ring_unmask(&berth->lane->rx);
 		if (peer->blocked && !berth->stalled && strix_ring_pending(&berth->lane->tx))
 			unmasked |= strix_ring_unmask(&berth->lane->tx);
 	}

@@ -8,8 +8,9 @@
 
 /* A page per frame of the window, and per descriptor that outlives its run. So it never empties. */
 #define TX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * STRIX_TX_RING + 1)
-/* Full rings, whatever waits for a lost run, and a duplicate being assembled on each lane. */
-#define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * (STRIX_RX_RING + 1 + STRIX_RUN_BARE))
+/* Full rings, what waits for a lost run, a duplicate being assembled on each lane, and a grant's. */
+#define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * (STRIX_RX_RING + 1 + STRIX_RUN_BARE) + \
+			 STRIX_CUT_COPIED)
 
 static void peer_free(struct strix_peer *peer)
 {
@@ -33,6 +34,7 @@ struct strix_peer *strix_peer_create(void)
 	INIT_LIST_HEAD(&peer->fresh);
 	INIT_LIST_HEAD(&peer->backlogged);
 	INIT_LIST_HEAD(&peer->regions);
+	INIT_KFIFO(peer->landing.replies);
 
 	if (strix_pool_init(&peer->tx_pool, TX_PAGES, DMA_TO_DEVICE) ||
 	    strix_pool_init(&peer->rx_pool, RX_PAGES, DMA_FROM_DEVICE) || strix_engine_init(peer)) {
@@ -54,6 +56,17 @@ void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
 {
 	guard(spinlock_bh)(&peer->lock);
 	peer->channels[id] = channel;
+}
+
+void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode)
+{
+	scoped_guard(spinlock_bh, &peer->lock) {
+		peer->zero_copy = mode != STRIX_ZERO_COPY_OFF;
+		peer->session.direct = mode == STRIX_ZERO_COPY_DIRECT;
+		/* Every header tells the peer. */
+		peer->session.report_due |= peer->session.running;
+	}
+	strix_peer_schedule(peer);
 }
 
 /* Makes a peer that has no link stand for a new host. */
@@ -159,7 +172,7 @@ void strix_peer_detach(struct strix_peer *peer, struct strix_link *link)
 	scoped_guard(spinlock_bh, &peer->lock) {
 		for (u32 lane = first; lane < first + link->paths.count; lane++) {
 			strix_berth_clear_tx(peer, &peer->berths[lane]);
-			strix_berth_clear_rx(peer, &peer->berths[lane]);
+			strix_berth_clear_rx(peer, lane);
 		}
 	}
 	strix_peer_kick(peer);
@@ -182,6 +195,8 @@ static void end_session(struct strix_peer *peer)
 	for (u32 id = 0; id < STRIX_CHANNELS; id++)
 		if (peer->channels[id])
 			peer->channels[id]->session_ended(peer->channels[id]);
+	strix_offer_end_session(peer);
+	strix_landing_end_session(peer);
 	strix_session_end(&peer->session);
 }
 
@@ -243,18 +258,25 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
 }
 
 /* Frees the pages that a stalled ring points at. The session sees only lost frames. */
-static void restart_if_stalled(struct strix_peer *peer, struct strix_link *link,
-			       struct strix_berth *berth)
+static void restart_if_stalled(struct strix_peer *peer, struct strix_link *link, u32 lane, bool tx)
 {
+	struct strix_berth *berth = &peer->berths[lane];
+
 	scoped_guard(spinlock_bh, &peer->lock)
-		if (!berth->stalled)
+		if (!(tx ? berth->stalled : berth->rx_stalled))
 			return;
 
-	dev_warn_ratelimited(&link->service->dev, "restarting a stalled TX ring\n");
-	strix_lane_restart_tx(berth->lane);
+	dev_warn_ratelimited(&link->service->dev, "restarting a stalled %s ring\n",
+			     tx ? "TX" : "RX");
+	strix_ring_restart(tx ? &berth->lane->tx : &berth->lane->rx);
 
 	guard(spinlock_bh)(&peer->lock);
-	strix_berth_clear_tx(peer, berth);
+	if (tx) {
+		strix_berth_clear_tx(peer, berth);
+	} else {
+		strix_berth_clear_rx(peer, lane);
+		strix_berth_stock(peer, lane);
+	}
 	peer->stats.ring_restarts++;
 }
 
@@ -263,8 +285,10 @@ void strix_peer_sync(struct strix_peer *peer, struct strix_link *link, struct st
 	scoped_guard(mutex, &peer->mutex) {
 		u32 first = link_index(peer, link) * STRIX_LINK_LANES;
 
-		for (u32 i = 0; i < link->paths.count; i++)
-			restart_if_stalled(peer, link, &peer->berths[first + i]);
+		for (u32 lane = first; lane < first + link->paths.count; lane++) {
+			restart_if_stalled(peer, link, lane, true);
+			restart_if_stalled(peer, link, lane, false);
+		}
 		sync_session(peer, first, sync);
 		strix_epoch_state(&peer->epoch, sync->self);
 	}

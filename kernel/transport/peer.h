@@ -15,15 +15,15 @@
 #include <linux/hrtimer.h>
 
 #include "link/link.h"
-#include "transport/channel.h"
+#include "transport/direct.h"
 #include "transport/epoch.h"
 #include "transport/pool.h"
 #include "transport/session.h"
 
-/* Holds a loan and its region. A run has one, and so does its last descriptor in a ring. */
-struct strix_claim {
-	struct strix_loan *loan;
-	struct strix_region *region;
+enum strix_zero_copy {
+	STRIX_ZERO_COPY_OFF,
+	STRIX_ZERO_COPY_SEND,
+	STRIX_ZERO_COPY_DIRECT,
 };
 
 /* A bare frame: a page of the pool, or else a piece of the claimed region. */
@@ -56,12 +56,16 @@ struct strix_berth {
 	u64 tx_moved_at;
 	u32 tx_claims;
 	bool stalled;			/* its TX ring is left alone until it has been restarted */
+	bool rx_stalled;		/* likewise its RX ring */
 	struct strix_tx_hold tx[STRIX_TX_RING];
-	struct strix_page *rx[STRIX_RX_RING];
+	struct strix_page *rx[STRIX_RX_RING];	/* NULL for a page of a grant */
 };
 
 struct strix_peer_stats {
 	u64 zero_copy_bytes;
+	u64 direct_bytes;
+	u64 placed_bytes;
+	u64 spoiled_transfers;
 	u64 bad_packets;
 	u64 sessions;
 	u64 ring_restarts;
@@ -89,6 +93,8 @@ struct strix_peer {
 	struct strix_pool tx_pool;
 	struct strix_pool rx_pool;
 	struct strix_peer_stats stats;
+	struct strix_offers offers;
+	struct strix_landing landing;
 	struct strix_session session;
 	struct strix_berth berths[STRIX_LANES];
 	struct strix_cargo cargo[STRIX_WINDOW_RUNS];
@@ -121,6 +127,7 @@ struct strix_peer *strix_peer_create(void);
 void strix_peer_destroy(struct strix_peer *peer);
 void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
 			    struct strix_channel *channel);
+void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode);
 void strix_peer_renew(struct strix_peer *peer);
 int strix_peer_attach(struct strix_peer *peer, struct strix_link *link);
 void strix_peer_detach(struct strix_peer *peer, struct strix_link *link);
@@ -145,18 +152,22 @@ static inline bool strix_peer_unclaimed(struct strix_peer *peer, const u32 *clai
 /* berth.c */
 bool strix_berth_reap(struct strix_peer *peer, struct strix_berth *berth);
 u32 strix_berth_harvest(struct strix_peer *peer, u32 lane, u32 budget);
-void strix_berth_stock(struct strix_peer *peer, u32 lane);
+bool strix_berth_stock(struct strix_peer *peer, u32 lane);
 void strix_berth_post(struct strix_peer *peer, u32 lane, dma_addr_t dma, u32 length,
 		      enum strix_frame_kind kind, struct strix_page *page);
+void strix_berth_post_page(struct strix_peer *peer, u32 lane, struct strix_page *page, u32 offset,
+			   u32 length, enum strix_frame_kind kind);
 void strix_berth_claim(struct strix_berth *berth, struct strix_claim claim);
 void strix_berth_clear_tx(struct strix_peer *peer, struct strix_berth *berth);
-void strix_berth_clear_rx(struct strix_peer *peer, struct strix_berth *berth);
+void strix_berth_clear_rx(struct strix_peer *peer, u32 lane);
 
 /* cargo.c */
 void strix_claim_get(struct strix_claim claim);
 void strix_claim_put(struct strix_peer *peer, struct strix_claim claim);
 void strix_cargo_recall(struct strix_peer *peer, struct strix_source *source,
 			struct strix_region *region);
+dma_addr_t strix_cargo_lendable(struct strix_peer *peer, u32 lane, struct strix_region *region,
+				u32 index, u32 offset);
 
 /* scheduler.c */
 bool strix_scheduler_run(struct strix_peer *peer, u32 budget);

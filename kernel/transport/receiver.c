@@ -28,6 +28,7 @@ void strix_receiver_report(struct strix_session *s, struct strix_header *hdr)
 		hdr->sack[word] = cpu_to_le64(s->held_bits[word]);
 
 	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		const struct strix_grant *grant = &s->grants[lane];
 		struct strix_rx_lane *rx = &s->rx[lane];
 
 		if (!rx->synced)
@@ -37,6 +38,8 @@ void strix_receiver_report(struct strix_session *s, struct strix_header *hdr)
 		hdr->lanes[rx->peer_lane].limit = cpu_to_le32(rx->told_limit);
 		hdr->reported |= (u8)(1U << rx->peer_lane);
 		hdr->echoed |= (u8)((u32)rx->echoed << rx->peer_lane);
+		hdr->granted |= (u8)((u32)strix_grant_busy(grant) << rx->peer_lane);
+		hdr->spoiled |= (u8)((u32)strix_grant_needs_filler(grant) << rx->peer_lane);
 	}
 }
 
@@ -115,7 +118,7 @@ static bool header_valid(const struct strix_header *hdr, u32 frame_length)
 	u32 length = le16_to_cpu(hdr->length);
 
 	if (hdr->lane >= STRIX_LANES || frame_length != sizeof(*hdr) + length ||
-	    (hdr->flags & ~(STRIX_HEADER_ACK_NOW | STRIX_HEADER_PROBE)))
+	    (hdr->flags & ~STRIX_HEADER_FLAGS))
 		return false;
 
 	switch (hdr->type) {
@@ -175,22 +178,28 @@ static void confirm(struct strix_session *s, struct strix_rx_lane *rx, u32 count
 	drop_run(s, rx);
 }
 
-static void receive_header(struct strix_session *s, struct strix_rx_lane *rx,
-			   struct strix_frame *frame, const struct strix_header *hdr)
+static void receive_header(struct strix_session *s, u32 lane, struct strix_frame *frame,
+			   const struct strix_header *hdr)
 {
+	struct strix_rx_lane *rx = &s->rx[lane];
 	bool ack_now = hdr->flags & STRIX_HEADER_ACK_NOW;
 	u32 count = le32_to_cpu(hdr->count);
 
-	if (!rx->synced || rx->peer_lane != hdr->lane)
+	if (!rx->synced || rx->peer_lane != hdr->lane) {
+		strix_grant_forget(s, lane);
 		sync_lane(s, rx, hdr->lane, count);
+	}
+	strix_grant_header(s, lane, count);
 	confirm(s, rx, count);
+	rx->reserved = hdr->flags & STRIX_HEADER_RESERVED;
+	s->peer_direct = hdr->flags & STRIX_HEADER_DIRECT;
 	rx->count = count + 1;
 	rx->seen = hdr->bare ? count : count + 1;
 
 	/* The prober cannot know which of our lanes still work. */
 	if (hdr->flags & STRIX_HEADER_PROBE)
-		for (u32 lane = 0; lane < STRIX_LANES; lane++)
-			s->tx[lane].status_due = true;
+		for (u32 ours = 0; ours < STRIX_LANES; ours++)
+			s->tx[ours].status_due = true;
 
 	if (hdr->type != STRIX_HEADER_RUN) {
 		if (hdr->type == STRIX_HEADER_ECHO)
@@ -244,10 +253,12 @@ void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame
 
 	frame->next = NULL;
 	s->stats.rx_frames++;
-	if (frame->kind == STRIX_FRAME_BARE)
-		receive_bare(s, rx, frame);
-	else if (read_header(s, frame, &hdr, now))
-		receive_header(s, rx, frame, &hdr);
-	else
+	if (frame->kind == STRIX_FRAME_BARE) {
+		if (!strix_grant_bare(s, lane, frame))
+			receive_bare(s, rx, frame);
+	} else if (read_header(s, frame, &hdr, now)) {
+		receive_header(s, lane, frame, &hdr);
+	} else {
 		discard(s, rx, frame);
+	}
 }

@@ -10,6 +10,11 @@
 /* Only devices that need no syncing get a mapping, and a failure only means copying. */
 #define MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
 
+static enum dma_data_direction direction(const struct strix_region *region)
+{
+	return region->writable ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
+}
+
 static struct sg_table *map_memory(struct strix_region *region, struct device *dev)
 {
 	struct page **pages __free(kvfree) = kvmalloc_array(region->count, sizeof(*pages),
@@ -24,7 +29,7 @@ static struct sg_table *map_memory(struct strix_region *region, struct device *d
 					      (size_t)region->count << PAGE_SHIFT,
 					      dma_get_max_seg_size(dev), GFP_KERNEL))
 		return NULL;
-	if (dma_map_sgtable(dev, table, DMA_TO_DEVICE, MAP_ATTRS)) {
+	if (dma_map_sgtable(dev, table, direction(region), MAP_ATTRS)) {
 		sg_free_table(table);
 		return NULL;
 	}
@@ -57,7 +62,7 @@ static void region_unmap(struct strix_region *region, u32 link, struct device *d
 		dma_buf_unmap_attachment_unlocked(map->attachment, map->table, DMA_BIDIRECTIONAL);
 		dma_buf_detach(region->dmabuf, map->attachment);
 	} else if (map->table) {
-		dma_unmap_sgtable(dev, map->table, DMA_TO_DEVICE, MAP_ATTRS);
+		dma_unmap_sgtable(dev, map->table, direction(region), MAP_ATTRS);
 		sg_free_table(map->table);
 		kfree(map->table);
 	}
@@ -96,7 +101,7 @@ static void region_map(struct strix_region *region, u32 link, struct device *dev
 		kvfree(dma);
 		return;
 	}
-	/* Pairs with the acquire in lendable(). */
+	/* Pairs with the acquire in strix_region_addresses(). */
 	smp_store_release(&map->dma, dma);
 }
 
@@ -116,6 +121,11 @@ void strix_region_add(struct strix_peer *peer, struct strix_region *region)
  */
 void strix_region_remove(struct strix_peer *peer, struct strix_region *region)
 {
+	scoped_guard(spinlock_bh, &peer->lock) {
+		strix_landing_recall(peer, NULL, region);
+		if (region->claims)
+			strix_peer_schedule(peer);
+	}
 	if (!wait_event_timeout(peer->returned, strix_peer_unclaimed(peer, &region->claims),
 				PATIENCE)) {
 		scoped_guard(spinlock_bh, &peer->lock)

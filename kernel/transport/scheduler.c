@@ -124,6 +124,7 @@ static u32 send_run(struct strix_peer *peer, u32 lane, bool bulk)
 	struct strix_builder builder = { .peer = peer, .cargo = cargo, .bulk = bulk };
 
 	cargo->head = strix_pool_get(&peer->tx_pool);
+	strix_landing_reply(&builder);
 	if (!bulk) {
 		fill_from(peer, &peer->fresh, &builder);
 	} else {
@@ -145,6 +146,11 @@ static u32 send_run(struct strix_peer *peer, u32 lane, bool bulk)
 	return 1 + cargo->count;
 }
 
+static bool has_urgent(struct strix_peer *peer)
+{
+	return !list_empty(&peer->fresh) || !kfifo_is_empty(&peer->landing.replies);
+}
+
 /* Sends about @budget frames. Returns true if it stopped with both work and room left. */
 bool strix_scheduler_run(struct strix_peer *peer, u32 budget)
 {
@@ -154,11 +160,11 @@ bool strix_scheduler_run(struct strix_peer *peer, u32 budget)
 	strix_session_resend(s, peer->now);
 	peer->blocked = s->lost_count;
 
-	while (!list_empty(&peer->fresh) || !list_empty(&peer->backlogged)) {
+	while (has_urgent(peer) || !list_empty(&peer->backlogged)) {
 		int lane = strix_session_pick(s, STRIX_BULK);
 		bool bulk = lane >= 0;
 
-		if (!bulk && !list_empty(&peer->fresh))
+		if (!bulk && has_urgent(peer))
 			lane = strix_session_pick(s, STRIX_URGENT);
 		if (lane < 0) {
 			peer->blocked = true;

@@ -31,6 +31,12 @@ static void await(struct strix_tx_lane *tx, u32 count, u64 now)
 	tx->want = count;
 }
 
+static u32 run_credit(const struct strix_tx_lane *tx)
+{
+	return tx->bursting || strix_before(tx->run_limit, tx->count) ? 0 :
+									tx->run_limit - tx->count;
+}
+
 /* The live lane with the shortest queue, which keeps lanes of unequal speed each full. */
 static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog)
 {
@@ -40,7 +46,7 @@ static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog)
 		const struct strix_tx_lane *tx = &s->tx[lane];
 		u32 backlog;
 
-		if (tx->state != STRIX_LANE_LIVE || strix_lane_credit(tx) < credit ||
+		if (tx->state != STRIX_LANE_LIVE || tx->reserved || run_credit(tx) < credit ||
 		    tx->flight_head - tx->flight_tail == STRIX_WINDOW_RUNS)
 			continue;
 		backlog = strix_io_backlog(s, lane);
@@ -75,6 +81,10 @@ static void transmit(struct strix_session *s, u32 lane, struct strix_header *hdr
 {
 	struct strix_tx_lane *tx = &s->tx[lane];
 
+	if (tx->bursting && !strix_before(tx->count, tx->start))
+		tx->bursting = false;
+	hdr->flags |= (tx->reserved ? STRIX_HEADER_RESERVED : 0) |
+		      (s->direct ? STRIX_HEADER_DIRECT : 0);
 	hdr->session = cpu_to_le32(s->tag);
 	hdr->count = cpu_to_le32(tx->count);
 	hdr->lane = (u8)lane;
@@ -83,6 +93,10 @@ static void transmit(struct strix_session *s, u32 lane, struct strix_header *hdr
 
 	tx->count += 1U + hdr->bare;
 	s->stats.tx_frames += 1U + hdr->bare;
+	/* Keep these within reach of the comparison. */
+	strix_lane_fill(tx, tx->count);
+	if (strix_before(tx->run_limit, tx->count))
+		tx->run_limit = tx->count;
 	tx->needs_trailer = hdr->bare != 0;
 	tx->status_due = false;
 	/* A lane in doubt may have swallowed the report. */
@@ -201,6 +215,21 @@ static bool send_status(struct strix_session *s, u32 lane, u8 type, u8 flags)
 	return true;
 }
 
+bool strix_sender_status(struct strix_session *s, u32 lane)
+{
+	return send_status(s, lane, STRIX_HEADER_STATUS, 0);
+}
+
+/* Ends a burst, or uses up the descriptors of a spoiled grant. */
+static void send_filler(struct strix_session *s, u32 lane, u64 now)
+{
+	struct strix_tx_lane *tx = &s->tx[lane];
+
+	await(tx, tx->fill_to, now);
+	while (strix_before(tx->count, tx->fill_to) && strix_sender_status(s, lane))
+		;
+}
+
 static void send_probe(struct strix_session *s, u32 lane, u64 now)
 {
 	struct strix_tx_lane *tx = &s->tx[lane];
@@ -226,12 +255,16 @@ void strix_session_flush(struct strix_session *s, u64 now)
 
 		if (tx->state == STRIX_LANE_OFF)
 			continue;
+		if (strix_before(tx->count, tx->fill_to))
+			send_filler(s, lane, now);
 		if (tx->probe_due)
 			send_probe(s, lane, now);
-		if (tx->needs_trailer || tx->status_due)
-			send_status(s, lane, STRIX_HEADER_STATUS, 0);
+		/* A needless status would spoil a grant that is on its way. */
+		if (tx->needs_trailer || (tx->status_due && (!tx->reserved || run_credit(tx))))
+			strix_sender_status(s, lane);
 		/* The report that would have brought more credit may be lost. */
-		if (strix_lane_credit(tx) < RUN_FRAMES + BULK_RESERVE && !strix_lane_waiting(tx))
+		if (!tx->reserved && run_credit(tx) < RUN_FRAMES + BULK_RESERVE &&
+		    !strix_lane_waiting(tx))
 			await(tx, tx->count + 1, now);
 	}
 
@@ -239,12 +272,22 @@ void strix_session_flush(struct strix_session *s, u64 now)
 		return;
 	best = best_lane(s, 1, STRIX_TX_RING - 2);
 	if (best >= 0)
-		send_status(s, (u32)best, STRIX_HEADER_STATUS, 0);
+		strix_sender_status(s, (u32)best);
 }
 
 static bool sacked(const struct strix_header *hdr, u32 seq)
 {
 	return le64_to_cpu(hdr->sack[strix_run_slot(seq) / 64]) >> (seq % 64) & 1;
+}
+
+static void take_credit(struct strix_tx_lane *tx, u32 limit, bool granted, bool spoiled)
+{
+	if (strix_before(tx->limit, limit))
+		tx->limit = limit;
+	if (!granted && strix_before(tx->run_limit, limit))
+		tx->run_limit = limit;
+	if (spoiled)
+		strix_lane_fill(tx, limit);
 }
 
 /* Reports overtake each other between lanes, but each is true of the moment it was made. */
@@ -257,8 +300,8 @@ static void take_lane_report(struct strix_session *s, u32 lane, const struct str
 
 	if (seen - tx->seen > tx->count - tx->seen)
 		return;
-	if (strix_before(tx->limit, limit) && limit - seen <= MAX_CREDIT)
-		tx->limit = limit;
+	if (limit - seen <= MAX_CREDIT)
+		take_credit(tx, limit, hdr->granted >> lane & 1, hdr->spoiled >> lane & 1);
 	if (seen == tx->seen)
 		return;
 

@@ -40,6 +40,7 @@ void strix_session_end(struct strix_session *s)
 	s->running = false;
 	s->up = false;
 	s->report_due = false;
+	s->peer_direct = false;
 	s->events = STRIX_EVENT_LANES;
 }
 
@@ -57,6 +58,8 @@ void strix_session_enable(struct strix_session *s, u32 lane, u64 now)
 	tx->seen = count;
 	tx->want = count + 1;
 	tx->limit = count + FIRST_CREDIT;
+	tx->run_limit = count;
+	tx->fill_to = count;
 	tx->probe_due = true;
 	strix_lane_restart_wait(tx, now);
 }
@@ -68,7 +71,9 @@ void strix_session_disable(struct strix_session *s, u32 lane)
 	if (tx->state == STRIX_LANE_OFF)
 		return;
 	strix_sender_abandon(s, lane);
+	strix_grant_spoil(s, lane);
 	tx->state = STRIX_LANE_OFF;
+	tx->bursting = false;
 	tx->dead = false;
 	s->events |= STRIX_EVENT_LANES;
 }
@@ -77,6 +82,7 @@ void strix_session_disable(struct strix_session *s, u32 lane)
 void strix_session_forget(struct strix_session *s, u32 lane)
 {
 	strix_session_disable(s, lane);
+	strix_grant_forget(s, lane);
 	strix_receiver_release(s, s->rx[lane].run);
 	memset(&s->rx[lane], 0, sizeof(s->rx[lane]));
 }
@@ -110,6 +116,11 @@ static void lane_overdue(struct strix_session *s, u32 lane, u64 now)
 	struct strix_tx_lane *tx = &s->tx[lane];
 	u64 silence = now - tx->since;
 
+	/* A probe would end the burst. */
+	if (tx->bursting && silence < STRIX_SUSPECT_NS) {
+		tx->probe_at = tx->since + STRIX_SUSPECT_NS;
+		return;
+	}
 	/* A wrong suspicion costs only duplicates, and the next report lifts it. */
 	if (tx->state == STRIX_LANE_LIVE && silence >= STRIX_SUSPECT_NS &&
 	    another_is_live(s, lane)) {
@@ -140,6 +151,7 @@ void strix_session_tick(struct strix_session *s, u64 now)
 {
 	bool hung = s->up;
 
+	strix_burst_reserve(s);
 	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
 		struct strix_tx_lane *tx = &s->tx[lane];
 		bool waiting = strix_lane_waiting(tx);

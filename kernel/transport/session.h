@@ -13,7 +13,7 @@
 #ifndef STRIX_TRANSPORT_SESSION_H
 #define STRIX_TRANSPORT_SESSION_H
 
-#include "transport/wire.h"
+#include "transport/cut.h"
 
 #define STRIX_NEVER		U64_MAX
 
@@ -43,6 +43,8 @@ struct strix_tx_lane {
 	enum strix_lane_state state;
 	u32 count;
 	u32 limit;
+	u32 run_limit;		/* frames before this cannot land in a grant's pages */
+	u32 fill_to;		/* status frames are due until @count reaches this */
 	u32 seen;
 	u32 want;		/* we wait for the peer until @seen reaches this */
 	u64 since;		/* when the wait began, or last made progress */
@@ -55,6 +57,10 @@ struct strix_tx_lane {
 	bool asked;		/* silent, so waiting for the control channel to vouch */
 	bool dead;
 	bool unaligned;		/* the echo proved that buffers may start anywhere */
+	bool reserved;		/* for bursts */
+	bool bursting;		/* frames from count @start on are those of @share */
+	u32 start;
+	struct strix_share share;
 	u32 flight_head;
 	u32 flight_tail;
 	struct strix_flight flights[STRIX_WINDOW_RUNS];
@@ -67,6 +73,7 @@ struct strix_rx_lane {
 	u8 peer_lane;
 	bool synced;
 	bool echoed;
+	bool reserved;
 
 	/* A run that collects its bare frames, then waits for the next header to confirm them. */
 	struct strix_frame *run;
@@ -75,6 +82,26 @@ struct strix_rx_lane {
 	u32 run_missing;
 	u32 run_missing_bytes;
 	bool run_ack_now;
+};
+
+enum strix_grant_state {
+	STRIX_GRANT_SPOILED,	/* also before the first */
+	STRIX_GRANT_OPEN,
+	STRIX_GRANT_FILLED,
+};
+
+/* A lane's latest grant. Its descriptors can outlast the session. */
+struct strix_grant {
+	enum strix_grant_state state;
+	bool unsettled;		/* frames of its burst may yet come */
+	u32 start;
+	struct strix_cut cut;
+	struct strix_share share;
+	u32 stocked;		/* the next frame to get a descriptor */
+	u32 arrived;		/* the next to come */
+	u32 pages;		/* of the range, in the ring */
+	u32 copied_count;
+	struct strix_frame *copied[STRIX_CUT_COPIED];
 };
 
 /* The shape of a run that has been sent. Its bytes are the embedder's. */
@@ -107,6 +134,8 @@ struct strix_session {
 	bool running;
 	bool up;		/* a lane has been live */
 	bool report_due;
+	bool direct;		/* set by the embedder: this host wants direct placement */
+	bool peer_direct;
 	u8 events;
 	u64 heard_at;
 
@@ -121,6 +150,7 @@ struct strix_session {
 
 	struct strix_session_stats stats;
 	struct strix_rx_lane rx[STRIX_LANES];
+	struct strix_grant grants[STRIX_LANES];
 	struct strix_tx_lane tx[STRIX_LANES];
 	struct strix_run runs[STRIX_WINDOW_RUNS];
 	struct strix_frame *held[STRIX_WINDOW_RUNS];
@@ -152,7 +182,30 @@ void strix_session_flush(struct strix_session *s, u64 now);
 /* receiver.c */
 void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now);
 
-/* Between those three files */
+/* burst.c */
+void strix_burst_reserve(struct strix_session *s);
+u32 strix_burst_lanes(const struct strix_session *s);
+void strix_burst_begin(struct strix_session *s, u32 lane, u32 start, struct strix_share share,
+		       u64 now);
+int strix_burst_next(struct strix_session *s, u32 lane, u64 now);
+void strix_burst_stop(struct strix_session *s, u32 lane);
+
+/* grant.c */
+bool strix_grant_possible(const struct strix_session *s, u32 lane);
+u32 strix_grant_open(struct strix_session *s, u32 lane, struct strix_cut cut,
+		     struct strix_share share);
+u32 strix_grant_depth(const struct strix_session *s, u32 lane);
+int strix_grant_stock(struct strix_session *s, u32 lane);
+void strix_grant_placed(struct strix_session *s, u32 lane, const struct strix_frame *frame);
+void strix_grant_spoil(struct strix_session *s, u32 lane);
+void strix_grant_withdrawn(struct strix_session *s, u32 lane);
+void strix_grant_close(struct strix_session *s, u32 lane);
+
+/* Between those files */
+bool strix_grant_bare(struct strix_session *s, u32 lane, struct strix_frame *frame);
+void strix_grant_header(struct strix_session *s, u32 lane, u32 count);
+void strix_grant_forget(struct strix_session *s, u32 lane);
+bool strix_sender_status(struct strix_session *s, u32 lane);
 bool strix_sender_take_report(struct strix_session *s, const struct strix_header *hdr, u64 now);
 void strix_sender_abandon(struct strix_session *s, u32 lane);
 void strix_receiver_report(struct strix_session *s, struct strix_header *hdr);
@@ -167,6 +220,23 @@ static inline bool strix_lane_waiting(const struct strix_tx_lane *tx)
 static inline u32 strix_lane_credit(const struct strix_tx_lane *tx)
 {
 	return strix_before(tx->count, tx->limit) ? tx->limit - tx->count : 0;
+}
+
+static inline void strix_lane_fill(struct strix_tx_lane *tx, u32 count)
+{
+	if (strix_before(tx->fill_to, count))
+		tx->fill_to = count;
+}
+
+/* Descriptors point at its pages, or will. */
+static inline bool strix_grant_busy(const struct strix_grant *grant)
+{
+	return grant->state == STRIX_GRANT_OPEN || grant->pages;
+}
+
+static inline bool strix_grant_needs_filler(const struct strix_grant *grant)
+{
+	return grant->state == STRIX_GRANT_SPOILED && (grant->pages || grant->unsettled);
 }
 
 static inline void strix_lane_restart_wait(struct strix_tx_lane *tx, u64 now)

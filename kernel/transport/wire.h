@@ -23,6 +23,9 @@ enum strix_header_type {
 
 #define STRIX_HEADER_ACK_NOW	0x01	/* report once this run has arrived */
 #define STRIX_HEADER_PROBE	0x02	/* report now, on every lane */
+#define STRIX_HEADER_RESERVED	0x04	/* this lane is kept for bursts, so stock it thinly */
+#define STRIX_HEADER_DIRECT	0x08	/* the sender's host wants direct placement */
+#define STRIX_HEADER_FLAGS	0x0f
 
 /* An echo's body is long enough to span several of the cable's 256-byte packets. */
 #define STRIX_ECHO_BYTES	701U
@@ -52,7 +55,9 @@ struct strix_header {
 	u8 reported;		/* mask of the valid entries of @lanes */
 	u8 echoed;		/* mask of the lanes whose echo arrived intact */
 	__le32 ack;		/* every run before this has been delivered */
-	__le32 reserved;
+	u8 granted;		/* mask of the lanes whose credit is not for runs */
+	u8 spoiled;		/* mask of the lanes whose credit should go on status frames */
+	__le16 reserved;
 	struct strix_lane_report lanes[STRIX_LANES];
 	__le64 sack[STRIX_SACK_WORDS];	/* bit (seq % 256): that run waits for an earlier one */
 };
@@ -62,6 +67,7 @@ struct strix_header {
 enum strix_channel_id {
 	STRIX_CHANNEL_VERBS,
 	STRIX_CHANNEL_NET,
+	STRIX_CHANNEL_DIRECT,		/* the transport's own */
 	STRIX_CHANNELS
 };
 
@@ -84,6 +90,24 @@ static inline u32 strix_packet_span(u32 length)
 	return (u32)sizeof(struct strix_packet_header) +
 	       ((length + STRIX_PACKET_ALIGN - 1) & ~(STRIX_PACKET_ALIGN - 1));
 }
+
+enum strix_direct_op {
+	STRIX_DIRECT_OFFER = 1,		/* followed by a label, for the verbs channel */
+	STRIX_DIRECT_GRANT,
+	STRIX_DIRECT_PLACED,
+	STRIX_DIRECT_DECLINED,		/* or granted and then spoiled */
+};
+
+#define STRIX_LABEL_SIZE	40U
+
+/* Lanes go by the numbers of the host that offers. */
+struct strix_direct_packet {
+	u8 op;
+	u8 lanes;
+	__le16 skew;
+	__le32 length;
+	__le32 starts[STRIX_LANES];	/* the count at which each burst begins */
+};
 
 struct strix_packet {
 	void *data;

@@ -66,10 +66,62 @@ static enum strix_step lose_access(struct strix_qp *qp, u32 psn)
 	return STRIX_STEP_IDLE;
 }
 
-static enum strix_step send_answer(struct strix_qp *qp, struct strix_builder *builder)
+static struct strix_answer *answer_at(struct strix_responder *resp, u32 index)
+{
+	return &resp->answers[index % STRIX_MAX_READS];
+}
+
+/* Offers a response from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
+static enum strix_step offer(struct strix_qp *qp, const struct strix_answer *answer, u32 offset,
+			     struct strix_builder *builder)
+{
+	u32 left = answer->length - offset;
+	struct strix_outgoing out;
+
+	if (!strix_direct_wanted(qp, &qp->resp.detour, left) ||
+	    !strix_cursor_remote(&qp->dev->from, &qp->ibqp, answer->rkey, answer->addr + offset,
+				 left, IB_ACCESS_REMOTE_READ))
+		return STRIX_STEP_IDLE;
+	out.hdr = strix_qp_header(qp, STRIX_OP_RESPONSE, answer->psn);
+	out.hdr.offset = cpu_to_le32(offset);
+	out.hdr.total = cpu_to_le32(answer->length);
+	out.payload = &qp->dev->from;
+	out.loan = &qp->resp.loan;
+	return strix_direct_offer(builder, &out);
+}
+
+/* While a direct transfer is under way, offers what follows it. */
+static enum strix_step look_ahead(struct strix_qp *qp, struct strix_builder *builder)
 {
 	struct strix_responder *resp = &qp->resp;
-	struct strix_answer *answer = &resp->answers[resp->answer_tail % STRIX_MAX_READS];
+	const struct strix_answer *answer = answer_at(resp, resp->answer_tail);
+	u32 granted = strix_offer_granted(qp->dev->peer, &resp->source);
+
+	if (!granted)
+		return STRIX_STEP_IDLE;
+	if (answer->offset + granted < answer->length)
+		return offer(qp, answer, answer->offset + granted, builder);
+	if (resp->answer_tail + 1 == resp->answer_head)
+		return STRIX_STEP_IDLE;
+	return offer(qp, answer_at(resp, resp->answer_tail + 1), 0, builder);
+}
+
+static void advance(struct strix_qp *qp, struct strix_answer *answer, u32 sent)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	answer->offset += sent;
+	/* A QP that is connected to itself may just have failed, and dropped its answers. */
+	if (answer->offset == answer->length && has_answers(resp))
+		resp->answer_tail++;
+	if (resp->fatal && !has_answers(resp))
+		strix_qp_schedule(qp);
+}
+
+static enum strix_step send_packet(struct strix_qp *qp, struct strix_answer *answer,
+				   struct strix_builder *builder)
+{
+	struct strix_responder *resp = &qp->resp;
 	struct strix_outgoing out = {
 		.hdr = strix_qp_header(qp, STRIX_OP_RESPONSE, answer->psn),
 		.payload = &qp->dev->from,
@@ -90,13 +142,21 @@ static enum strix_step send_answer(struct strix_qp *qp, struct strix_builder *bu
 	sent = strix_emit(qp->dev, builder, &out);
 	if (sent < 0)
 		return STRIX_STEP_FULL;
-	answer->offset += sent;
-	/* A QP that is connected to itself may just have failed, and dropped its answers. */
-	if (answer->offset == answer->length && has_answers(resp))
-		resp->answer_tail++;
-	if (resp->fatal && !has_answers(resp))
-		strix_qp_schedule(qp);
+	strix_detour_advance(&resp->detour, sent);
+	advance(qp, answer, sent);
 	return STRIX_STEP_DONE;
+}
+
+static enum strix_step send_answer(struct strix_qp *qp, struct strix_builder *builder)
+{
+	struct strix_answer *answer = answer_at(&qp->resp, qp->resp.answer_tail);
+	enum strix_step step = STRIX_STEP_IDLE;
+
+	if (strix_offer_pending(qp->dev->peer, &qp->resp.source))
+		return look_ahead(qp, builder);
+	if (strix_offer_possible(qp->dev->peer))
+		step = offer(qp, answer, answer->offset, builder);
+	return step == STRIX_STEP_IDLE ? send_packet(qp, answer, builder) : step;
 }
 
 /* Sends one packet into @builder, or without one does one thing that needs no wire. */
@@ -143,7 +203,7 @@ static void returned(struct strix_source *source)
 {
 	struct strix_qp *qp = source_qp(source);
 
-	if (qp->resp.fatal)
+	if (qp->resp.fatal || qp->state == IB_QPS_ERR)
 		strix_qp_schedule(qp);
 }
 
@@ -152,8 +212,22 @@ static void recalled(struct strix_source *source)
 	strix_qp_fail(source_qp(source), IB_EVENT_QP_ACCESS_ERR);
 }
 
+static void settled(struct strix_source *source, const void *label, u32 placed)
+{
+	struct strix_qp *qp = source_qp(source);
+	struct strix_answer *answer = answer_at(&qp->resp, qp->resp.answer_tail);
+
+	if (has_answers(&qp->resp) && strix_direct_is_at(label, answer->psn, answer->offset)) {
+		strix_direct_settled(qp->dev, &qp->resp.detour, placed,
+				     answer->length - answer->offset);
+		advance(qp, answer, placed);
+	}
+	strix_answerer_wake(qp);
+}
+
 const struct strix_source_ops strix_answerer_ops = {
 	.fill = fill,
 	.returned = returned,
 	.recalled = recalled,
+	.settled = settled,
 };

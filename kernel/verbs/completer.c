@@ -40,7 +40,7 @@ static u64 rnr_delay(u32 code)
 	return ((code % 2 ? 15ULL : 10ULL) << (code / 2)) * NSEC_PER_USEC;
 }
 
-static void heard(struct strix_qp *qp)
+void strix_completer_heard(struct strix_qp *qp)
 {
 	qp->req.heard_at = qp->dev->peer->now;
 	qp->req.queried_at = 0;
@@ -86,7 +86,7 @@ void strix_completer_timer(struct strix_qp *qp)
 
 	if (req->resume_at) {
 		req->resume_at = 0;
-		heard(qp);
+		strix_completer_heard(qp);
 	}
 	if (req->tail == req->head)
 		return;
@@ -193,7 +193,7 @@ void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *h
 		qp->dev->stats.bad_packets++;
 		return;
 	}
-	heard(qp);
+	strix_completer_heard(qp);
 	if (!awaits_peer(req))
 		return;
 
@@ -232,20 +232,61 @@ static struct strix_wqe *oldest_unanswered(struct strix_requester *req)
 	return NULL;
 }
 
+/* A response also acknowledges its request. While a direct transfer lands, none can be right. */
+static struct strix_wqe *being_answered(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	struct strix_wqe *wqe = NULL;
+
+	if (accept_before(qp, strix_psn_next(le32_to_cpu(hdr->psn))))
+		wqe = oldest_unanswered(&qp->req);
+	if (!wqe || wqe->loan.claims)
+		return NULL;
+	strix_completer_heard(qp);
+	return wqe;
+}
+
+static bool continues(const struct strix_wqe *wqe, const struct strix_verbs_header *hdr)
+{
+	return wqe->psn == le32_to_cpu(hdr->psn) && le32_to_cpu(hdr->total) == wqe->length &&
+	       le32_to_cpu(hdr->offset) == wqe->received;
+}
+
+/* Points the device's cursor at where a response belongs. Returns the loan for that, or NULL. */
+struct strix_loan *strix_completer_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				       u32 length)
+{
+	struct strix_wqe *wqe = being_answered(qp, hdr);
+
+	if (!wqe || !continues(wqe, hdr) ||
+	    !strix_cursor_local(&qp->dev->to, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
+				length, true))
+		return NULL;
+	return &wqe->loan;
+}
+
+void strix_completer_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+			    struct strix_reader *tail)
+{
+	struct strix_wqe *wqe = being_answered(qp, hdr);
+
+	if (!wqe || !continues(wqe, hdr))
+		return;
+	wqe->received += placed;
+	hdr->offset = cpu_to_le32(wqe->received);
+	strix_completer_response(qp, hdr, tail);
+}
+
 void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			      struct strix_reader *payload)
 {
 	struct strix_cursor *cursor = &qp->dev->to;
 	u32 psn = le32_to_cpu(hdr->psn), length = payload->left;
-	struct strix_wqe *wqe = NULL;
+	struct strix_wqe *wqe = being_answered(qp, hdr);
 
-	if (accept_before(qp, strix_psn_next(psn)))
-		wqe = oldest_unanswered(&qp->req);
 	if (!wqe) {
 		qp->dev->stats.bad_packets++;
 		return;
 	}
-	heard(qp);
 
 	/* A gap is a packet that the responder cancelled, which it does only when it ends. */
 	if (strix_psn_before(wqe->psn, psn) ||
@@ -253,8 +294,7 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 		refused(qp, IB_WC_RETRY_EXC_ERR);
 		return;
 	}
-	if (wqe->psn != psn || le32_to_cpu(hdr->total) != wqe->length ||
-	    le32_to_cpu(hdr->offset) != wqe->received) {
+	if (!continues(wqe, hdr)) {
 		qp->dev->stats.bad_packets++;
 		refused(qp, IB_WC_BAD_RESP_ERR);
 		return;

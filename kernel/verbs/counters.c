@@ -6,7 +6,8 @@
 static const struct rdma_stat_desc names[] = {
 	{ "rdma_tx_bytes" }, { "rdma_rx_bytes" }, { "rdma_tx_packets" }, { "rdma_rx_packets" },
 	{ "ip_tx_bytes" }, { "ip_rx_bytes" }, { "loopback_bytes" },
-	{ "copied_bytes" }, { "zero_copy_bytes" },
+	{ "copied_bytes" }, { "zero_copy_bytes" }, { "direct_bytes" },
+	{ "placed_bytes" }, { "spoiled_transfers" },
 	{ "retransmits" }, { "sessions" },
 	{ "tx_frames" }, { "rx_frames" }, { "probes" },
 	{ "lost_frames" }, { "damaged_frames" }, { "stale_frames" }, { "bad_frames" },
@@ -28,7 +29,9 @@ static void read_counters(struct strix_verbs *dev, const struct rtnl_link_stats6
 	const u64 values[] = {
 		verbs->tx_bytes, verbs->rx_bytes, verbs->tx_packets, verbs->rx_packets,
 		ip->tx_bytes, ip->rx_bytes, verbs->loopback_bytes,
-		verbs->tx_bytes - peer->zero_copy_bytes, peer->zero_copy_bytes,
+		verbs->tx_bytes - peer->zero_copy_bytes - peer->direct_bytes,
+		peer->zero_copy_bytes, peer->direct_bytes,
+		peer->placed_bytes, peer->spoiled_transfers,
 		session->retransmits, peer->sessions,
 		session->tx_frames, session->rx_frames, session->probes,
 		session->lost_frames, session->damaged_frames, session->stale_frames,

@@ -5,14 +5,9 @@
 #define TURN_STEPS	4
 #define ROUND_TURNS	32
 
-static struct strix_verbs *channel_verbs(struct strix_channel *channel)
-{
-	return container_of(channel, struct strix_verbs, channel);
-}
-
 /* A connected QP listens only to the QP that it is connected to, on the side where that is. */
-static struct strix_qp *connection_for(struct strix_verbs *dev,
-				       const struct strix_verbs_header *hdr, bool local)
+struct strix_qp *strix_dispatch_connection(struct strix_verbs *dev,
+					   const struct strix_verbs_header *hdr, bool local)
 {
 	struct strix_qp *qp = xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn));
 	enum strix_service service = hdr->flags & STRIX_PACKET_UNRELIABLE ? STRIX_UC : STRIX_RC;
@@ -49,7 +44,7 @@ void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet,
 		return;
 	}
 
-	qp = connection_for(dev, &hdr, local);
+	qp = strix_dispatch_connection(dev, &hdr, local);
 	if (hdr.op == STRIX_OP_ACK) {
 		if (qp && strix_qp_sends(qp))
 			strix_completer_ack(qp, &hdr);
@@ -67,7 +62,7 @@ void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet,
 
 static void channel_receive(struct strix_channel *channel, struct strix_reader *packet)
 {
-	strix_dispatch_packet(channel_verbs(channel), packet, false);
+	strix_dispatch_packet(strix_channel_verbs(channel), packet, false);
 }
 
 /* Returns true if @step had not finished when its turn did. */
@@ -135,7 +130,7 @@ static void run_timers(struct strix_verbs *dev)
 
 static void channel_poll(struct strix_channel *channel)
 {
-	struct strix_verbs *dev = channel_verbs(channel);
+	struct strix_verbs *dev = strix_channel_verbs(channel);
 
 	strix_dispatch_collect(dev);
 	strix_dialogue_expire(dev);
@@ -161,7 +156,7 @@ static void channel_poll(struct strix_channel *channel)
 
 static u64 channel_deadline(struct strix_channel *channel)
 {
-	struct strix_verbs *dev = channel_verbs(channel);
+	struct strix_verbs *dev = strix_channel_verbs(channel);
 
 	if (!list_empty(&dev->ready) || !kfifo_is_empty(&dev->local_replies.fifo))
 		return 0;
@@ -170,7 +165,7 @@ static u64 channel_deadline(struct strix_channel *channel)
 
 static void channel_session_ended(struct strix_channel *channel)
 {
-	struct strix_verbs *dev = channel_verbs(channel);
+	struct strix_verbs *dev = strix_channel_verbs(channel);
 	struct strix_qp *qp;
 	unsigned long qpn;
 
@@ -220,6 +215,8 @@ void strix_dispatch_start(struct strix_verbs *dev)
 		.poll = channel_poll,
 		.deadline = channel_deadline,
 		.session_ended = channel_session_ended,
+		.aim = strix_direct_aim,
+		.landed = strix_direct_landed,
 	};
 	strix_peer_set_channel(dev->peer, STRIX_CHANNEL_VERBS, &dev->channel);
 }

@@ -9,6 +9,8 @@
 void strix_dispatch_start(struct strix_verbs *dev);
 void strix_dispatch_stop(struct strix_verbs *dev);
 void strix_dispatch_fail_users(struct strix_verbs *dev);
+struct strix_qp *strix_dispatch_connection(struct strix_verbs *dev,
+					   const struct strix_verbs_header *hdr, bool local);
 void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet, bool local);
 void strix_dispatch_collect(struct strix_verbs *dev);
 void strix_dispatch_ring(struct strix_qp *qp);
@@ -31,6 +33,16 @@ struct strix_outgoing {
 int strix_emit(struct strix_verbs *dev, struct strix_builder *builder, struct strix_outgoing *out);
 struct strix_loan *strix_loan_if_worthwhile(struct strix_verbs *dev, struct strix_loan *loan,
 					    u32 message_length);
+
+/* direct.c */
+bool strix_direct_wanted(const struct strix_qp *qp, const struct strix_detour *detour, u32 left);
+enum strix_step strix_direct_offer(struct strix_builder *builder, const struct strix_outgoing *out);
+bool strix_direct_is_at(const void *label, u32 psn, u32 offset);
+void strix_direct_settled(struct strix_verbs *dev, struct strix_detour *detour, u32 placed,
+			  u32 left);
+bool strix_direct_aim(struct strix_channel *channel, const void *label, struct strix_extent *to);
+void strix_direct_landed(struct strix_channel *channel, const void *label, u32 placed,
+			 struct strix_reader *tail);
 
 /* reply.c */
 extern const struct strix_source_ops strix_reply_ops;

@@ -86,6 +86,7 @@ static int alloc_pages_list(struct strix_mr *mr, u32 count)
 static void offer_to_peer(struct strix_mr *mr)
 {
 	mr->lendable = mr->key.length >= STRIX_ZERO_COPY_MIN;
+	mr->region.writable = ib_access_writable(mr->key.access);
 	if (mr->lendable)
 		strix_region_add(to_verbs(mr->ibmr.device)->peer, &mr->region);
 }
@@ -170,22 +171,28 @@ static struct ib_mr *reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64
 static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *pd, struct ib_udata *udata)
 {
+	struct strix_peer *peer = to_verbs(ibmr->device)->peer;
 	struct strix_mr *mr = to_mr(ibmr);
+	bool in_place;
 
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->key.access;
 	if ((flags & ~IB_MR_REREG_SUPPORTED) || (access & ~KNOWN_ACCESS) || !mr->umem)
 		return ERR_PTR(-EOPNOTSUPP);
 
-	scoped_guard(spinlock_bh, &to_verbs(ibmr->device)->peer->lock) {
+	in_place = !(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
+		   (mr->umem->writable || !ib_access_writable(access));
+	scoped_guard(spinlock_bh, &peer->lock) {
 		if (mr->windows)
 			return ERR_PTR(-EBUSY);
-		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
-		    (mr->umem->writable || !ib_access_writable(access))) {
+		if (in_place) {
 			mr->key.pd = pd;
 			mr->key.access = access;
-			return NULL;
 		}
+	}
+	if (in_place) {
+		strix_landing_revoke(peer, &mr->region);
+		return NULL;
 	}
 	if (flags & IB_MR_REREG_TRANS)
 		return register_user(pd, start, length, iova, access);

@@ -115,6 +115,7 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	strix_source_init(&qp->req.source, &strix_requester_ops);
 	strix_source_init(&qp->resp.source, &strix_answerer_ops);
 	qp->resp.loan.source = &qp->resp.source;
+	qp->resp.landing.source = &qp->resp.source;
 	qp->req.limits.service = service;
 	qp->req.limits.kernel = !udata;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;

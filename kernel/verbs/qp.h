@@ -30,6 +30,17 @@ struct strix_wqe {
 	struct strix_abi_sge sge[];
 };
 
+/* After an offer has failed, some bytes go as packets before the next is made. */
+struct strix_detour {
+	u32 bytes;
+	u32 misses;		/* in a row */
+};
+
+static inline void strix_detour_advance(struct strix_detour *detour, u32 sent)
+{
+	detour->bytes -= min(detour->bytes, sent);
+}
+
 /* Indices into the send queue: tail <= acked <= next <= head. */
 struct strix_requester {
 	struct strix_queue queue;
@@ -48,6 +59,7 @@ struct strix_requester {
 		u32 next_psn;	/* for the one at @head */
 		u32 reads;	/* READs and atomics sent and not yet answered */
 		u32 oldest_read;	/* none of those is before this */
+		struct strix_detour detour;
 		u8 attempt;
 		u8 retries;
 		u8 rnr_retries;
@@ -75,6 +87,7 @@ struct strix_responder {
 	struct strix_rq rq;	/* unused with an SRQ */
 	struct strix_source source;
 	struct strix_loan loan;
+	struct strix_loan landing;	/* for the pages of a direct transfer that is arriving */
 
 	struct_group(progress,
 		u32 psn;	/* of the message expected, or under way */
@@ -90,6 +103,7 @@ struct strix_responder {
 		u8 fatal;	/* the verdict that ends the connection, once all is answered */
 		u32 answer_head;
 		u32 answer_tail;
+		struct strix_detour detour;
 	);
 	struct strix_recv recv;
 	struct strix_answer answers[STRIX_MAX_READS];
@@ -190,6 +204,11 @@ bool strix_requester_fetch(struct strix_qp *qp);
 void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *hdr);
 void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			      struct strix_reader *payload);
+struct strix_loan *strix_completer_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				       u32 length);
+void strix_completer_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+			    struct strix_reader *tail);
+void strix_completer_heard(struct strix_qp *qp);
 void strix_completer_watch(struct strix_qp *qp);
 void strix_completer_timer(struct strix_qp *qp);
 void strix_completer_abort(struct strix_qp *qp, enum ib_wc_status status);
@@ -198,6 +217,10 @@ bool strix_completer_retire(struct strix_qp *qp);
 /* responder.c */
 void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			     struct strix_reader *payload);
+struct strix_loan *strix_responder_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				       u32 length);
+void strix_responder_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+			    struct strix_reader *tail);
 bool strix_responder_take_recv(struct strix_qp *qp);
 void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
 			      enum rdma_network_type network, bool solicited);

@@ -223,6 +223,46 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 	return advance(qp, wqe);
 }
 
+/* Offers a message from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
+static enum strix_step offer(struct strix_qp *qp, struct strix_wqe *wqe, u32 offset,
+			     struct strix_builder *builder)
+{
+	struct strix_outgoing out;
+	u32 left = wqe->length - offset;
+
+	if (!strix_direct_wanted(qp, &qp->req.detour, left) || wqe->kind.answered ||
+	    hand_over(qp, builder, false) ||
+	    !strix_cursor_local(&qp->dev->from, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, offset,
+				left, false))
+		return STRIX_STEP_IDLE;
+	describe(qp, wqe, &out);
+	out.hdr.offset = cpu_to_le32(offset);
+	out.loan = &wqe->loan;
+	return strix_direct_offer(builder, &out);
+}
+
+/* While a direct transfer is under way, offers what follows it. */
+static enum strix_step look_ahead(struct strix_qp *qp, struct strix_builder *builder)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
+	u32 granted = strix_offer_granted(qp->dev->peer, &req->source);
+
+	/* We cannot say where the responder is, and its outcome is as sure to come as an answer. */
+	if (req->query_due)
+		req->queried_at = req->queried_at ?: qp->dev->peer->now;
+	req->query_due = false;
+
+	if (!granted || req->next == req->head)
+		return STRIX_STEP_IDLE;
+	if (req->offset + granted < wqe->length)
+		return offer(qp, wqe, req->offset + granted, builder);
+	if (req->next + 1 == req->head && (qp->state == IB_QPS_SQD || !strix_requester_fetch(qp)))
+		return STRIX_STEP_IDLE;
+	wqe = strix_wqe_at(req, req->next + 1);
+	return wqe->status || must_wait(qp, wqe) ? STRIX_STEP_IDLE : offer(qp, wqe, 0, builder);
+}
+
 static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe,
 				      struct strix_builder *builder)
 {
@@ -237,6 +277,12 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 	}
 	if (hand_over(qp, builder, qp->address.local))
 		return STRIX_STEP_IDLE;
+	if (strix_offer_possible(qp->dev->peer)) {
+		enum strix_step step = offer(qp, wqe, req->offset, builder);
+
+		if (step != STRIX_STEP_IDLE)
+			return step;
+	}
 	if (!aim(qp, wqe, &qp->dev->from))
 		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
 
@@ -245,6 +291,7 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 	sent = strix_emit(qp->dev, builder, &out);
 	if (sent < 0)
 		return STRIX_STEP_FULL;
+	strix_detour_advance(&req->detour, sent);
 	req->offset += sent;
 	if (wqe->kind.answered || req->offset == wqe->length)
 		return advance(qp, wqe);
@@ -276,6 +323,8 @@ enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *
 
 	if (!strix_qp_sends(qp) || req->resume_at)
 		return STRIX_STEP_IDLE;
+	if (strix_offer_pending(qp->dev->peer, &req->source))
+		return look_ahead(qp, builder);
 	if (req->query_due)
 		return send_query(qp, builder);
 	if (req->next == req->head && (qp->state == IB_QPS_SQD || !strix_requester_fetch(qp)))
@@ -331,8 +380,27 @@ static void recalled(struct strix_source *source)
 	strix_completer_abort(source_qp(source), IB_WC_LOC_PROT_ERR);
 }
 
+static void settled(struct strix_source *source, const void *label, u32 placed)
+{
+	struct strix_qp *qp = source_qp(source);
+	struct strix_requester *req = &qp->req;
+	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
+
+	strix_completer_heard(qp);
+	if (req->next == req->head || !strix_direct_is_at(label, wqe->psn, req->offset)) {
+		if (placed)
+			strix_completer_abort(qp, IB_WC_BAD_RESP_ERR);
+		return;
+	}
+	strix_direct_settled(qp->dev, &req->detour, placed, wqe->length - req->offset);
+	req->offset += placed;
+	if (req->offset == wqe->length)
+		advance(qp, wqe);
+}
+
 const struct strix_source_ops strix_requester_ops = {
 	.fill = fill,
 	.returned = returned,
 	.recalled = recalled,
+	.settled = settled,
 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The responder: checks and carries out the requests of an RC or UC connection. */
 #include "verbs/dispatch.h"
+#include "verbs/mr.h"
 
 #define FLUSH_BATCH	256
 
@@ -36,6 +37,9 @@ static void fail_recv(struct strix_qp *qp, enum ib_wc_status status)
 /* For a QP in error. Returns true if it stopped short. */
 bool strix_responder_flush(struct strix_qp *qp)
 {
+	/* The program may reuse the buffer, so the controller must be done with it. */
+	if (qp->resp.landing.claims)
+		return false;
 	if (qp->resp.has_recv)
 		fail_recv(qp, IB_WC_WR_FLUSH_ERR);
 	if (qp->ibqp.srq) {
@@ -80,12 +84,18 @@ static void complete_message(struct strix_qp *qp, const struct strix_verbs_heade
 	strix_responder_complete(qp, &wc, 0, hdr->flags & STRIX_PACKET_SOLICITED);
 }
 
-static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       struct strix_reader *payload, u32 rest)
+static bool aim_at_recv(struct strix_qp *qp, u32 offset, u32 length)
 {
 	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
 	const struct strix_recv *recv = &qp->resp.recv;
-	struct strix_cursor *cursor = &qp->dev->to;
+
+	return strix_cursor_local(&qp->dev->to, pd, recv->sge, recv->num_sge, offset, length, true);
+}
+
+static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				       struct strix_reader *payload, u32 rest)
+{
+	const struct strix_recv *recv = &qp->resp.recv;
 
 	if (!strix_responder_take_recv(qp))
 		return STRIX_VERDICT_RNR;
@@ -93,11 +103,10 @@ static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_v
 		return receive_error(qp, IB_WC_LOC_QP_OP_ERR, STRIX_VERDICT_FAILED);
 	if (le32_to_cpu(hdr->total) > recv->length)
 		return receive_error(qp, IB_WC_LOC_LEN_ERR, STRIX_VERDICT_INVALID);
-	if (!strix_cursor_local(cursor, pd, recv->sge, recv->num_sge, le32_to_cpu(hdr->offset),
-				payload->left, true))
+	if (!aim_at_recv(qp, le32_to_cpu(hdr->offset), payload->left))
 		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_VERDICT_FAILED);
 
-	strix_cursor_write(cursor, payload, rest);
+	strix_cursor_write(&qp->dev->to, payload, rest);
 	if (rest)
 		return STRIX_VERDICT_OK;
 	if ((hdr->flags & STRIX_PACKET_INV) &&
@@ -183,6 +192,11 @@ static enum strix_verdict receive_question(struct strix_qp *qp,
 	return STRIX_VERDICT_OK;
 }
 
+static bool same_message(const struct strix_responder *resp, const struct strix_verbs_header *hdr)
+{
+	return !resp->offset || (hdr->op == resp->op && le32_to_cpu(hdr->total) == resp->total);
+}
+
 static enum strix_verdict carry_out(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 				    struct strix_reader *payload)
 {
@@ -192,7 +206,7 @@ static enum strix_verdict carry_out(struct strix_qp *qp, const struct strix_verb
 	u32 rest = data ? total - end : 0;
 	enum strix_verdict verdict;
 
-	if (resp->offset && (hdr->op != resp->op || total != resp->total))
+	if (!same_message(resp, hdr))
 		return STRIX_VERDICT_INVALID;
 	if (!data)
 		verdict = receive_question(qp, hdr, payload);
@@ -267,6 +281,9 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 
 	if (resp->fatal) {
 		resp->ack_due |= query;
+	} else if (resp->landing.claims) {
+		/* The requester has to wait for the outcome of its direct transfer. */
+		qp->dev->stats.bad_packets++;
 	} else if (!is_expected(resp, hdr)) {
 		/* What was already on its way behind an RNR needs no answer of its own. */
 		if (!resp->refusing || resp->refused_attempt != hdr->attempt) {
@@ -303,4 +320,55 @@ void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_heade
 		receive_reliable(qp, hdr, payload);
 	else
 		receive_unreliable(qp, hdr, payload);
+}
+
+/*
+ * A direct WRITE stores out of order, and stores wrong bytes before right ones
+ * after a loss. A window is left out because invalidating one cannot wait.
+ */
+static bool aim_at_relaxed(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	struct strix_cursor *cursor = &qp->dev->to;
+	const struct strix_key *key;
+
+	if (check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE))
+		return false;
+	key = &cursor->spans[0].mr->key;
+	strix_cursor_skip(cursor, le32_to_cpu(hdr->offset));
+	return key->value == le32_to_cpu(hdr->rkey) && (key->access & IB_ACCESS_RELAXED_ORDERING);
+}
+
+/*
+ * Points the device's cursor at where @length bytes of a SEND or WRITE belong.
+ * Returns the loan for that, or NULL.
+ */
+struct strix_loan *strix_responder_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				       u32 length)
+{
+	struct strix_responder *resp = &qp->resp;
+	bool send = hdr->op == STRIX_OP_SEND;
+
+	if (resp->fatal || !is_expected(resp, hdr) || !same_message(resp, hdr) ||
+	    (!send && !aim_at_relaxed(qp, hdr)))
+		return NULL;
+	if ((send || (hdr->flags & STRIX_PACKET_IMM)) && !strix_responder_take_recv(qp))
+		return NULL;
+	if (send && (le32_to_cpu(hdr->total) > resp->recv.length ||
+		     !aim_at_recv(qp, resp->offset, length)))
+		return NULL;
+	return &resp->landing;
+}
+
+void strix_responder_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+			    struct strix_reader *tail)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	if (resp->fatal)
+		return;
+	resp->op = hdr->op;
+	resp->total = le32_to_cpu(hdr->total);
+	resp->offset += placed;
+	hdr->offset = cpu_to_le32(resp->offset);
+	strix_responder_request(qp, hdr, tail);
 }

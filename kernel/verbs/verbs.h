@@ -125,6 +125,11 @@ static inline struct strix_verbs *to_verbs(struct ib_device *ibdev)
 	return container_of(ibdev, struct strix_verbs, ibdev);
 }
 
+static inline struct strix_verbs *strix_channel_verbs(struct strix_channel *channel)
+{
+	return container_of(channel, struct strix_verbs, channel);
+}
+
 /* device.c */
 struct strix_verbs *strix_verbs_create(struct strix_peer *peer, struct net_device *netdev,
 				       struct device *parent);
