@@ -141,7 +141,8 @@ static bool take_intro(struct strix_device *dev, const struct strix_intro *intro
 	for (u32 i = 0; i < STRIX_OFFER_SIZE && intro->offer[i]; i++)
 		offer[i] = printable(intro->offer[i]) ? intro->offer[i] : '?';
 	memcpy(dev->peer_mac, intro->mac, ETH_ALEN);
-	if (!memcmp(dev->peer_offer, offer, sizeof(offer)))
+	/* Each change starts a program. Hellos repeat the offer, so the last one still arrives. */
+	if (!memcmp(dev->peer_offer, offer, sizeof(offer)) || !__ratelimit(&dev->offer_limit))
 		return false;
 	memcpy(dev->peer_offer, offer, sizeof(offer));
 	return true;
@@ -189,6 +190,8 @@ struct strix_device *strix_device_create(struct device *parent, u32 index, const
 	if (!dev)
 		return ERR_PTR(err);
 	mutex_init(&dev->mutex);
+	ratelimit_state_init(&dev->offer_limit, 2 * HZ, 10);
+	ratelimit_set_flags(&dev->offer_limit, RATELIMIT_MSG_ON_RELEASE);
 	dev->lower_id = true;
 	dev->peer = strix_peer_create();
 	if (!dev->peer)

@@ -5,6 +5,8 @@
 
 #include <linux/platform_device.h>
 
+#include <linux/ratelimit.h>
+
 #include "transport/peer.h"
 
 struct strix_device {
@@ -20,6 +22,7 @@ struct strix_device {
 	u8 peer_mac[ETH_ALEN];
 	char offer[STRIX_OFFER_SIZE + 1];
 	char peer_offer[STRIX_OFFER_SIZE + 1];
+	struct ratelimit_state offer_limit;
 };
 
 struct strix_device *strix_device_create(struct device *parent, u32 index, const u8 *host_id);

@@ -72,7 +72,6 @@ dma_addr_t strix_landing_page(struct strix_peer *peer, u32 lane, u32 frame);
 void strix_landing_reply(struct strix_builder *builder);
 void strix_landing_recall(struct strix_peer *peer, struct strix_source *source,
 			  struct strix_region *region);
-void strix_landing_revoke(struct strix_peer *peer, struct strix_region *region);
 void strix_landing_end_session(struct strix_peer *peer);
 
 #endif

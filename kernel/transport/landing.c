@@ -153,8 +153,6 @@ static void finish(struct strix_peer *peer)
 	for_each_landing_lane(lane, landing)
 		strix_grant_close(&peer->session, lane);
 	landing->lanes = 0;
-	if (landing->recalled)
-		wake_up_all(&peer->returned);
 	landing->recalled = false;
 	landing->orphaned = false;
 }
@@ -233,24 +231,6 @@ void strix_landing_recall(struct strix_peer *peer, struct strix_source *source,
 
 	if (claim.loan && (claim.loan->source == source || claim.region == region))
 		recall(peer);
-}
-
-static bool has_left(struct strix_peer *peer, struct strix_region *region)
-{
-	guard(spinlock_bh)(&peer->lock);
-	return !peer->landing.recalled || peer->landing.to.claim.region != region;
-}
-
-/* Sleeps, without the lock, until no transfer that was granted before can write to @region. */
-void strix_landing_revoke(struct strix_peer *peer, struct strix_region *region)
-{
-	scoped_guard(spinlock_bh, &peer->lock) {
-		if (peer->landing.to.claim.region != region)
-			return;
-		recall(peer);
-	}
-	strix_peer_kick(peer);
-	wait_event(peer->returned, has_left(peer, region));
 }
 
 /* The descriptors outlive the session, and the next one's reports go on marking their lanes. */

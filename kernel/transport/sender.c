@@ -24,6 +24,8 @@
 
 #define MAX_ECHOES		8
 
+#define NO_LANE			STRIX_LANES
+
 static void await(struct strix_tx_lane *tx, u32 count, u64 now)
 {
 	if (!strix_lane_waiting(tx))
@@ -38,7 +40,7 @@ static u32 run_credit(const struct strix_tx_lane *tx)
 }
 
 /* The live lane with the shortest queue, which keeps lanes of unequal speed each full. */
-static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog)
+static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog, u32 except)
 {
 	int best = -1;
 
@@ -47,7 +49,7 @@ static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog)
 		u32 backlog;
 
 		if (tx->state != STRIX_LANE_LIVE || tx->reserved || run_credit(tx) < credit ||
-		    tx->flight_head - tx->flight_tail == STRIX_WINDOW_RUNS)
+		    tx->flight_head - tx->flight_tail == STRIX_WINDOW_RUNS || lane == except)
 			continue;
 		backlog = strix_io_backlog(s, lane);
 		if (backlog > max_backlog)
@@ -68,12 +70,12 @@ int strix_session_pick(struct strix_session *s, enum strix_urgency urgency)
 	if (urgency == STRIX_URGENT) {
 		if (runs == STRIX_WINDOW_RUNS || s->window_frames == STRIX_WINDOW_FRAMES)
 			return -1;
-		return best_lane(s, 1 + URGENT_RESERVE, URGENT_BACKLOG);
+		return best_lane(s, 1 + URGENT_RESERVE, URGENT_BACKLOG, NO_LANE);
 	}
 	if (s->lost_count || runs + WINDOW_RESERVE >= STRIX_WINDOW_RUNS ||
 	    s->window_frames + RUN_FRAMES + WINDOW_RESERVE > STRIX_WINDOW_FRAMES)
 		return -1;
-	return best_lane(s, RUN_FRAMES + BULK_RESERVE, BULK_BACKLOG);
+	return best_lane(s, RUN_FRAMES + BULK_RESERVE, BULK_BACKLOG, NO_LANE);
 }
 
 /* @hdr has its type, flags and run fields set, and is otherwise zero. */
@@ -106,7 +108,7 @@ static void transmit(struct strix_session *s, u32 lane, struct strix_header *hdr
 
 static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_now, u64 now)
 {
-	const struct strix_run *run = &s->runs[strix_run_slot(seq)];
+	struct strix_run *run = &s->runs[strix_run_slot(seq)];
 	struct strix_tx_lane *tx = &s->tx[lane];
 	struct strix_flight *flight = &tx->flights[tx->flight_head++ % STRIX_WINDOW_RUNS];
 	struct strix_header hdr = {
@@ -119,6 +121,7 @@ static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_no
 	};
 
 	transmit(s, lane, &hdr);
+	run->lane = (u8)lane;
 	flight->seq = seq;
 	flight->end = tx->count;
 	await(tx, tx->count, now);
@@ -131,6 +134,8 @@ void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare,
 	u32 seq = s->next++;
 	struct strix_run *run = &s->runs[strix_run_slot(seq)];
 
+	if (seq == s->acked)
+		s->acked_at = now;
 	run->length = (u16)length;
 	run->bare = (u8)bare;
 	run->bare_bytes = bare_bytes;
@@ -174,12 +179,16 @@ static void set_lost(struct strix_session *s, u32 seq, bool lost)
 void strix_session_resend(struct strix_session *s, u64 now)
 {
 	for (u32 seq = s->acked; s->lost_count && seq != s->next; seq++) {
+		const struct strix_run *run = &s->runs[strix_run_slot(seq)];
+		u32 credit = 1U + run->bare + URGENT_RESERVE;
 		int lane;
 
 		if (!is_lost(s, seq))
 			continue;
-		lane = best_lane(s, 1U + s->runs[strix_run_slot(seq)].bare + URGENT_RESERVE,
-				 URGENT_BACKLOG);
+		/* The lane that lost it may be one that passes only short frames. */
+		lane = best_lane(s, credit, URGENT_BACKLOG, run->lane);
+		if (lane < 0)
+			lane = best_lane(s, credit, URGENT_BACKLOG, NO_LANE);
 		if (lane < 0)
 			return;
 		set_lost(s, seq, false);
@@ -242,7 +251,9 @@ static void send_probe(struct strix_session *s, u32 lane, u64 now)
 		return;
 	tx->probe_due = false;
 	s->stats.probes++;
-	await(tx, tx->count, now);
+	/* Waiting for each probe as well would never end where a round trip outlasts the timer. */
+	if (!strix_lane_waiting(tx))
+		await(tx, tx->count, now);
 }
 
 /* Ends a round of sending with the trailers, probes and reports that no run made needless. */
@@ -270,7 +281,7 @@ void strix_session_flush(struct strix_session *s, u64 now)
 
 	if (!s->report_due && !strix_receiver_owes_credit(s))
 		return;
-	best = best_lane(s, 1, STRIX_TX_RING - 2);
+	best = best_lane(s, 1, STRIX_TX_RING - 2, NO_LANE);
 	if (best >= 0)
 		strix_sender_status(s, (u32)best);
 }
@@ -336,6 +347,7 @@ bool strix_sender_take_report(struct strix_session *s, const struct strix_header
 	if (strix_before(s->acked, ack)) {
 		if (ack - s->acked > s->next - s->acked)
 			return false;
+		s->acked_at = now;
 		for (; s->acked != ack; s->acked++) {
 			set_lost(s, s->acked, false);
 			s->window_frames -= s->runs[strix_run_slot(s->acked)].charged;

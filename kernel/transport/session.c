@@ -162,7 +162,8 @@ void strix_session_tick(struct strix_session *s, u64 now)
 		    !(waiting && tx->asked && now - tx->since >= STRIX_HUNG_NS))
 			hung = false;
 	}
-	if (hung)
+	/* Lanes can pass their reports and still never pass some run. */
+	if (hung || (s->acked != s->next && now >= s->acked_at + STRIX_HUNG_NS))
 		s->events |= STRIX_EVENT_HUNG;
 }
 

@@ -109,6 +109,7 @@ struct strix_run {
 	u32 bare_bytes;
 	u16 length;
 	u8 bare;
+	u8 lane;		/* that it last took */
 	u8 charged;		/* frames counted against the window */
 };
 
@@ -127,7 +128,7 @@ struct strix_session_stats {
 /* What the embedder should act on. It clears them. */
 #define STRIX_EVENT_LANES	0x01	/* a lane became live, suspect or dead */
 #define STRIX_EVENT_ASK		0x02	/* ping the peer over the control channel */
-#define STRIX_EVENT_HUNG	0x04	/* no lane carries anything: end the session */
+#define STRIX_EVENT_HUNG	0x04	/* nothing gets through: end the session */
 
 struct strix_session {
 	u32 tag;
@@ -141,6 +142,7 @@ struct strix_session {
 
 	u32 next;		/* the next new run */
 	u32 acked;
+	u64 acked_at;		/* when @acked last moved, or the wait for that began */
 	u32 window_frames;
 	u32 lost_count;
 	u64 lost[STRIX_SACK_WORDS];

@@ -5,6 +5,7 @@
  * requests.
  */
 #include "verbs/dispatch.h"
+#include "verbs/mr.h"
 
 static bool has_answers(const struct strix_responder *resp)
 {
@@ -71,6 +72,12 @@ static struct strix_answer *answer_at(struct strix_responder *resp, u32 index)
 	return &resp->answers[index % STRIX_MAX_READS];
 }
 
+/* Pages are lent only under a key whose end can wait for them, which a window's cannot. */
+static bool may_lend(const struct strix_cursor *cursor, const struct strix_answer *answer)
+{
+	return !answer->atomic && answer->length && cursor->spans[0].mr->key.value == answer->rkey;
+}
+
 /* Offers a response from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
 static enum strix_step offer(struct strix_qp *qp, const struct strix_answer *answer, u32 offset,
 			     struct strix_builder *builder)
@@ -80,7 +87,7 @@ static enum strix_step offer(struct strix_qp *qp, const struct strix_answer *ans
 
 	if (!strix_direct_wanted(qp, &qp->resp.detour, left) ||
 	    !strix_cursor_remote(&qp->dev->from, &qp->ibqp, answer->rkey, answer->addr + offset,
-				 left, IB_ACCESS_REMOTE_READ))
+				 left, IB_ACCESS_REMOTE_READ) || !may_lend(&qp->dev->from, answer))
 		return STRIX_STEP_IDLE;
 	out.hdr = strix_qp_header(qp, STRIX_OP_RESPONSE, answer->psn);
 	out.hdr.offset = cpu_to_le32(offset);
@@ -125,7 +132,6 @@ static enum strix_step send_packet(struct strix_qp *qp, struct strix_answer *ans
 	struct strix_outgoing out = {
 		.hdr = strix_qp_header(qp, STRIX_OP_RESPONSE, answer->psn),
 		.payload = &qp->dev->from,
-		.loan = strix_loan_if_worthwhile(qp->dev, &resp->loan, answer->length),
 	};
 	int sent;
 
@@ -138,6 +144,8 @@ static enum strix_step send_packet(struct strix_qp *qp, struct strix_answer *ans
 				      min(answer->length - answer->offset, STRIX_RUN_BYTES),
 				      IB_ACCESS_REMOTE_READ))
 		return lose_access(qp, answer->psn);
+	if (may_lend(out.payload, answer))
+		out.loan = strix_loan_if_worthwhile(qp->dev, &resp->loan, answer->length);
 
 	sent = strix_emit(qp->dev, builder, &out);
 	if (sent < 0)

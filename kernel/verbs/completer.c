@@ -86,6 +86,8 @@ void strix_completer_timer(struct strix_qp *qp)
 
 	if (req->resume_at) {
 		req->resume_at = 0;
+		/* With only accepted READs outstanding, nothing is resent that could be refused. */
+		req->query_due = req->next == req->head;
 		strix_completer_heard(qp);
 	}
 	if (req->tail == req->head)

@@ -167,32 +167,29 @@ static struct ib_mr *reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64
 	return mr_finish(mr, set_range(mr, offset, length, iova) ?: hold_dmabuf(mr, offset, fd));
 }
 
-/* New pages, or pages that must become writable, make a new MR, which the core swaps in. */
+/*
+ * New pages, or pages that must become writable, make a new MR, which the core
+ * swaps in. So do pages that are lent: deregistering the old MR waits for them.
+ */
 static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *pd, struct ib_udata *udata)
 {
-	struct strix_peer *peer = to_verbs(ibmr->device)->peer;
 	struct strix_mr *mr = to_mr(ibmr);
-	bool in_place;
 
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->key.access;
 	if ((flags & ~IB_MR_REREG_SUPPORTED) || (access & ~KNOWN_ACCESS) || !mr->umem)
 		return ERR_PTR(-EOPNOTSUPP);
 
-	in_place = !(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
-		   (mr->umem->writable || !ib_access_writable(access));
-	scoped_guard(spinlock_bh, &peer->lock) {
+	scoped_guard(spinlock_bh, &to_verbs(ibmr->device)->peer->lock) {
 		if (mr->windows)
 			return ERR_PTR(-EBUSY);
-		if (in_place) {
+		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
+		    (mr->umem->writable || !ib_access_writable(access)) && !mr->region.claims) {
 			mr->key.pd = pd;
 			mr->key.access = access;
+			return NULL;
 		}
-	}
-	if (in_place) {
-		strix_landing_revoke(peer, &mr->region);
-		return NULL;
 	}
 	if (flags & IB_MR_REREG_TRANS)
 		return register_user(pd, start, length, iova, access);

@@ -6,9 +6,12 @@ include(GoogleTest)
 set(kernel ${PROJECT_SOURCE_DIR}/kernel)
 add_executable(protocol_tests
     ${kernel}/link/handshake.c
+    ${kernel}/transport/burst.c
+    ${kernel}/transport/grant.c
     ${kernel}/transport/receiver.c
     ${kernel}/transport/sender.c
     ${kernel}/transport/session.c
+    direct_test.cpp
     format_test.cpp
     handshake_test.cpp
     session_test.cpp

@@ -40,14 +40,25 @@ u32 bare_frames_of(u32 number) {
 
 Station::~Station() {
     strix_session_end(&session);
+    for (u32 lane = 0; lane < STRIX_LANES; ++lane) {
+        strix_grant_close(&session, lane);
+    }
 }
 
 void Station::receive(u32 lane, const WireFrame& frame, u64 now) {
-    if (stocked[lane] == 0) {
+    if (stocked[lane].empty()) {
         ++overflows;
         return;
     }
-    --stocked[lane];
+    const int page = stocked[lane].front();
+    stocked[lane].pop_front();
+    if (page >= 0) {
+        const strix_frame placed{nullptr, nullptr, static_cast<u32>(frame.bytes.size()),
+                                 frame.kind};
+        place(page, frame);
+        strix_grant_placed(&session, lane, &placed);
+        return;
+    }
     most_held = std::max(most_held, ++held);
     auto* buffer = new Buffer{{}, frame.bytes};
     buffer->frame = {nullptr, buffer->bytes.data(), static_cast<u32>(frame.bytes.size()),
@@ -65,10 +76,19 @@ bool Station::send(u32 bare, u64 now) {
 }
 
 void Station::round(u64 now, u32 goal) {
-    stocked.fill(STRIX_RX_RING - 1);
+    for (u32 lane = 0; lane < STRIX_LANES; ++lane) {
+        while (stocked[lane].size() < strix_grant_depth(&session, lane)) {
+            stocked[lane].push_back(strix_grant_stock(&session, lane));
+        }
+    }
     strix_session_tick(&session, now);
     strix_session_resend(&session, now);
     while (sent < goal && send(bare_frames_of(sent), now)) {
+    }
+    for (u32 lane = 0; lane < STRIX_LANES; ++lane) {
+        for (int frame; (frame = strix_burst_next(&session, lane, now)) >= 0;) {
+            rings[lane].push_back(piece(frame));
+        }
     }
     strix_session_flush(&session, now);
 }
@@ -82,7 +102,7 @@ u32 strix_io_backlog(strix_session* s, u32 lane) {
 }
 
 u32 strix_io_stocked(strix_session* s, u32 lane) {
-    return station(s).stocked[lane];
+    return station(s).stocked[lane].size();
 }
 
 void strix_io_send(strix_session* s, u32 lane, const strix_header* hdr) {

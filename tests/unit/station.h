@@ -5,6 +5,7 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,7 +34,11 @@ struct Station {
     // First, because the session's callbacks find the station from it.
     strix_session session{};
     std::array<std::deque<WireFrame>, STRIX_LANES> rings;
-    std::array<u32, STRIX_LANES> stocked{};
+    // For each RX descriptor, the frame of the cut whose page it has, or -1.
+    std::array<std::deque<int>, STRIX_LANES> stocked;
+    // For direct placement: makes a frame of a burst, and takes what fills a granted page.
+    std::function<WireFrame(u32 frame)> piece;
+    std::function<void(u32 page, const WireFrame&)> place;
     u32 sent = 0;
     u32 retired = 0;
     u32 delivered = 0;

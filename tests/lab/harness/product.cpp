@@ -49,6 +49,12 @@ Pair strix_up(const Lab& lab, const std::string& options) {
         .checked();
 }
 
+void strix_zero_copy(const Lab& lab, const std::string& mode) {
+    run_on_both(lab.a, lab.b,
+                "echo " + quote(mode) + " >/sys/devices/platform/strix_rdma/zero_copy")
+        .checked();
+}
+
 void strix_down(const Lab& lab) {
     run_on_both(lab.a, lab.b, "strixadm down", 120s).checked();
 }

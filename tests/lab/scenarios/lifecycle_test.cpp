@@ -29,6 +29,7 @@ class Lifecycle : public ConnectedScenario {
     }
 
   protected:
+    static void change_cables_under_load();
     static void expect_a_working_link() {
         for (const Host* host : {&a(), &b()}) {
             await_lanes(*host, 2);
@@ -53,7 +54,7 @@ TEST_F(Lifecycle, UnpluggingFailsRequestsAndRepluggingReconnects) {
     EXPECT_EQ(gids(a()) + gids(b()), before);
 }
 
-TEST_F(Lifecycle, ASecondCableJoinsAndEitherCanBePulledUnderLoad) {
+void Lifecycle::change_cables_under_load() {
     VerbsProgram load(a(), b(), "Load.NeverFails");
     ASSERT_TRUE(load.says("running"));
     const Counts sessions = strix_counters(a());
@@ -76,6 +77,54 @@ TEST_F(Lifecycle, ASecondCableJoinsAndEitherCanBePulledUnderLoad) {
     EXPECT_TRUE(load.stops());
     EXPECT_EQ((strix_counters(a()) - sessions).sum("sessions"), 0U);
     EXPECT_EQ(a().output("ls /sys/class/infiniband"), "strix0");
+}
+
+TEST_F(Lifecycle, ASecondCableJoinsAndEitherCanBePulledUnderLoad) {
+    change_cables_under_load();
+}
+
+TEST_F(Lifecycle, LongCablesComeAndGoUnderDirectPlacement) {
+    strix_zero_copy(lab(), "direct");
+    change_cables_under_load();
+    EXPECT_GT(strix_counters(a()).sum("placed_bytes"), 1'000'000U);
+    strix_zero_copy(lab(), "send");
+}
+
+TEST_F(Lifecycle, ADmaBufIsCopiedLentAndPlacedThroughTheIommu) {
+    for (const auto& [mode, counter] :
+         {std::pair{"off", "copied_bytes"}, std::pair{"direct", "placed_bytes"},
+          std::pair{"send", "zero_copy_bytes"}}) {
+        strix_zero_copy(lab(), mode);
+        const Counts before = strix_counters(a());
+        for (int i = 0; i < 2; ++i) {
+            EXPECT_TRUE(VerbsProgram(a(), b(), "Transfer.ADmaBuf*").passes());
+        }
+        EXPECT_GT((strix_counters(a()) - before).sum(counter), 490'000U) << mode;
+    }
+}
+
+TEST_F(Lifecycle, GrantedPagesAreTakenBackFromASilentPeer) {
+    strix_zero_copy(lab(), "direct");
+    lab().control("cap 1000000 b");
+    const std::string command = "ib_write_bw -F -s 4194304 -n 5 ";
+    const Counts own = strix_counters(a());
+    const Counts before = lab().counters();
+    Job server = a().start("exec " + command);
+    ASSERT_TRUE(eventually([] { return a().listens_on(kVerbsExchangePort); }));
+    Job client = b().start("exec " + command + strix_address(a()));
+    ASSERT_TRUE(eventually(
+        [&] { return (lab().counters() - before).sum("b.0.ring2.tx_bytes") > 500'000; }));
+    b().freeze();
+    server.signal(SIGKILL);
+    EXPECT_EQ(server.wait(20s).status, 128 + SIGKILL);
+    EXPECT_EQ((strix_counters(a()) - own).sum("ring_restarts"), 1U);
+    b().thaw();
+    lab().control("cap 0");
+    client.signal(SIGKILL);
+    client.wait();
+    // Any DMA into the pages that were let go would now be a fault.
+    expect_a_working_link();
+    strix_zero_copy(lab(), "send");
 }
 
 TEST_F(Lifecycle, ALaneThatCarriesNothingIsLeftOutUntilItWorksAgain) {

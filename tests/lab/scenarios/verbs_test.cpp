@@ -11,6 +11,7 @@ class Verbs : public ConnectedScenario {
   protected:
     void TearDown() override {
         lab().control("loss 0");
+        strix_zero_copy(lab(), "send");
         const Counts counts = lab().counters();
         EXPECT_EQ(counts.sum("*.ring[12].rx_overflow"), 0U) << "frames were sent without credit";
         EXPECT_EQ(counts.sum("*.tx_unready"), 0U);
@@ -24,13 +25,13 @@ class Verbs : public ConnectedScenario {
 };
 
 TEST_F(Verbs, WorkAcrossTheCable) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "-Huge.*:Load.*").passes());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "-Huge.*:Load.*:Direct.*").passes());
     EXPECT_EQ(strix_counters(a()).sum("lost_frames"), 0U);
 }
 
 TEST_F(Verbs, WorkInLoopback) {
     const Counts before = strix_counters(a());
-    EXPECT_TRUE(VerbsProgram(a(), a(), "-Huge.*:Load.*:ZeroCopy.*:Pattern.*").passes());
+    EXPECT_TRUE(VerbsProgram(a(), a(), "-Huge.*:Load.*:Direct.*:ZeroCopy.*:Pattern.*").passes());
     const Counts moved = strix_counters(a()) - before;
     EXPECT_GT(moved.sum("loopback_bytes"), 1'000'000U);
     EXPECT_LT(moved.sum("rdma_tx_bytes"), 100U) << "only multicast also crosses the cable";
@@ -63,14 +64,36 @@ TEST_F(Verbs, WorkWhenOneFrameInTenIsLost) {
 }
 
 TEST_F(Verbs, WorkWithZeroCopyOff) {
-    const std::string mode = " >/sys/devices/platform/strix_rdma/zero_copy";
-    run_on_both(a(), b(), "echo off" + mode).checked();
+    strix_zero_copy(lab(), "off");
     const Counts before = strix_counters(a());
     EXPECT_TRUE(VerbsProgram(a(), b(), "Transfer.*").passes());
     const Counts moved = strix_counters(a()) - before;
     EXPECT_EQ(moved.sum("zero_copy_bytes"), 0U);
     EXPECT_GT(moved.sum("copied_bytes"), 1'000'000U);
-    run_on_both(a(), b(), "echo send" + mode).checked();
+}
+
+TEST_F(Verbs, WorkWithDirectPlacement) {
+    strix_zero_copy(lab(), "direct");
+    const Counts before = strix_counters(a());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Direct.*:Transfer.*:Error.*Mid*:Rccl.*").passes());
+    const Counts moved = strix_counters(a()) - before;
+    EXPECT_GT(moved.sum("direct_bytes"), 10'000'000U);
+    EXPECT_EQ(moved.sum("ring_restarts"), 0U);
+}
+
+TEST_F(Verbs, PlaceNothingWrongWhenFramesAreLost) {
+    strix_zero_copy(lab(), "direct");
+    const Counts before = strix_counters(a());
+    lab().control("loss 1 11");
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Direct.Stores*:Direct.Follows*").passes());
+    const Counts moved = strix_counters(a()) - before;
+    EXPECT_GT(moved.sum("spoiled_transfers"), 0U);
+    EXPECT_GT(moved.sum("placed_bytes"), 0U);
+}
+
+TEST_F(Verbs, LongWorkInEveryWayWithDirectPlacement) {
+    strix_zero_copy(lab(), "direct");
+    EXPECT_TRUE(VerbsProgram(a(), b(), "-Load.*:ZeroCopy.*").passes(600s));
 }
 
 TEST_F(Verbs, LongCarryTheLargestMessage) {

@@ -222,7 +222,7 @@ TEST_F(Error, EverythingIsFlushedInOrderEvenIfPostedLater) {
 
 TEST_F(Error, DeregisteringInMidTransferEndsInAnError) {
     for (const bool at_source : {true, false}) {
-        Buffer large(device, 32 * kMiB);
+        Buffer large(device, 32 * kMiB, kAllAccess | IBV_ACCESS_RELAXED_ORDERING);
         const Qp qp = connected();
         const Remote remote = channel.exchange(large.remote());
         for (int i = 0; i < 64 && is_first(); ++i) {

@@ -21,7 +21,7 @@ class Worker {
     Worker(const Device& device, SideChannel& channel, size_t size, uint8_t timeout)
         : size_(size),
           cq_(device),
-          memory_(device, 3 * size + 8),
+          memory_(device, 3 * size + 8, kAllAccess | IBV_ACCESS_RELAXED_ORDERING),
           qp_(device, cq_, cq_, {.timeout = timeout}),
           other_(channel.exchange(memory_.remote() + 2 * size)) {
         for (int i = 0; i < 64; ++i) {

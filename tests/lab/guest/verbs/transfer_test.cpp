@@ -226,9 +226,9 @@ TEST_F(Transfer, ADmaBufIsSentAndWritten) {
     constexpr uint64_t kIova = 0x70000005;
     constexpr uint32_t kLength = 500000;
     EXPECT_EQ(ibv_reg_dmabuf_mr(device.pd.get(), kOffset, kSize, kIova, dmabuf.get(), 0), nullptr);
-    const auto mr = own(
-        ibv_reg_dmabuf_mr(device.pd.get(), kOffset, 2 * kLength, kIova, dmabuf.get(), kAllAccess),
-        ibv_dereg_mr, "ibv_reg_dmabuf_mr");
+    const auto mr = own(ibv_reg_dmabuf_mr(device.pd.get(), kOffset, 2 * kLength, kIova,
+                                          dmabuf.get(), kAllAccess | IBV_ACCESS_RELAXED_ORDERING),
+                        ibv_dereg_mr, "ibv_reg_dmabuf_mr");
     fill(out.at(), kLength, mine());
     ASSERT_EQ(pwrite(memory.get(), out.at(), kLength, kOffset), kLength);
 
