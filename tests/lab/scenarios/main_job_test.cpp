@@ -37,7 +37,7 @@ TEST_F(MainJobWithSystemd, LongComesBackAfterAReboot) {
 }
 
 class MainJobOnOldestKernel : public MainJob {
-    Options options() const override { return {.kernel = "6.12", .iommu = "intel", .cpus = 2}; }
+    Options options() const override { return {.kernel = "6.12", .iommu = "amd", .cpus = 2}; }
 };
 
 TEST_F(MainJobOnOldestKernel, RunsWithAnIommuAndTwoCpus) {
@@ -46,7 +46,7 @@ TEST_F(MainJobOnOldestKernel, RunsWithAnIommuAndTwoCpus) {
 }
 
 class MainJobOnNewestKernel : public MainJob {
-    Options options() const override { return {.kernel = "7.3", .iommu = "amd"}; }
+    Options options() const override { return {.kernel = "7.3", .iommu = "intel"}; }
 };
 
 TEST_F(MainJobOnNewestKernel, RunsWithAnIommuAndOneCpu) {
