@@ -177,13 +177,18 @@ static bool unmask(struct strix_peer *peer)
 	return unmasked;
 }
 
+static bool cpu_is_wanted(void)
+{
+	return need_resched() || local_softirq_pending();
+}
+
 /*
  * Spinning takes only time that nobody wants. Beside an application that polls
  * its queue on this CPU, it would delay the very reply that it waits for.
  */
 static bool cpu_is_spare(void)
 {
-	if (need_resched() || local_softirq_pending())
+	if (cpu_is_wanted())
 		return false;
 	if (is_idle_task(current))
 		return true;
@@ -206,12 +211,15 @@ static int engine_poll(struct napi_struct *napi, int budget)
 		peer->spinning = spare && peer->spin_ns;
 		round = run_round(peer, true);
 		start = start ?: peer->now;
-		spin = spare && !peer->yield && peer->now - peer->active_at < peer->spin_ns;
+		spin = spare && peer->now - peer->active_at < peer->spin_ns;
+		spin |= peer->now < peer->answer_due && !cpu_is_wanted();
+		spin &= !peer->yield;
 		if (!spin && !round.more) {
 			/* Unmasking reads a register, which the reply should not wait for. */
 			peer->left_masked = peer->post_expected;
 			again = !peer->left_masked && unmask(peer);
 			peer->yield = false;
+			peer->answer_due = 0;
 		}
 		/* Others on this CPU's poll list get their turn. */
 		round.more |= (spin || again) && peer->now - start > SPIN_NS;

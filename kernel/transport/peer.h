@@ -77,6 +77,7 @@ struct strix_peer {
 	u64 timer_at;
 	u64 active_at;			/* when a frame last came or went */
 	u64 spin_ns;
+	u64 answer_due;			/* until then, a program's CPU is best spent looking for it */
 	u32 busy_rounds;
 	bool caught_up;			/* this round took in all that had arrived */
 	bool spinning;			/* another round follows this one at once */

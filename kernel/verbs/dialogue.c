@@ -4,6 +4,11 @@
  * reply. That halves the interrupts of a request and response exchange. It is
  * done only where interrupts are what the exchange costs: on a CPU that has no
  * time to spin. A wrong guess delays one ACK by a few round trips.
+ *
+ * If the peer answers each reply as promptly, and the program posts nothing
+ * else meanwhile, it is only waiting. The doorbell then looks for the answer
+ * itself, and the exchange needs no interrupt at all: Linux 6.12 would hold each
+ * back for 128 us. A wrong guess costs the program the same few round trips.
  */
 #include "verbs/dispatch.h"
 
@@ -25,6 +30,11 @@ static void release(struct strix_verbs *dev)
 	strix_source_wake(dev->peer, &qp->resp.source);
 }
 
+static void distrust(struct strix_dialogue *dialogue)
+{
+	dialogue->misses = min(dialogue->misses + 1, MAX_MISSES);
+}
+
 static void miss(struct strix_qp *qp)
 {
 	struct strix_dialogue *dialogue = &qp->dialogue;
@@ -32,8 +42,22 @@ static void miss(struct strix_qp *qp)
 	dialogue->streak = 0;
 	if (qp->dev->held_ack != qp)
 		return;
-	dialogue->misses = min(dialogue->misses + 1, MAX_MISSES);
+	distrust(dialogue);
 	release(qp->dev);
+}
+
+static void follow_rally(struct strix_qp *qp)
+{
+	struct strix_dialogue *dialogue = &qp->dialogue;
+	struct strix_verbs *dev = qp->dev;
+	bool prompt = dev->last_poster == qp->ibqp.qp_num &&
+		      dev->peer->now - dialogue->posted_at <= patience(dialogue);
+
+	if (dialogue->awaited && !prompt)
+		distrust(dialogue);
+	dialogue->awaited = false;
+	dialogue->rally = prompt ? min(dialogue->rally + 1, FIRST_STREAK << MAX_MISSES) : 0;
+	dev->peer->answer_due = 0;
 }
 
 /* A message from the peer wants its ACK. Returns true if that is held back for now. */
@@ -42,6 +66,7 @@ bool strix_dialogue_heard(struct strix_qp *qp)
 	struct strix_dialogue *dialogue = &qp->dialogue;
 	struct strix_verbs *dev = qp->dev;
 
+	follow_rally(qp);
 	if (dialogue->heard_at)
 		miss(qp);
 	dialogue->heard_at = dev->peer->now;
@@ -68,11 +93,19 @@ void strix_dialogue_posted(struct strix_qp *qp)
 			dialogue->misses = 0;
 	} else if (dialogue->heard_at) {
 		dialogue->streak = 0;
+	} else if (now != dialogue->posted_at) {
+		dialogue->rally = 0;
 	}
 	dialogue->heard_at = 0;
 	dialogue->posted_at = now;
-	if (qp->dev->held_ack == qp)
-		release(qp->dev);
+	qp->dev->last_poster = qp->ibqp.qp_num;
+	if (qp->dev->held_ack != qp)
+		return;
+
+	release(qp->dev);
+	dialogue->awaited = dialogue->rally >= FIRST_STREAK << dialogue->misses;
+	if (dialogue->awaited)
+		qp->dev->peer->answer_due = now + patience(dialogue);
 }
 
 /* Everything that was posted has been acknowledged. */

@@ -114,7 +114,9 @@ struct strix_dialogue {
 	u64 posted_at;
 	u64 round_trip;		/* the shortest yet, or 0 */
 	u32 streak;		/* messages in a row that got a prompt reply */
+	u32 rally;		/* replies in a row that were each posted alone and soon answered */
 	u32 misses;
+	bool awaited;		/* the engine has spun for the next message */
 };
 
 struct strix_qp {

@@ -100,6 +100,7 @@ struct strix_verbs {
 	u64 next_timer;
 	struct strix_qp *held_ack;	/* whose ACK waits for its reply, until @held_until */
 	u64 held_until;
+	u32 last_poster;		/* the RC QP that last took a request */
 	struct list_head groups;
 	u32 group_count;
 	struct strix_source reply_source;
