@@ -197,6 +197,20 @@ static bool cpu_is_spare(void)
 	       single_task_running();
 }
 
+/* Arranges for the next round. Returns true if the rings need one more look first. */
+static bool rest(struct strix_peer *peer)
+{
+	u64 until = strix_pace_rest(peer);
+
+	peer->yield = false;
+	peer->answer_due = 0;
+	/* Unmasking reads a register, which the reply should not wait for. */
+	peer->left_masked = peer->post_expected;
+	if (until)
+		arm_timer(peer, until);
+	return !until && !peer->left_masked && unmask(peer);
+}
+
 static int engine_poll(struct napi_struct *napi, int budget)
 {
 	struct strix_peer *peer = container_of(napi, struct strix_peer, napi);
@@ -214,13 +228,8 @@ static int engine_poll(struct napi_struct *napi, int budget)
 		spin = spare && peer->now - peer->active_at < peer->spin_ns;
 		spin |= peer->now < peer->answer_due && !cpu_is_wanted();
 		spin &= !peer->yield;
-		if (!spin && !round.more) {
-			/* Unmasking reads a register, which the reply should not wait for. */
-			peer->left_masked = peer->post_expected;
-			again = !peer->left_masked && unmask(peer);
-			peer->yield = false;
-			peer->answer_due = 0;
-		}
+		if (!spin && !round.more)
+			again = rest(peer);
 		/* Others on this CPU's poll list get their turn. */
 		round.more |= (spin || again) && peer->now - start > SPIN_NS;
 		spin_unlock(&peer->lock);

@@ -61,6 +61,16 @@ struct strix_berth {
 	struct strix_page *rx[STRIX_RX_RING];	/* NULL for a page of a grant */
 };
 
+/* The rate of the stream that is flowing, if one is. */
+struct strix_pace {
+	u64 frame_ns;			/* 0 until known */
+	u64 sampled_at;
+	u64 rested_at;
+	u64 until;
+	u32 tx_done[STRIX_LANES];
+	u32 rx_done[STRIX_LANES];
+};
+
 struct strix_peer_stats {
 	u64 zero_copy_bytes;
 	u64 direct_bytes;
@@ -94,6 +104,7 @@ struct strix_peer {
 	struct strix_pool tx_pool;
 	struct strix_pool rx_pool;
 	struct strix_peer_stats stats;
+	struct strix_pace pace;
 	struct strix_offers offers;
 	struct strix_landing landing;
 	struct strix_session session;
@@ -169,6 +180,9 @@ void strix_cargo_recall(struct strix_peer *peer, struct strix_source *source,
 			struct strix_region *region);
 dma_addr_t strix_cargo_lendable(struct strix_peer *peer, u32 lane, struct strix_region *region,
 				u32 index, u32 offset);
+
+/* pace.c */
+u64 strix_pace_rest(struct strix_peer *peer);
 
 /* scheduler.c */
 bool strix_scheduler_run(struct strix_peer *peer, u32 budget);

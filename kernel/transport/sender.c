@@ -6,10 +6,9 @@
 
 /*
  * Bulk runs join only a short queue, so that an urgent run never waits behind
- * more than 64 frames. At 10 Gb/s the queue still lasts for the 128 us by which
- * Linux 6.12 holds an interrupt back.
+ * more than 50 frames. The queue still lasts for two of the engine's rests.
  */
-#define BULK_BACKLOG		40U
+#define BULK_BACKLOG		32U
 #define URGENT_BACKLOG		80U
 
 /* Credits that each kind of run leaves, for urgent runs and then for status frames. */

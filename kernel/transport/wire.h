@@ -8,9 +8,12 @@
 #define STRIX_LINKS		2U
 #define STRIX_LANES		(STRIX_LINKS * STRIX_LINK_LANES)
 
-/* A sender has at most this much unacknowledged, so a receiver can always hold it. */
+/*
+ * A sender has at most this much unacknowledged, so a receiver can always hold
+ * it. It keeps four lanes busy through two round trips, as a loss needs.
+ */
 #define STRIX_WINDOW_RUNS	256U
-#define STRIX_WINDOW_FRAMES	512U
+#define STRIX_WINDOW_FRAMES	1024U
 
 #define STRIX_RUN_BARE		16U	/* bare frames in a run, at most */
 #define STRIX_SACK_WORDS	(STRIX_WINDOW_RUNS / 64)
