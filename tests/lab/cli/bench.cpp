@@ -4,159 +4,161 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <map>
+#include <cmath>
+#include <optional>
 #include <stdexcept>
 
-#include "cli/measures.h"
+#include "cli/report.h"
 
 namespace lab::cli {
 namespace {
 
-struct Sample {
-    double value;
-    Counts counts;
+class Run {
+  public:
+    Run(Options options, Results& results) : options_(std::move(options)), results_(results) {}
+
+    void take_round(unsigned round) {
+        for (const Measure& measure : results_.measures) {
+            if (measure.over == Measure::Over::kNoLab) {
+                take(measure, kOurs, nullptr);
+            }
+        }
+        for (const Transport& transport : results_.transports) {
+            std::vector<const Measure*> left;
+            for (const Measure& measure : results_.measures) {
+                if (measure.suits(transport.name)) {
+                    left.push_back(&measure);
+                }
+            }
+            while (!left.empty()) {
+                take_turn(transport, round, left);
+            }
+        }
+    }
+
+    Words failures;
+
+  private:
+    // Takes measures off `left`, until it is empty or one has left the lab unfit for the next.
+    void take_turn(const Transport& transport, unsigned round, std::vector<const Measure*>& left) {
+        bool fit = true;
+        try {
+            if (!lab_) {
+                lab_.emplace("bench", options_);
+            }
+            Turn turn(*lab_, transport, round);
+            note(transport.name, "is up");
+            while (fit && !left.empty()) {
+                const Measure& measure = *left.front();
+                left.erase(left.begin());
+                const bool taken = take(measure, transport.name, &turn);
+                turn.lift_faults();
+                fit = taken || (kernels_are_well(transport) && turn.is_connected());
+            }
+            if (fit) {
+                transport.down(*lab_);
+                fit = kernels_are_well(transport);
+            }
+        } catch (const std::exception& error) {
+            fail(transport.name, error.what());
+            if (lab_ && lab_->is_running()) {
+                kernels_are_well(transport);
+            }
+            left.clear();
+            fit = false;
+        }
+        if (!fit) {
+            lab_.reset();
+        }
+    }
+
+    bool take(const Measure& measure, const std::string& transport, Turn* turn) {
+        try {
+            const Measure::Values values = measure.run(turn);
+            if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
+                throw std::runtime_error("a count that it divides by is zero");
+            }
+            Words shown;
+            for (size_t i = 0; i < values.size(); ++i) {
+                const Figure& figure = measure.figures.at(i);
+                results_.values[{figure.name, transport}].push_back(values[i]);
+                shown.push_back(number(values[i]) + " " + figure.unit);
+            }
+            if (turn != nullptr && turn->counts) {
+                results_.counts[{measure.name, transport}].push_back(*turn->counts);
+            }
+            note(transport, fmt::format("{:16}{}", measure.name, join(shown, ", ")));
+            return true;
+        } catch (const std::exception& error) {
+            fail(transport, measure.name + ": " + error.what());
+            return false;
+        }
+    }
+
+    bool kernels_are_well(const Transport& transport) {
+        const std::string problems = lab_->take_problems();
+        if (!problems.empty()) {
+            fail(transport.name, problems);
+        }
+        return problems.empty();
+    }
+
+    void fail(const std::string& transport, const std::string& why) {
+        note(transport, "FAILED: " + why);
+        failures.push_back(transport + ": " + why.substr(0, why.find('\n')));
+    }
+
+    void note(const std::string& transport, const std::string& text) const {
+        fmt::print(stderr, "{:5.0f} s  {:9}{}\n",
+                   std::chrono::duration<double>(Clock::now() - start_).count(), transport, text);
+    }
+
+    Options options_;
+    Results& results_;
+    std::optional<Lab> lab_;
+    Time start_ = Clock::now();
 };
-
-// By measure, then by transport.
-using Samples = std::map<std::string, std::map<std::string, std::vector<Sample>>>;
-
-constexpr auto kCountColumns = std::to_array<std::pair<const char*, const char*>>({
-    {"bytes", "*.ring[12].tx_bytes"},
-    {"frames", "*.ring[12].tx_frames"},
-    {"doorbells", "*.ring[12].?x_doorbells"},
-    {"reg reads", "*.register_reads"},
-    {"interrupts", "*.interrupts"},
-    {"overflows", "*.ring[12].rx_overflow"},
-});
-
-double median(const std::vector<Sample>& samples, const std::function<double(const Sample&)>& of) {
-    std::vector<double> values(samples.size());
-    std::ranges::transform(samples, values.begin(), of);
-    std::ranges::sort(values);
-    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-Sample take_sample(const Lab& lab, const Measure& measure, const Measure::Run& run,
-                   const std::string& address) {
-    for (const std::string& command : measure.before) {
-        lab.control(command);
-    }
-    const Counts before = lab.counters();
-    const double value = run(lab, address);
-    Sample sample{.value = value, .counts = lab.counters() - before};
-    for (const std::string& command : measure.after) {
-        lab.control(command);
-    }
-    return sample;
-}
-
-void take_turn(const Lab& lab, const Transport& transport, const std::vector<Measure>& measures,
-               Samples& samples) {
-    const std::string address = transport.up(lab);
-    for (const Measure& measure : measures) {
-        if (const Measure::Run& run = transport.has_verbs ? measure.over_verbs : measure.over_tcp) {
-            const Sample sample = take_sample(lab, measure, run, address);
-            fmt::print(stderr, "  {:6}{:22}{:10.1f} {} (emulated)\n", transport.name, measure.name,
-                       sample.value, measure.unit);
-            samples[measure.name][transport.name].push_back(sample);
-        }
-    }
-    transport.down(lab);
-}
-
-std::string verdict(const Measure& measure, const std::string& other, double ratio) {
-    const bool lower = measure.better == Measure::Better::kLower;
-    for (const Measure::Target& target : measure.targets) {
-        if (target.transport == other) {
-            const bool met = lower ? ratio <= target.ratio : ratio >= target.ratio;
-            return fmt::format("  at {} {:.2f}: {}", lower ? "most" : "least", target.ratio,
-                               met ? "met" : "MISSED");
-        }
-    }
-    return {};
-}
-
-void print_medians(const std::vector<Measure>& measures, const Words& transports,
-                   Samples& samples) {
-    fmt::print("\n{:22}{:6}{:>10} {:6}{:>22}{:>12}\n", "Emulated", "over", "median", "", "range",
-               transports[0] + "/this");
-    for (const Measure& measure : measures) {
-        const auto& first = samples[measure.name][transports[0]];
-        for (const std::string& transport : transports) {
-            const auto& taken = samples[measure.name][transport];
-            if (taken.empty()) {
-                continue;
-            }
-            const double value = median(taken, &Sample::value);
-            const auto [least, most] = std::ranges::minmax(taken, {}, &Sample::value);
-            fmt::print("{:22}{:6}{:10.1f} {:6}{:>22}", measure.name, transport, value, measure.unit,
-                       fmt::format("{:.1f} - {:.1f}", least.value, most.value));
-            if (&taken != &first && !first.empty()) {
-                const double ratio = median(first, &Sample::value) / value;
-                fmt::print("{:12.2f}{}", ratio, verdict(measure, transport, ratio));
-            }
-            fmt::print("\n");
-        }
-    }
-}
-
-void print_counts(const std::vector<Measure>& measures, const Words& transports, Samples& samples) {
-    fmt::print("\n{:22}{:6}", "Emulator's counts", "over");
-    for (const auto& [title, pattern] : kCountColumns) {
-        fmt::print("{:>11}", title);
-    }
-    for (const Measure& measure : measures) {
-        for (const std::string& transport : transports) {
-            const auto& taken = samples[measure.name][transport];
-            if (taken.empty()) {
-                continue;
-            }
-            fmt::print("\n{:22}{:6}", measure.name, transport);
-            for (const auto& column : kCountColumns) {
-                fmt::print("{:11.0f}", median(taken, [&](const Sample& sample) {
-                               return static_cast<double>(sample.counts.sum(column.second));
-                           }));
-            }
-        }
-    }
-    fmt::print("\nMedians per run of the program, both hosts together, its set-up included.\n");
-}
 
 }  // namespace
 
 void bench(const Options& options, const BenchOptions& choice) {
-    std::vector<Measure> measures = all_measures();
-    std::erase_if(measures, [&](const Measure& m) { return !contains(m.name, choice.only); });
-    if (measures.empty() || choice.transports.empty()) {
-        throw std::runtime_error("that leaves nothing to measure");
+    if (options.cables != "one" || options.loss != 0 || !options.controller) {
+        throw std::runtime_error(
+            "the benchmark plugs cables and loses frames by itself; leave out --cables, --loss "
+            "and --no-controller");
     }
-    std::string legend;
-    for (const std::string& name : choice.transports) {
-        legend += fmt::format("  {:6}{}\n", name, find_transport(name).description);
+    Results results{.options = options,
+                    .rounds = choice.rounds,
+                    .transports = choose_transports(choice.transports, choice.outside),
+                    .measures = choose_measures(choice.only)};
+    std::erase_if(results.measures, [&](const Measure& measure) {
+        return measure.over != Measure::Over::kNoLab &&
+               std::ranges::none_of(results.transports,
+                                    [&](const Transport& t) { return measure.suits(t.name); });
+    });
+    if (results.measures.empty()) {
+        throw std::runtime_error("none of those measures runs over those transports");
+    }
+    if (!choice.write.empty()) {
+        check_page(choice.write);
     }
 
-    Lab lab("bench", options);
-    Samples samples;
-    std::string failure;
-    try {
+    Words failures;
+    {
+        Run run(options, results);
         for (unsigned round = 1; round <= choice.rounds; ++round) {
-            fmt::print(stderr, "Round {} of {}\n", round, choice.rounds);
-            for (const std::string& name : choice.transports) {
-                take_turn(lab, find_transport(name), measures, samples);
-            }
+            fmt::print(stderr, "Round {} of {} (emulated)\n", round, choice.rounds);
+            run.take_round(round);
         }
-    } catch (const std::exception& error) {
-        failure = std::string(error.what()) + "\n";
+        failures = run.failures;
     }
-    failure += lab.take_problems();
 
-    fmt::print("\nAll figures are emulated: only ratios within one run mean anything.\n");
-    fmt::print("Lab: {}\n{}", join(options.arguments()), legend);
-    print_medians(measures, choice.transports, samples);
-    print_counts(measures, choice.transports, samples);
-    if (!failure.empty()) {
-        throw std::runtime_error("the benchmark failed:\n" + failure);
+    fmt::print("\n{}\n{}", tables(results), counts_table(results));
+    if (!choice.write.empty()) {
+        write_page(choice.write, results);
+    }
+    if (!failures.empty()) {
+        throw std::runtime_error("these failed; the details are above:\n" + join(failures, "\n"));
     }
 }
 

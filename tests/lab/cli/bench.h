@@ -9,11 +9,14 @@ namespace lab::cli {
 
 struct BenchOptions {
     unsigned rounds = 3;
-    std::string only;
-    Words transports{"strix", "rxe", "tcp"};  // the others are compared with the first
+    Words only;        // shell patterns of measures; all if empty
+    Words transports;  // all if empty
+    std::string outside;
+    std::string write;  // a Markdown page to put the results in
 };
 
-// Measures the transports in turn, round after round, and prints the medians.
+// Measures the transports in turn, round after round, and prints the medians. Throws, after that,
+// if anything could not be measured.
 void bench(const Options& options, const BenchOptions& choice);
 
 }  // namespace lab::cli

@@ -142,9 +142,12 @@ class CommandLine {
             ->callback([this] { demo(options_); });
         CLI::App* c = add_with_options("bench", "Compare strix-rdma with Soft-RoCE and TCP");
         c->add_option("--rounds", bench_.rounds, "Times to measure each")->check(CLI::Range(1, 99));
-        c->add_option("--only", bench_.only, "Only measures whose names contain this");
-        c->add_option("--transports", bench_.transports, "Any of strix, rxe and tcp")
+        c->add_option("--only", bench_.only, "Measures, by name or pattern, as in 'idle,cap-*'")
             ->delimiter(',');
+        c->add_option("--transports", bench_.transports, "Any of strix, outside, rxe and tcp")
+            ->delimiter(',');
+        c->add_option("--outside", bench_.outside, "Another driver's directory, as in /lab/NAME");
+        c->add_option("--write", bench_.write, "A Markdown page to put the tables and a plot in");
         c->callback([this] { bench(options_, bench_); });
     }
 

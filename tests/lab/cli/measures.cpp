@@ -2,126 +2,272 @@
 #include "cli/measures.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
-#include <array>
+#include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
-#include "harness/product.h"
-#include "harness/thunderbolt_net.h"
+#include "harness/json.h"
+#include "harness/paths.h"
+#include "harness/process.h"
 
 namespace lab::cli {
 namespace {
 
-using namespace std::chrono_literals;
+using enum Target::Bound;
+using enum Measure::Over;
+using Values = Measure::Values;
 
-constexpr unsigned kMiB = 1 << 20;
-constexpr unsigned kSeconds = 6;
+constexpr double kFrameMiB = 4096 / kMiB;
 
-// Columns of perftest's line of results.
-constexpr size_t kTypicalLatency = 4;
-constexpr size_t kAverageBandwidth = 3;
-constexpr size_t kMessageRate = 4;
-
-std::string strix_start(const Lab& lab) {
-    strix_up(lab);
-    return strix_address(lab.a);
+double value(const Counts& counts, const std::string& name) {
+    return static_cast<double>(counts.sum(name));
 }
 
-std::string tcp_start(const Lab& lab) {
-    thunderbolt_net_up(lab);
-    return kThunderboltNetA;
+// On the host that took more.
+double interrupts_per_mib(const Counts& counts) {
+    return std::max(value(counts, "a.*.interrupts"), value(counts, "b.*.interrupts")) /
+           (value(counts, "*.ring[12].tx_bytes") / kMiB);
 }
 
-std::string rxe_start(const Lab& lab) {
-    thunderbolt_net_up(lab);
-    run_on_both(lab.a, lab.b,
-                "modprobe rdma_rxe && rdma link add rxe0 type rxe netdev thunderbolt0")
-        .checked();
-    run_on_both(lab.a, lab.b, "udevadm settle").checked();
-    return kThunderboltNetA;
+Figure interrupts(const std::string& during) {
+    return {"Interrupts, " + during, "per MiB", {{kAtMost, 16}}};
 }
 
-void rxe_stop(const Lab& lab) {
-    run_on_both(lab.a, lab.b, "rdma link delete rxe0").checked();
-    thunderbolt_net_down(lab);
+std::string lanes_text(unsigned lanes) {
+    return lanes == 1 ? "1 lane" : fmt::format("{} lanes", lanes);
 }
 
-double perftest_column(const Result& result, size_t column) {
-    const Words lines = split_lines(result.out);
-    for (size_t i = 0; i + 1 < lines.size(); ++i) {
-        if (contains(lines[i], "#bytes")) {
-            return parse_number(split_words(lines[i + 1]).at(column));
+Measure latency(const std::string& verb) {
+    const std::string program = "ib_" + verb + "_lat";
+    return {verb + "-lat",
+            kVerbs,
+            {{program + ", 64 B",
+              "µs",
+              {{kAtMost, 1.0 / 2, kOutside},
+               {kAtMost, 1.0 / 3, kSoftRoce},
+               {kAtMost, 1.0 / 6, kSoftRoce}}}},
+            [=](Turn* turn) -> Values {
+                return {turn->perftest(program + " -s 64 -n 400", Turn::Column::kTypicalLatency)};
+            }};
+}
+
+Measure bandwidth(const std::string& verb, const std::vector<double>& times_soft_roce) {
+    const std::string program = "ib_" + verb + "_bw";
+    Figure rate{program + ", 1 MiB", "MiB/s", {{kAtLeast, 2.5, kOutside}, {kAtLeast, 2.5, kTcp}}};
+    for (const double times : times_soft_roce) {
+        rate.targets.push_back({kAtLeast, times, kSoftRoce});
+    }
+    return {verb + "-bw", kAll, {rate, interrupts(program)}, [=](Turn* turn) -> Values {
+                const double mib_per_second = turn->bandwidth(program);
+                return {mib_per_second, interrupts_per_mib(*turn->counts)};
+            }};
+}
+
+Measure message_rate() {
+    return {"write-rate",
+            kVerbs,
+            {{"ib_write_bw, 64 B", "messages/s", {{kAtLeast, 10, kSoftRoce}}}},
+            [](Turn* turn) -> Values {
+                return {1e6 *
+                        turn->perftest("ib_write_bw -s 64 -D 4 -f 1", Turn::Column::kMessageRate)};
+            }};
+}
+
+// It comes first in a turn, before any QP has been made.
+Measure idle() {
+    return {"idle",
+            kOursOnly,
+            {{"Idle link, CPU of the busier host", "%", {{kUnder, 1}}},
+             {"Idle link, kernel memory", "MiB", {{kAtMost, 32}}}},
+            [](Turn* turn) {
+                run_on_both(turn->lab.a, turn->lab.b, "udevadm settle").checked();
+                const auto hosts = turn->measure("idle");
+                Values worst{0, 0};
+                for (size_t i = 0; i < hosts.size(); ++i) {
+                    const double grown =
+                        value(hosts[i], "kernel_bytes") - value(turn->before_up[i], "kernel_bytes");
+                    worst[0] = std::max(
+                        worst[0], 100 * value(hosts[i], "busy_ns") / value(hosts[i], "elapsed_ns"));
+                    worst[1] = std::max(worst[1], grown / kMiB);
+                }
+                return worst;
+            }};
+}
+
+// Set-up and memory are per QP or per byte, so that 1 is linear.
+Measure scaling(const std::string& name, const std::string& title, const std::string& each) {
+    return {name,
+            kOursOnly,
+            {{title + ", time per message", "times", {{kAtMost, 1.5}}},
+             {title + ", set-up time per " + each, "times", {{kAtMost, 1}}},
+             {title + ", memory per " + each, "times", {{kAtMost, 1}}}},
+            [=](Turn* turn) -> Values {
+                const Counts b = turn->measure(name)[1];
+                const auto growth = [&](const std::string& of) {
+                    return value(b, "large." + of) / value(b, "small." + of);
+                };
+                return {growth("message_ns"), growth("setup_ns") / growth("size"),
+                        growth("bytes") / growth("size")};
+            }};
+}
+
+// About two seconds' worth at `expected` MiB/s, timed from the first post to the last completion.
+// Counting what completes within a fixed time would be too coarse at these rates.
+double transfer(Turn& turn, const std::string& program, double expected) {
+    return turn.perftest(fmt::format("{} -s 1048576 -t 8 -N -n {:.0f}", program,
+                                     std::max(16.0, std::ceil(2 * expected))),
+                         Turn::Column::kBandwidth);
+}
+
+Measure capped(unsigned lanes, bool both_ways, bool lossy) {
+    const std::string title =
+        fmt::format("{}, {}{}", lanes_text(lanes), both_ways ? "both ways" : "one way",
+                    lossy ? ", 0.1% lost" : "");
+    std::vector<Figure> figures{{"Capped, " + title, kOfCap, {{kAtLeast, lossy ? 80.0 : 93.0}}}};
+    if (!both_ways && !lossy) {
+        figures.push_back(interrupts("capped, " + title));
+    }
+    return {fmt::format("{}-{}-{}", lossy ? "loss" : "cap", lanes, both_ways ? "both" : "one"),
+            kOursOnly, figures, [=](Turn* turn) {
+                const double each_way = lanes * turn->cap(lanes);
+                turn->lose(lossy ? 0.1 : 0);
+                const double rate =
+                    transfer(*turn, both_ways ? "ib_write_bw -b" : "ib_write_bw", each_way);
+                Values values{100 * rate / (both_ways ? 2 * each_way : each_way),
+                              interrupts_per_mib(*turn->counts)};
+                values.resize(figures.size());
+                return values;
+            }};
+}
+
+// The load goes one way, so all that it adds to a round trip is charged to that way.
+Measure beside(unsigned lanes) {
+    const std::string title = "Capped, " + lanes_text(lanes) + ", 64 B beside bulk: ";
+    return {fmt::format("beside-{}", lanes),
+            kOursOnly,
+            {{title + "added latency", "frame times", {{kAtMost, 64}}},
+             {title + "idle latency", "frame times"},
+             {title + "the bulk QP", kOfCap}},
+            [=](Turn* turn) -> Values {
+                const double cap = turn->cap(lanes);
+                const double frame_ns = kFrameMiB / cap * 1e9;
+                const Counts b = turn->measure("beside")[1];
+                const double idle_ns = value(b, "idle_round_trip_ns");
+                return {(value(b, "loaded_round_trip_ns") - idle_ns) / frame_ns,
+                        idle_ns / 2 / frame_ns,
+                        100 * value(b, "bulk_bytes_per_second") / kMiB / (lanes * cap)};
+            }};
+}
+
+// Of each cable's two lanes, one is direct.
+Measure direct(unsigned lanes, const std::string& verb) {
+    const std::string title = fmt::format("Direct, {}, ib_{}_bw", lanes_text(lanes), verb);
+    return {fmt::format("direct-{}-{}", lanes, verb),
+            kOursOnly,
+            {{title, kOfCap, {{kAtLeast, 85}}},
+             {title + ", copied by either CPU", "%", {{kAtMost, 2}}}},
+            [=](Turn* turn) -> Values {
+                const double direct_rate = turn->cap(lanes, "direct") * lanes / 2;
+                const Host& sender = verb == "read" ? turn->lab.a : turn->lab.b;
+                const Host& receiver = verb == "read" ? turn->lab.b : turn->lab.a;
+                Counts sent = strix_counters(sender);
+                Counts received = strix_counters(receiver);
+                const double rate = transfer(*turn, "ib_" + verb + "_bw", direct_rate);
+                sent = strix_counters(sender) - sent;
+                received = strix_counters(receiver) - received;
+                const double copied = std::max(
+                    value(sent, "copied_bytes") / value(sent, "rdma_tx_bytes"),
+                    1 - value(received, "placed_bytes") / value(received, "rdma_rx_bytes"));
+                return {100 * rate / direct_rate, 100 * copied};
+            }};
+}
+
+Values run_natively(Turn* /*turn*/) {
+    Process program({paths::built("transport-bench"), "--benchmark_format=json"});
+    const std::string report = program.output();
+    if (!program.wait(Clock::now() + kCommandTimeout) || !program.succeeded()) {
+        throw std::runtime_error("transport-bench failed:\n" + report);
+    }
+    const auto nanoseconds = [&](const std::string& name) {
+        for (unsigned i = 0;; ++i) {
+            const std::string entry = fmt::format("/benchmarks/{}/", i);
+            if (json_value(report, entry + "name") == name) {
+                return 1e9 / parse_number(json_value(report, entry + "items_per_second"));
+            }
+        }
+    };
+    const double copy = nanoseconds("copy_uncached_frame");
+    const double bulk = nanoseconds("transport/bulk");
+    const double small = nanoseconds("transport/small");
+    return {copy, bulk, small, 100 * bulk / copy, 100 * small / copy};
+}
+
+Measure native() {
+    return {"native",
+            kNoLab,
+            {{"Native, copying an uncached 4 KiB frame", "ns"},
+             {"Native, transport/ per bulk frame", "ns"},
+             {"Native, transport/ per small frame", "ns"},
+             {"Native, transport/ per bulk frame, against the copy", "%", {{kAtMost, 25}}},
+             {"Native, transport/ per small frame, against the copy", "%", {{kAtMost, 25}}}},
+            run_natively};
+}
+
+// In the order that needs the least plugging.
+std::vector<Measure> all_measures() {
+    std::vector<Measure> all{idle(),
+                             latency("send"),
+                             latency("write"),
+                             bandwidth("send", {5, 10}),
+                             bandwidth("write", {5, 10}),
+                             bandwidth("read", {6}),
+                             message_rate(),
+                             scaling("qps", "1,000 QPs against 100", "QP"),
+                             scaling("region", "1 GiB MR against 100 MiB", "byte")};
+    for (const unsigned lanes : {2, 4, 1}) {
+        for (const bool lossy : {false, true}) {
+            all.push_back(capped(lanes, false, lossy));
+            all.push_back(capped(lanes, true, lossy));
+        }
+        if (lanes == 2) {
+            all.insert(all.end(), {beside(lanes), direct(lanes, "send"), direct(lanes, "read")});
+        }
+        if (lanes > 1) {
+            all.push_back(direct(lanes, "write"));
         }
     }
-    throw std::runtime_error("no results:\n" + result.describe());
-}
-
-// Every transport gets the same command. -F accepts the guest's unsteady clock rate, and -u 20
-// keeps a slow transport from timing out in the middle of a bulk transfer.
-Measure::Run perftest(const std::string& arguments, size_t column, double scale = 1) {
-    return [=](const Lab& lab, const std::string& address) {
-        const std::string command = arguments + " -F -u 20";
-        const Pair pair =
-            run_server_and_client(lab.a, command, lab.b, command + " " + quote(address), 300s);
-        return perftest_column(pair.checked().b, column) * scale;
-    };
-}
-
-Measure latency(const std::string& program, std::vector<Measure::Target> targets) {
-    return {.name = program + " 64 B",
-            .unit = "us",
-            .better = Measure::Better::kLower,
-            .over_verbs = perftest(program + " -s 64 -n 500", kTypicalLatency),
-            .targets = std::move(targets)};
-}
-
-Measure bandwidth(const std::string& program, std::vector<Measure::Target> targets) {
-    return {.name = program + " 1 MiB",
-            .unit = "MiB/s",
-            .better = Measure::Better::kHigher,
-            .over_verbs = perftest(fmt::format("{} -s {} -t 16 -D {}", program, kMiB, kSeconds),
-                                   kAverageBandwidth),
-            .over_tcp =
-                [](const Lab& lab, const std::string& address) {
-                    return tcp_rate(lab, address, kSeconds) / kMiB;
-                },
-            .targets = std::move(targets)};
-}
-
-Measure message_rate(const std::string& program, std::vector<Measure::Target> targets) {
-    return {
-        .name = program + " 64 B",
-        .unit = "msg/s",
-        .better = Measure::Better::kHigher,
-        .over_verbs = perftest(fmt::format("{} -s 64 -D {}", program, kSeconds), kMessageRate, 1e6),
-        .targets = std::move(targets)};
+    all.push_back(native());
+    return all;
 }
 
 }  // namespace
 
-const Transport& find_transport(const std::string& name) {
-    static const std::array<Transport, 3> transports{{
-        {"strix", "strix-rdma", true, strix_start, strix_down},
-        {"rxe", "Soft-RoCE on thunderbolt-net, MTU 9000", true, rxe_start, rxe_stop},
-        {"tcp", "iperf3 on thunderbolt-net, MTU 9000", false, tcp_start, thunderbolt_net_down},
-    }};
-    for (const Transport& transport : transports) {
-        if (transport.name == name) {
-            return transport;
-        }
-    }
-    throw std::runtime_error("no transport is called " + quote(name));
+bool Measure::suits(const std::string& transport) const {
+    return over == kAll || (over == kVerbs && transport != kTcp) ||
+           (over == kOursOnly && transport == kOurs);
 }
 
-std::vector<Measure> all_measures() {
-    return {
-        latency("ib_send_lat", {{"rxe", 1.0 / 3}}),
-        latency("ib_write_lat", {{"rxe", 1.0 / 3}}),
-        bandwidth("ib_send_bw", {{"rxe", 5}}),
-        bandwidth("ib_write_bw", {{"rxe", 5}}),
-        bandwidth("ib_read_bw", {}),
-        message_rate("ib_write_bw", {}),
+std::vector<Measure> choose_measures(const Words& patterns) {
+    const auto matches = [](const std::string& pattern, const Measure& measure) {
+        return fnmatch(pattern.c_str(), measure.name.c_str(), 0) == 0;
     };
+    std::vector<Measure> all = all_measures();
+    for (const std::string& pattern : patterns) {
+        if (std::ranges::none_of(all, [&](const Measure& m) { return matches(pattern, m); })) {
+            Words names(all.size());
+            std::ranges::transform(all, names.begin(), &Measure::name);
+            throw std::runtime_error("no measure matches " + quote(pattern) + "; there are " +
+                                     join(names, ", "));
+        }
+    }
+    std::erase_if(all, [&](const Measure& measure) {
+        return !patterns.empty() && std::ranges::none_of(patterns, [&](const std::string& p) {
+            return matches(p, measure);
+        });
+    });
+    return all;
 }
 
 }  // namespace lab::cli

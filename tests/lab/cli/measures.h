@@ -1,45 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
-// What the benchmark measures, and over what.
+// What the benchmark measures, and what it aims for.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "harness/lab.h"
+#include "cli/turn.h"
 
 namespace lab::cli {
 
-struct Transport {
-    std::string name;
-    std::string description;
-    bool has_verbs;
-    // Returns host A's address.
-    std::string (*up)(const Lab&);
-    void (*down)(const Lab&);
+inline const std::string kOfCap = "% of cap";
+
+struct Target {
+    enum class Bound : uint8_t { kAtMost, kUnder, kAtLeast };
+
+    Bound bound;
+    double limit;
+    // If this names a transport, the limit is on our median divided by its.
+    std::string versus{};
 };
 
-struct Measure {
-    // The first transport's median, divided by that of `transport`, should reach `ratio`.
-    struct Target {
-        std::string transport;
-        double ratio;
-    };
-    enum class Better : uint8_t { kLower, kHigher };
-    using Run = std::function<double(const Lab&, const std::string& address_of_a)>;
-
+struct Figure {
     std::string name;
     std::string unit;
-    Better better;
-    Run over_verbs;
-    Run over_tcp{};  // empty if TCP has nothing comparable
     std::vector<Target> targets{};
-    // Emulator commands for before and after it, such as a rate cap.
-    Words before{};
-    Words after{};
 };
 
-const Transport& find_transport(const std::string& name);
-std::vector<Measure> all_measures();
+// One run of a program, which gives one value for each figure.
+struct Measure {
+    enum class Over : uint8_t { kAll, kVerbs, kOursOnly, kNoLab };
+    using Values = std::vector<double>;
+
+    bool suits(const std::string& transport) const;
+
+    std::string name;
+    Over over;
+    std::vector<Figure> figures;
+    // The turn is null for kNoLab.
+    std::function<Values(Turn*)> run;
+};
+
+// Those whose names match any of the shell patterns, or all if there are none.
+std::vector<Measure> choose_measures(const Words& patterns);
 
 }  // namespace lab::cli
