@@ -6,7 +6,8 @@
 /* Restocking costs a register write per buffer, so a lone small message is spared it. */
 #define STOCK_BATCH	16
 
-/* A grant goes out after this many of its buffers, and the rest follow while the burst runs. */
+/* The lane is idle until a grant goes out, so that has few pages. The rest follow in batches. */
+#define GRANT_FIRST	8
 #define GRANT_BATCH	32
 
 u32 strix_io_backlog(struct strix_session *s, u32 lane)
@@ -140,7 +141,8 @@ bool strix_berth_stock(struct strix_peer *peer, u32 lane)
 			continue;
 		}
 		strix_lane_stock(rings, strix_landing_page(peer, lane, frame));
-		if (++placed == GRANT_BATCH)
+		if (++placed == GRANT_BATCH ||
+		    frame == peer->session.grants[lane].share.first + GRANT_FIRST)
 			return true;
 	}
 	return false;
