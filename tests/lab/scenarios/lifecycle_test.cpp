@@ -29,7 +29,7 @@ class Lifecycle : public ConnectedScenario {
     }
 
   protected:
-    static void change_cables_under_load();
+    static void change_cables_under_load(bool crossed);
     static void expect_a_working_link() {
         for (const Host* host : {&a(), &b()}) {
             await_lanes(*host, 2);
@@ -54,7 +54,7 @@ TEST_F(Lifecycle, UnpluggingFailsRequestsAndRepluggingReconnects) {
     EXPECT_EQ(gids(a()) + gids(b()), before);
 }
 
-void Lifecycle::change_cables_under_load() {
+void Lifecycle::change_cables_under_load(bool crossed) {
     VerbsProgram load(a(), b(), "Load.NeverFails");
     ASSERT_TRUE(load.says("running"));
     const Counts sessions = strix_counters(a());
@@ -64,13 +64,13 @@ void Lifecycle::change_cables_under_load() {
             return (lab().counters() - before).sum("a." + port + ".ring[12].tx_bytes") > 1'000'000;
         });
     };
-    lab().control("plug 1 1");
+    lab().control(crossed ? "plug 1 0" : "plug 1 1");
     await_lanes(a(), 4);
     EXPECT_TRUE(carries("1"));
     lab().control("unplug 0");
     await_lanes(a(), 2);
     EXPECT_TRUE(carries("1"));
-    lab().control("plug 0 0");
+    lab().control(crossed ? "plug 0 1" : "plug 0 0");
     await_lanes(a(), 4);
     lab().control("unplug 1");
     EXPECT_TRUE(carries("0"));
@@ -80,12 +80,21 @@ void Lifecycle::change_cables_under_load() {
 }
 
 TEST_F(Lifecycle, ASecondCableJoinsAndEitherCanBePulledUnderLoad) {
-    change_cables_under_load();
+    change_cables_under_load(false);
 }
 
-TEST_F(Lifecycle, LongCablesComeAndGoUnderDirectPlacement) {
+TEST_F(Lifecycle, LongCrossedCablesComeAndGoUnderDirectPlacement) {
+    const auto move_cable = [](const std::string& ports) {
+        lab().control("unplug");
+        await_lanes(a(), 0);
+        await_lanes(b(), 0);
+        lab().control("plug " + ports);
+        expect_a_working_link();
+    };
     strix_zero_copy(lab(), "direct");
-    change_cables_under_load();
+    move_cable("0 1");
+    change_cables_under_load(true);
+    move_cable("0 0");
     EXPECT_GT(strix_counters(a()).sum("placed_bytes"), 1'000'000U);
     strix_zero_copy(lab(), "send");
 }
