@@ -18,6 +18,7 @@ add_library(strixadm_core STATIC
     host/config.cpp
     host/events.cpp
     host/lock.cpp
+    host/machine.cpp
     host/modules.cpp
     host/network.cpp
     host/processes.cpp
@@ -36,7 +37,9 @@ add_library(strixadm_core STATIC
     verbs/exercise.cpp
     verbs/measure.cpp
     verbs/pattern.cpp
+    verbs/sweep.cpp
     commands/apply.cpp
+    commands/bench.cpp
     commands/down.cpp
     commands/json.cpp
     commands/reload.cpp
@@ -50,7 +53,7 @@ target_link_libraries(strixadm_core
     PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 add_executable(strixadm main.cpp)
-target_link_libraries(strixadm PRIVATE strixadm_core CLI11::CLI11)
+target_link_libraries(strixadm PRIVATE strixadm_core CLI11::CLI11 fmt::fmt)
 
 # In bin, not sbin: `status` and `selftest` are for ordinary users.
 install(TARGETS strixadm COMPONENT strixadm)

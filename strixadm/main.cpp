@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // The command line. Nothing else includes CLI11.
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <CLI/CLI.hpp>
@@ -19,11 +20,12 @@ constexpr const char* footer = R"(Examples:
 Exit codes:
   0 success      3 permission denied   6 bad configuration or address clash
   1 other error  4 link not ready      7 module cannot be loaded
-  2 bad usage    5 device in use       8 selftest failed)";
+  2 bad usage    5 device in use       8 selftest or bench failed)";
 
 struct Arguments {
     UpOptions up;
     SelftestOptions selftest;
+    BenchOptions bench;
     bool force = false;
     bool json = false;
 };
@@ -36,6 +38,17 @@ Seconds parse_wait(const std::string& text) {
                     "give a whole number of seconds, up to 86400");
     }
     return Seconds(*seconds);
+}
+
+Milliseconds parse_seconds(const char* option, const std::string& text, double least, double most) {
+    double seconds = 0;
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, seconds).ptr != end ||
+        !(seconds >= least && seconds <= most)) {
+        throw Error(Exit::usage, fmt::format("bad {} \"{}\"", option, text),
+                    fmt::format("give a number of seconds from {} to {}", least, most));
+    }
+    return std::chrono::round<Milliseconds>(std::chrono::duration<double>(seconds));
 }
 
 void add_up_options(CLI::App& command, UpOptions& options) {
@@ -54,6 +67,11 @@ void add_up_options(CLI::App& command, UpOptions& options) {
             "--address", [&options](const std::string& text) { options.address = text; },
             "This host's IPv4 address from now on, such as 10.77.0.1/30, or auto")
         ->option_text("CIDR");
+    command
+        .add_option_function<std::string>(
+            "--zero-copy", [&options](const std::string& text) { options.zero_copy = text; },
+            "How large messages move from now on: send (the default), direct or off")
+        ->option_text("MODE");
     command.add_flag("--dry-run", options.dry_run, "Say what would be done, and change nothing");
     command.add_flag("--new-host-id", options.new_host_id,
                      "Draw a new host id, as a cloned disk needs; restarts the module");
@@ -61,20 +79,36 @@ void add_up_options(CLI::App& command, UpOptions& options) {
                      "Restart the module, if that is needed, even though programs use the device");
 }
 
-void add_selftest_options(CLI::App& command, SelftestOptions& options) {
+void add_meeting_options(CLI::App& command, MeetingOptions& options) {
     command.add_flag("--json", options.json, "Print the result as JSON");
-    command.add_flag("--loopback", options.loopback, "Test this host alone, without the cable");
     command.add_option("--device", options.device, "The RDMA device, if there are several")
         ->option_text("NAME");
     command
         .add_option_function<std::string>(
             "--wait", [&options](const std::string& text) { options.wait = parse_wait(text); },
-            "How long to wait for the peer's selftest (default 60)")
+            "How long to wait for the peer to run it too (default 60)")
         ->option_text("SECONDS");
     command
         .add_option("--port", options.port, "The TCP port on which the hosts meet (default 18620)")
         ->check(CLI::Range(1024, 65535))
         ->option_text("PORT");
+}
+
+void add_bench_options(CLI::App& command, BenchOptions& options) {
+    add_meeting_options(command, options);
+    command
+        .add_option_function<std::string>(
+            "--sizes", [&options](const std::string& text) { options.sizes = parse_sizes(text); },
+            "Message sizes, such as 64,4K,1M (default: eight, from 64 to 1M)")
+        ->option_text("LIST");
+    command
+        .add_option_function<std::string>(
+            "--duration",
+            [&options](const std::string& text) {
+                options.duration = parse_seconds("--duration", text, 0.01, 10);
+            },
+            "The time for each measurement (default 0.5)")
+        ->option_text("SECONDS");
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
@@ -95,8 +129,14 @@ void add_commands(CLI::App& app, Arguments& arguments) {
     status->callback([&] { run_status(Host::real(), arguments.json); });
 
     auto* selftest = app.add_subcommand("selftest", "Verify and time SEND, WRITE and READ");
-    add_selftest_options(*selftest, arguments.selftest);
+    add_meeting_options(*selftest, arguments.selftest);
+    selftest->add_flag("--loopback", arguments.selftest.loopback,
+                       "Test this host alone, without the cable");
     selftest->callback([&] { run_selftest(Host::real(), arguments.selftest); });
+
+    auto* bench = app.add_subcommand("bench", "Measure latency and bandwidth, beside TCP");
+    add_bench_options(*bench, arguments.bench);
+    bench->callback([&] { run_bench(Host::real(), arguments.bench); });
 
     app.add_subcommand("apply", "Apply the stored configuration once; udev runs this")
         ->callback([] { run_apply(Host::real()); });

@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "base/text.h"
 
+#include <fmt/core.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <cstdio>
+#include <cstdlib>
 
 namespace strixadm {
 namespace {
@@ -14,7 +19,16 @@ void write_line(std::FILE* stream, std::string_view line) {
     (void)std::fflush(stream);
 }
 
+bool is_capable_terminal(std::FILE* stream) {
+    return ::isatty(::fileno(stream)) != 0 && environment("TERM") != "dumb";
+}
+
 }  // namespace
+
+std::string environment(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
 
 std::string_view trim(std::string_view text) {
     constexpr std::string_view blanks = " \t\r\n";
@@ -58,10 +72,31 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
     return result;
 }
 
+std::string field(std::string_view text, std::string_view key, char separator) {
+    for (const std::string& whole : split(text, "\n")) {
+        const std::string_view line = whole;
+        const auto at = line.find(separator);
+        if (at != std::string_view::npos && trim(line.substr(0, at)) == key) {
+            return std::string(trim(line.substr(at + 1)));
+        }
+    }
+    return "";
+}
+
 std::string printable(std::string_view text) {
     std::string result(text);
     std::replace_if(result.begin(), result.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
     return result;
+}
+
+std::string amount(uint64_t bytes) {
+    constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    auto value = static_cast<double>(bytes);
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < units.size(); ++unit) {
+        value /= 1024;
+    }
+    return fmt::format("{:.{}f} {}", value, unit == 0 ? 0 : 1, units.at(unit));
 }
 
 void say(std::string_view line) {
@@ -70,6 +105,12 @@ void say(std::string_view line) {
 
 void warn(std::string_view line) {
     write_line(stderr, "strixadm: " + std::string(line));
+}
+
+void show_progress(std::string_view line) {
+    if (is_capable_terminal(stderr)) {
+        (void)std::fputs(("\r\033[K" + printable(line)).c_str(), stderr);
+    }
 }
 
 }  // namespace strixadm

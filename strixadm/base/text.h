@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,12 +10,18 @@
 
 namespace strixadm {
 
+// Empty if the variable is not set.
+std::string environment(const char* name);
+
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 
 // The non-empty pieces between any of the separators.
 std::vector<std::string> split(std::string_view text, std::string_view separators = " \t");
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+
+// What follows `key` and `separator` on the first line that has them, trimmed; otherwise empty.
+std::string field(std::string_view text, std::string_view key, char separator);
 
 // Replaces everything but printable ASCII by '?', so that foreign text cannot drive a terminal.
 std::string printable(std::string_view text);
@@ -32,8 +39,14 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
     return value;
 }
 
+// Bytes in the unit that suits them, such as "1.5 MiB".
+std::string amount(uint64_t bytes);
+
 // One line for the user, made printable: `say` on standard output, `warn` on standard error.
 void say(std::string_view line);
 void warn(std::string_view line);
+
+// Replaces the last such line, if standard error is a terminal. An empty one clears it.
+void show_progress(std::string_view line);
 
 }  // namespace strixadm

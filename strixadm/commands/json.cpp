@@ -31,12 +31,20 @@ Json peer_json(const DeviceHealth& health) {
             {"host_id", health.device.peer_host_id}};
 }
 
+Json counters_json(const Counters& counters) {
+    Json object = Json::object();
+    for (const auto& [name, value] : counters) {
+        object[name] = value;
+    }
+    return object;
+}
+
+Json error_json(const Error& error) {
+    return {{"cause", error.what()}, {"fix", error.fix()}};
+}
+
 Json device_json(const DeviceHealth& health) {
     const Device& device = health.device;
-    Json counters = Json::object();
-    for (const auto& [name, value] : read_counters(device)) {
-        counters[name] = value;
-    }
     return {{"name", or_null(device.name)},
             {"netdev", or_null(device.netdev)},
             {"id", device.id},
@@ -45,7 +53,7 @@ Json device_json(const DeviceHealth& health) {
             {"address", or_null(health.address ? health.address->text() : "")},
             {"peer", peer_json(health)},
             {"lanes", device.lanes},
-            {"counters", counters}};
+            {"counters", counters_json(read_counters(device))}};
 }
 
 Json rate_json(const Rate& rate) {
@@ -81,6 +89,34 @@ void add_results(Json& document, const Results& results) {
                              {"rx_bytes_per_second", results.bandwidth.rx}};
 }
 
+Json machine_json(const Machine& machine) {
+    return {{"kernel", or_null(machine.kernel)}, {"distribution", or_null(machine.distribution)},
+            {"model", or_null(machine.model)},   {"cpu", or_null(machine.cpu)},
+            {"cpus", or_null(machine.cpus)},     {"virtual", machine.virtual_machine},
+            {"iommu", or_null(machine.iommu)}};
+}
+
+Json point_json(const Point& point) {
+    Json object = {{"method", point.method}};
+    if (const auto& latency = point.latency) {
+        object.update({{"size", latency->size},
+                       {"samples", latency->samples},
+                       {"min_ns", latency->min_ns},
+                       {"median_ns", latency->median_ns},
+                       {"p99_ns", latency->p99_ns},
+                       {"p999_ns", latency->p999_ns},
+                       {"max_ns", latency->max_ns}});
+    } else if (const auto& stream = point.stream) {
+        object.update({{"size", stream->size},
+                       {"messages", stream->messages},
+                       {"bytes_per_second", stream->bytes_per_second()},
+                       {"messages_per_second", stream->messages_per_second()}});
+    }
+    object["cpu_percent"] = point.cpu_percent;
+    object["peer_cpu_percent"] = point.peer_cpu_percent;
+    return object;
+}
+
 }  // namespace
 
 std::string status_json(const Health& health) {
@@ -93,6 +129,7 @@ std::string status_json(const Health& health) {
                      {"module_version", or_null(topology.module_version)},
                      {"wire_version", or_null(topology.wire_version)},
                      {"host_id", or_null(topology.host_id)},
+                     {"zero_copy", or_null(topology.zero_copy)},
                      {"controllers", topology.controllers},
                      {"devices", Json::array()},
                      {"links", Json::array()},
@@ -120,9 +157,38 @@ std::string selftest_json(const SelftestReport& report, const Error* error) {
         add_results(document, *report.results);
     }
     if (error != nullptr) {
-        document["error"] = {{"cause", error->what()}, {"fix", error->fix()}};
+        document["error"] = error_json(*error);
     }
     return dump(document);
+}
+
+std::string bench_json(const BenchReport& report) {
+    Json document = {{"format", format_version},
+                     {"version", STRIX_VERSION},
+                     {"module_version", or_null(report.topology.module_version)},
+                     {"machine", machine_json(report.machine)},
+                     {"device", report.device.name},
+                     {"zero_copy", or_null(report.topology.zero_copy)},
+                     {"lanes", report.device.lanes},
+                     {"links", Json::array()},
+                     {"requester", report.leads},
+                     {"duration_ms", report.duration.count()},
+                     {"latency", Json::array()},
+                     {"bandwidth", Json::array()},
+                     {"counters", counters_json(report.counters)}};
+    // No names or addresses: this is meant to be published.
+    for (const Link& link : report.topology.links) {
+        document["links"].push_back(
+            {{"rx", rate_json(link.rx)}, {"tx", rate_json(link.tx)}, {"lanes", link.lanes}});
+    }
+    for (const Point& point : report.points) {
+        document[point.latency ? "latency" : "bandwidth"].push_back(point_json(point));
+    }
+    return dump(document);
+}
+
+std::string failure_json(const Error& error) {
+    return dump({{"format", format_version}, {"error", error_json(error)}});
 }
 
 }  // namespace strixadm

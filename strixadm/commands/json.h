@@ -5,7 +5,9 @@
 #include <string>
 
 #include "control/health.h"
+#include "host/machine.h"
 #include "verbs/exercise.h"
+#include "verbs/sweep.h"
 
 // Every JSON document that strixadm prints, each as one line of ASCII. docs/strixadm.md defines
 // them; keys may be added, and none may change.
@@ -18,9 +20,24 @@ struct SelftestReport {
     std::optional<Results> results;
 };
 
+struct BenchReport {
+    Machine machine;
+    Topology topology;  // with only the device's links
+    Device device;
+    bool leads = false;
+    Milliseconds duration{};
+    std::vector<Point> points;
+    Counters counters;  // what they gained
+};
+
 std::string status_json(const Health& health);
 
 // `error` is null if the test passed.
 std::string selftest_json(const SelftestReport& report, const Error* error);
+
+std::string bench_json(const BenchReport& report);
+
+// In place of the document of a command that failed.
+std::string failure_json(const Error& error);
 
 }  // namespace strixadm

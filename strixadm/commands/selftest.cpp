@@ -1,53 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/json.h"
-#include "control/health.h"
-#include "host/events.h"
+#include "control/settle.h"
 #include "verbs/exercise.h"
 
 namespace strixadm {
 namespace {
-
-// The host as if it had only the device that the user asked for.
-Health assess_choice(const Host& host, const std::string& name) {
-    Topology topology = read_topology(host.paths);
-    if (!topology.up()) {
-        throw Error(Exit::not_ready, "strix-rdma is not up on this host", "run `sudo strixadm up`");
-    }
-    std::erase_if(topology.devices, [&](const Device& device) {
-        return !device.complete() || (!name.empty() && device.name != name);
-    });
-    if (topology.devices.empty()) {
-        throw Error(name.empty() ? Exit::not_ready : Exit::usage,
-                    std::string(trim("there is no strix-rdma device " + name)),
-                    "`strixadm status` lists the devices");
-    }
-    return assess(std::move(topology), host.network->read());
-}
-
-// A link that is on its way is worth waiting for; one that needs the user's hand is not.
-DeviceHealth await_link(const Host& host, const std::string& name, const Deadline& deadline) {
-    Events events;
-    while (true) {
-        const Health health = assess_choice(host, name);
-        if (!health.obstacle) {
-            return *health.first_ready();
-        }
-        const Finding& obstacle = *health.obstacle;
-        if (obstacle.needs_user || health.state <= State::peer_not_running || deadline.passed()) {
-            throw Error(obstacle.code, "cannot test across the cable: " + obstacle.cause,
-                        health.state == State::no_controller
-                            ? obstacle.fix
-                            : obstacle.fix + "; to test this host alone, add --loopback");
-        }
-        events.wait(Milliseconds(250));
-    }
-}
 
 void test_loopback(const Host& host, const SelftestOptions& options, SelftestReport& report) {
     const Device device = assess_choice(host, options.device).devices.front().device;
@@ -58,7 +19,8 @@ void test_loopback(const Host& host, const SelftestOptions& options, SelftestRep
 
 void test_cable(const Host& host, const SelftestOptions& options, SelftestReport& report) {
     const Deadline deadline(options.wait);
-    const DeviceHealth link = await_link(host, options.device, deadline);
+    const DeviceHealth link =
+        await_link(host, options.device, deadline, "to test this host alone, add --loopback");
     const Cidr own = link.address.value_or(Cidr{});
     const Cidr peer = link.peer_address.value_or(Cidr{});
     report.device = link.device.name;
@@ -68,7 +30,8 @@ void test_cable(const Host& host, const SelftestOptions& options, SelftestReport
         say(fmt::format("waiting up to {} s for `strixadm selftest` on {}", options.wait.count(),
                         report.peer_address));
     }
-    report.results = exercise(context.get(), Channel::meet(own, peer, options.port, deadline));
+    report.results =
+        exercise(context.get(), Channel::meet("selftest", own, peer, options.port, deadline));
 }
 
 void say_results(const SelftestReport& report, const Results& results) {

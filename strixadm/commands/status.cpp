@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fmt/core.h>
 
-#include <array>
-
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/json.h"
@@ -26,25 +24,6 @@ std::string headline(State state) {
         default:
             return join(split(state_name(state), "_"), " ");
     }
-}
-
-uint64_t counter(const Counters& counters, const std::string& name) {
-    for (const auto& [key, value] : counters) {
-        if (key == name) {
-            return value;
-        }
-    }
-    return 0;
-}
-
-std::string amount(uint64_t bytes) {
-    constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-    auto value = static_cast<double>(bytes);
-    size_t unit = 0;
-    for (; value >= 1024 && unit + 1 < units.size(); ++unit) {
-        value /= 1024;
-    }
-    return fmt::format("{:.{}f} {}", value, unit == 0 ? 0 : 1, units.at(unit));
 }
 
 std::string traffic(const Counters& counters, const std::string& kind) {
@@ -71,6 +50,11 @@ void say_device(const DeviceHealth& health) {
     const Counters counters = read_counters(device);
     row("RDMA", traffic(counters, "rdma") + ", " + amount(counter(counters, "loopback_bytes")) +
                     " looped back");
+    row("sent as",
+        fmt::format("{} copied, {} zero-copy, {} direct", amount(counter(counters, "copied_bytes")),
+                    amount(counter(counters, "zero_copy_bytes")),
+                    amount(counter(counters, "direct_bytes"))));
+    row("placed", amount(counter(counters, "placed_bytes")) + " received without a copy");
     row("IP", traffic(counters, "ip"));
     row("recovery", fmt::format("retransmits {}, sessions {}", counter(counters, "retransmits"),
                                 counter(counters, "sessions")));
@@ -103,6 +87,7 @@ void run_status(const Host& host, bool json) {
     }
     if (topology.up()) {
         row("host id", topology.host_id);
+        row("zero-copy", topology.zero_copy);
     }
     for (const DeviceHealth& device : health.devices) {
         say_device(device);

@@ -63,17 +63,25 @@ void add_user(Plan& plan, Config& config, const std::string& user) {
                          "next login");
 }
 
+template <typename Value>
+Value read_option(const char* name, const std::string& text, Value (*parse)(std::string_view)) {
+    try {
+        return parse(text);
+    } catch (const std::invalid_argument& expected) {
+        throw Error(Exit::usage, fmt::format("bad {} \"{}\"", name, text),
+                    fmt::format("give {}", expected.what()));
+    }
+}
+
 Config requested_config(Plan& plan, const Host& host, const Topology& topology,
                         const UpRequest& request) {
     Config config = load_config(host.paths);
     config.enabled = true;
     if (request.address) {
-        try {
-            config.address = parse_address_setting(*request.address);
-        } catch (const std::invalid_argument& expected) {
-            throw Error(Exit::usage, "bad --address \"" + *request.address + '"',
-                        fmt::format("give {}", expected.what()));
-        }
+        config.address = read_option("--address", *request.address, parse_address_setting);
+    }
+    if (request.zero_copy) {
+        config.zero_copy = read_option("--zero-copy", *request.zero_copy, parse_zero_copy_setting);
     }
     if (config.address) {
         check_address_is_free(host, topology, *config.address);
@@ -168,6 +176,8 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     const Config config = requested_config(plan, host, topology, request);
     // The module comes first: it is the likeliest step to fail, and then nothing has changed.
     plan_module(plan, host, topology, config, request);
+    plan.add("set the zero-copy mode: " + config.zero_copy,
+             [&host, config] { set_zero_copy(host.paths, config.zero_copy); });
     plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
              [&host, config] { persist(host.paths, config); });
     plan_thunderbolt_net(plan, host, config);

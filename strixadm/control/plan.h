@@ -28,7 +28,8 @@ struct Plan {
 };
 
 struct UpRequest {
-    std::optional<std::string> address;  // "auto" or a CIDR; none leaves the setting alone
+    std::optional<std::string> address;    // "auto" or a CIDR; none leaves the setting alone
+    std::optional<std::string> zero_copy;  // likewise
     std::optional<std::string> user;
     bool new_host_id = false;
     bool reload = false;

@@ -105,11 +105,30 @@ void configure_interface(const Host& host, const Device& device, const std::stri
 
 }  // namespace
 
+void set_zero_copy(const Paths& paths, const std::string& mode) {
+    const std::string file = paths.driver() + "/zero_copy";
+    if (read_attribute(file) == mode) {
+        return;
+    }
+    try {
+        write_attribute(file, mode);
+    } catch (const Error& error) {
+        if (error.code() == Exit::permission) {
+            throw;
+        }
+        throw Error(Exit::module,
+                    "the running module refuses the zero-copy mode " + mode + ": " + error.what(),
+                    "after an upgrade, run `sudo strixadm reload`; otherwise give --zero-copy "
+                    "another mode");
+    }
+}
+
 void reconcile(const Host& host, const Config& config) {
     const std::string id_file = host.paths.driver() + "/host_id";
     if (!config.enabled || !exists(id_file)) {
         return;
     }
+    attempt([&] { set_zero_copy(host.paths, config.zero_copy); });
     if (read_attribute(id_file).empty()) {
         if (config.host_id.empty()) {
             throw Error(Exit::configuration, host.paths.config() + " has no host_id",

@@ -13,4 +13,7 @@ namespace strixadm {
 // The caller holds the Lock.
 void reconcile(const Host& host, const Config& config);
 
+// Gives the loaded module this zero-copy mode, or throws.
+void set_zero_copy(const Paths& paths, const std::string& mode);
+
 }  // namespace strixadm

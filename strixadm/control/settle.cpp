@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "control/reconcile.h"
 #include "host/events.h"
 #include "host/lock.h"
@@ -67,6 +68,41 @@ Seconds patience_for(State state) {
 }
 
 }  // namespace
+
+Health assess_choice(const Host& host, const std::string& name) {
+    Topology topology = read_topology(host.paths);
+    if (!topology.up()) {
+        throw Error(Exit::not_ready, "strix-rdma is not up on this host", "run `sudo strixadm up`");
+    }
+    std::erase_if(topology.devices, [&](const Device& device) {
+        return !device.complete() || (!name.empty() && device.name != name);
+    });
+    if (topology.devices.empty()) {
+        throw Error(name.empty() ? Exit::not_ready : Exit::usage,
+                    std::string(trim("there is no strix-rdma device " + name)),
+                    "`strixadm status` lists the devices");
+    }
+    return assess(std::move(topology), host.network->read());
+}
+
+DeviceHealth await_link(const Host& host, const std::string& name, const Deadline& deadline,
+                        const std::string& alternative) {
+    Events events;
+    while (true) {
+        const Health health = assess_choice(host, name);
+        if (!health.obstacle) {
+            return *health.first_ready();
+        }
+        const Finding& obstacle = *health.obstacle;
+        if (obstacle.needs_user || health.state <= State::peer_not_running || deadline.passed()) {
+            throw Error(obstacle.code, "cannot test across the cable: " + obstacle.cause,
+                        health.state == State::no_controller || alternative.empty()
+                            ? obstacle.fix
+                            : obstacle.fix + "; " + alternative);
+        }
+        events.wait(interval);
+    }
+}
 
 Health settle(const Host& host, std::optional<Seconds> limit) {
     Events events;

@@ -15,4 +15,13 @@ namespace strixadm {
 // signs of coming. Either way it gives up early on an obstacle that waiting cannot remove.
 Health settle(const Host& host, std::optional<Seconds> limit);
 
+// The host as if it had only the device of that name, or all if there is no name. Throws unless
+// there is at least one.
+Health assess_choice(const Host& host, const std::string& name);
+
+// Changes nothing. It waits for a link that is on its way, and throws for one that needs the
+// user's hand, adding `alternative` to the fix.
+DeviceHealth await_link(const Host& host, const std::string& name, const Deadline& deadline,
+                        const std::string& alternative = "");
+
 }  // namespace strixadm

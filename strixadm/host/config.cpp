@@ -58,13 +58,17 @@ void read_thunderbolt_net(Config& config, const std::string& value) {
     config.keep_thunderbolt_net = word == "keep";
 }
 
+void read_zero_copy(Config& config, const std::string& value) {
+    config.zero_copy = parse_zero_copy_setting(value);
+}
+
 struct Key {
     std::string_view name;
     void (*read)(Config&, const std::string&);
     std::string (*write)(const Config&);
 };
 
-constexpr std::array<Key, 6> keys{{
+constexpr std::array<Key, 7> keys{{
     {"format", read_format, [](const Config&) { return std::string("1"); }},
     {"enabled", read_enabled,
      [](const Config& c) { return std::string(c.enabled ? "yes" : "no"); }},
@@ -74,6 +78,7 @@ constexpr std::array<Key, 6> keys{{
     {"users", read_users, [](const Config& c) { return join(c.users, " "); }},
     {"thunderbolt_net", read_thunderbolt_net,
      [](const Config& c) { return std::string(c.keep_thunderbolt_net ? "keep" : "auto"); }},
+    {"zero_copy", read_zero_copy, [](const Config& c) { return c.zero_copy; }},
 }};
 
 // One line of the file, taken apart. `content` is empty on a blank or comment line.
@@ -217,6 +222,12 @@ std::optional<Cidr> parse_address_setting(std::string_view value) {
     require(address && address->assignable(),
             "auto, or a host's IPv4 address with a prefix of 8 to 31, such as 10.77.0.1/30");
     return address;
+}
+
+std::string parse_zero_copy_setting(std::string_view value) {
+    std::string word = lower_case(value);
+    require(word == "send" || word == "direct" || word == "off", "send, direct or off");
+    return word;
 }
 
 bool is_host_id(std::string_view text) {

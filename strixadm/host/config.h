@@ -18,6 +18,7 @@ struct Config {
     std::optional<Cidr> address;  // none: automatic
     std::vector<std::string> users;
     bool keep_thunderbolt_net = false;
+    std::string zero_copy = "send";
 
     bool operator==(const Config&) const = default;
 };
@@ -34,6 +35,9 @@ void store_config(const Paths& paths, const Config& config);
 
 // Reads "auto" or an assignable address. Throws std::invalid_argument, saying what is expected.
 std::optional<Cidr> parse_address_setting(std::string_view value);
+
+// Reads "send", "direct" or "off", which are the module's words too. Throws in the same way.
+std::string parse_zero_copy_setting(std::string_view value);
 
 bool is_host_id(std::string_view text);
 std::string random_host_id();

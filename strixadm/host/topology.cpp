@@ -94,6 +94,7 @@ Topology read_topology(const Paths& paths) {
     topology.module_version = read_attribute(paths.at("/sys/module/strix_rdma/version"));
     topology.host_id = lower_case(read_attribute(driver + "host_id"));
     topology.wire_version = read_number(driver + "wire_version");
+    topology.zero_copy = read_attribute(driver + "zero_copy");
     for (const auto& name : list_directory(driver)) {
         if (name.starts_with("strix_nhi.")) {
             topology.devices.push_back(read_device(driver + name));
@@ -113,6 +114,23 @@ Counters read_counters(const Device& device) {
         }
     }
     return counters;
+}
+
+uint64_t counter(const Counters& counters, const std::string& name) {
+    for (const auto& [key, value] : counters) {
+        if (key == name) {
+            return value;
+        }
+    }
+    return 0;
+}
+
+Counters growth(const Counters& before, Counters after) {
+    for (auto& [name, value] : after) {
+        const uint64_t earlier = counter(before, name);
+        value -= value >= earlier ? earlier : 0;
+    }
+    return after;
 }
 
 std::vector<uint32_t> read_ipv4_gids(const Device& device) {

@@ -66,6 +66,7 @@ struct Topology {
     std::string module_version;
     std::string host_id;
     unsigned wire_version = 0;
+    std::string zero_copy;
     std::vector<Device> devices;
 
     [[nodiscard]] bool up() const { return !host_id.empty(); }
@@ -75,6 +76,12 @@ using Counters = std::vector<std::pair<std::string, uint64_t>>;
 
 Topology read_topology(const Paths& paths);
 Counters read_counters(const Device& device);
+
+// 0 if there is no such counter.
+uint64_t counter(const Counters& counters, const std::string& name);
+
+// What each counter gained. One that fell has started again from zero, with a new module or link.
+Counters growth(const Counters& before, Counters after);
 
 // The IPv4 addresses that verbs programs can use, as the GID table lists them.
 std::vector<uint32_t> read_ipv4_gids(const Device& device);

@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -46,7 +47,7 @@ Fd bound_socket(const Cidr& own, uint16_t port) {
         throw Error(
             Exit::failure,
             fmt::format("cannot use TCP port {} on {}: {}", port, own.address_text(), reason),
-            "end any other selftest on this host, or give both hosts another --port");
+            "end any other selftest or bench on this host, or give both hosts another --port");
     }
     return socket;
 }
@@ -91,18 +92,22 @@ Fd connect_to(const Cidr& own, const Cidr& peer, uint16_t port, const Deadline& 
 
 // Calls `move` on what is left of `bytes` until nothing is.
 template <typename Move>
-void transfer(const Fd& socket, short events, std::span<std::byte> bytes, Move move) {
+void transfer(const Fd& socket, short events, Waiting waiting, std::span<std::byte> bytes,
+              Move move) {
     const Deadline deadline(reply_patience);
     while (!bytes.empty()) {
-        if (!await(socket, events, deadline)) {
-            throw Error(Exit::selftest, "the other side stopped answering",
-                        "run `strixadm status` on both hosts");
-        }
         const ssize_t count = move(bytes);
         if (count > 0) {
             bytes = bytes.subspan(static_cast<size_t>(count));
         } else if (count == 0 || errno != EAGAIN) {
             throw PeerLeft();
+        } else if (deadline.passed()) {
+            throw Error(Exit::selftest, "the other side stopped answering",
+                        "run `strixadm status` on both hosts");
+        } else if (waiting == Waiting::sleep) {
+            await(socket, events, deadline);
+        } else {
+            ::sched_yield();
         }
     }
 }
@@ -113,15 +118,16 @@ PeerLeft::PeerLeft()
     : Error(Exit::selftest, "the other side ended the test early", "see its output for the cause") {
 }
 
-Channel Channel::meet(const Cidr& own, const Cidr& peer, uint16_t port, const Deadline& deadline) {
+Channel Channel::meet(const std::string& command, const Cidr& own, const Cidr& peer, uint16_t port,
+                      const Deadline& deadline) {
     const bool leads = own.address < peer.address;
     Fd socket = (leads ? accept_from : connect_to)(own, peer, port, deadline);
     if (!socket) {
-        throw Error(
-            Exit::not_ready, "no selftest answered at " + peer.address_text(),
-            fmt::format("run `strixadm selftest` on both hosts, and let TCP port {} through "
-                        "their firewalls; to test this host alone, add --loopback",
-                        port));
+        throw Error(Exit::not_ready,
+                    fmt::format("no {} answered at {}", command, peer.address_text()),
+                    fmt::format("run `strixadm {}` on both hosts, and let TCP port {} through "
+                                "their firewalls",
+                                command, port));
     }
     enable(socket, IPPROTO_TCP, TCP_NODELAY);
     return {std::move(socket), leads};
@@ -136,16 +142,24 @@ std::pair<Channel, Channel> Channel::pair() {
     return {Channel(Fd(ends[0]), true), Channel(Fd(ends[1]), false)};
 }
 
+void Channel::send(std::span<std::byte> bytes) {
+    transfer(socket_, POLLOUT, Waiting::sleep, bytes, [this](std::span<std::byte> rest) {
+        return ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    });
+}
+
+void Channel::receive(std::span<std::byte> bytes, Waiting waiting) {
+    transfer(socket_, POLLIN, waiting, bytes, [this](std::span<std::byte> rest) {
+        return ::recv(socket_.get(), rest.data(), rest.size(), 0);
+    });
+}
+
 void Channel::exchange(std::span<uint64_t> words) {
     for (uint64_t& word : words) {
         word = htobe64(word);
     }
-    transfer(socket_, POLLOUT, std::as_writable_bytes(words), [this](std::span<std::byte> rest) {
-        return ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    });
-    transfer(socket_, POLLIN, std::as_writable_bytes(words), [this](std::span<std::byte> rest) {
-        return ::recv(socket_.get(), rest.data(), rest.size(), 0);
-    });
+    send(std::as_writable_bytes(words));
+    receive(std::as_writable_bytes(words));
     for (uint64_t& word : words) {
         word = be64toh(word);
     }

@@ -18,12 +18,17 @@ class PeerLeft : public Error {
     PeerLeft();
 };
 
+// Spinning gives the least latency. Sleeping shows what the transfer itself costs the CPUs.
+enum class Waiting { spin, sleep };
+
 // The side channel on which two sides introduce their queue pairs and keep in step. One side
 // leads and the other follows; they are otherwise alike.
 class Channel {
   public:
     // Over TCP on the cable. The lower address listens, so either host may come first.
-    static Channel meet(const Cidr& own, const Cidr& peer, uint16_t port, const Deadline& deadline);
+    // `command` is the subcommand that both run, for messages.
+    static Channel meet(const std::string& command, const Cidr& own, const Cidr& peer,
+                        uint16_t port, const Deadline& deadline);
 
     // Both ends, for two threads of this process.
     static std::pair<Channel, Channel> pair();
@@ -33,6 +38,10 @@ class Channel {
     // Sends the words and replaces them by as many from the other side.
     void exchange(std::span<uint64_t> words);
     uint64_t exchange(uint64_t word);
+
+    // Plain bytes, all of them.
+    void send(std::span<std::byte> bytes);
+    void receive(std::span<std::byte> bytes, Waiting waiting = Waiting::sleep);
 
     // Returns once the other side has come as far.
     void meet_up() { exchange(uint64_t{0}); }

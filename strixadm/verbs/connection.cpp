@@ -3,6 +3,7 @@
 
 #include <endian.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -17,6 +18,8 @@ constexpr uint8_t port = 1;
 constexpr uint8_t gid_index = 0;
 constexpr int access_rights =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+constexpr size_t page = 4096;
+constexpr uint8_t reads_in_flight = 16;
 constexpr Seconds completion_patience(20);
 
 template <typename T>
@@ -49,10 +52,12 @@ std::string operation_name(Operation operation) {
     return names.at(static_cast<size_t>(operation));
 }
 
-Connection::Connection(ibv_context* context, Channel& channel, size_t buffer_size)
-    : channel_(channel), buffer_(buffer_size) {
+Connection::Connection(ibv_context* context, Channel& channel, size_t buffer_size, unsigned access)
+    : channel_(channel), memory_(buffer_size + page) {
+    const size_t lead = -reinterpret_cast<uintptr_t>(memory_.data()) % page;
+    buffer_ = std::span(memory_).subspan(lead, buffer_size);
     domain_.reset(created(ibv_alloc_pd(context), "allocate a protection domain"));
-    register_buffer();
+    register_buffer(access);
     create_queue_pair(context);
     const Endpoint own = describe(context);
     remote_ = introduce(own);
@@ -60,20 +65,22 @@ Connection::Connection(ibv_context* context, Channel& channel, size_t buffer_siz
     channel_.meet_up();
 }
 
-void Connection::register_buffer() {
-    ibv_mr* region = ibv_reg_mr(domain_.get(), buffer_.data(), buffer_.size(), access_rights);
+void Connection::register_buffer(unsigned access) {
+    ibv_mr* region =
+        ibv_reg_mr(domain_.get(), buffer_.data(), buffer_.size(), access_rights | access);
     if (region == nullptr && (errno == ENOMEM || errno == EPERM)) {
         throw Error(Exit::permission,
                     fmt::format("cannot lock {} KiB of memory", buffer_.size() / 1024),
-                    "raise `ulimit -l` to 8192 or more; members of the group rdma and users who "
-                    "ran `sudo strixadm up` have no limit from their next login");
+                    "raise `ulimit -l`; members of the group rdma and users who ran "
+                    "`sudo strixadm up` have no limit from their next login");
     }
     region_.reset(created(region, "register memory"));
 }
 
 void Connection::create_queue_pair(ibv_context* context) {
+    events_.reset(created(ibv_create_comp_channel(context), "create a completion channel"));
     for (Verbs<ibv_cq>* queue : {&send_queue_, &receive_queue_}) {
-        queue->reset(created(ibv_create_cq(context, depth, nullptr, nullptr, 0),
+        queue->reset(created(ibv_create_cq(context, depth, nullptr, events_.get(), 0),
                              "create a completion queue"));
     }
     ibv_qp_init_attr attributes{};
@@ -130,7 +137,7 @@ void Connection::start(const Endpoint& own) {
     attributes.path_mtu = std::min(own.mtu, remote_.mtu);
     attributes.dest_qp_num = remote_.qp_number;
     attributes.rq_psn = remote_.psn;
-    attributes.max_dest_rd_atomic = 4;
+    attributes.max_dest_rd_atomic = reads_in_flight;
     attributes.min_rnr_timer = 12;
     attributes.ah_attr.port_num = port;
     attributes.ah_attr.dlid = remote_.lid;
@@ -148,7 +155,7 @@ void Connection::start(const Endpoint& own) {
     attributes.timeout = 18;  // about a second
     attributes.retry_cnt = 7;
     attributes.rnr_retry = 7;
-    attributes.max_rd_atomic = 4;
+    attributes.max_rd_atomic = reads_in_flight;
     modify(attributes,
            IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                IBV_QP_MAX_QP_RD_ATOMIC,
@@ -187,7 +194,19 @@ void Connection::post_receive(Range range) {
     check(ibv_post_recv(queue_pair_.get(), &request, &refused), "post a receive");
 }
 
-ibv_wc Connection::await(ibv_cq* queue) {
+void Connection::sleep_until_event() {
+    pollfd entry{events_->fd, POLLIN, 0};
+    if (::poll(&entry, 1, 250) <= 0) {
+        channel_.check_open();
+        return;
+    }
+    ibv_cq* queue = nullptr;
+    void* unused = nullptr;
+    check(ibv_get_cq_event(events_.get(), &queue, &unused), "read a completion event");
+    ibv_ack_cq_events(queue, 1);
+}
+
+ibv_wc Connection::await(ibv_cq* queue, Waiting waiting) {
     const Deadline deadline(completion_patience);
     ibv_wc completion{};
     for (unsigned polls = 1;; ++polls) {
@@ -198,15 +217,21 @@ ibv_wc Connection::await(ibv_cq* queue) {
         if (count > 0) {
             break;
         }
-        // Polling makes no system call, and the work that we wait for may need this very CPU.
-        if (polls % 64 == 0) {
-            ::sched_yield();
-        }
-        if (polls % 65536 == 0) {
-            channel_.check_open();
-        }
-        if (polls % 1024 == 0 && deadline.passed()) {
+        if ((waiting == Waiting::sleep || polls % 1024 == 0) && deadline.passed()) {
             throw verbs_failure("complete a request", ETIMEDOUT);
+        }
+        if (waiting == Waiting::sleep) {
+            // A poll comes between the two, for what completed just before the request.
+            if (polls % 2 == 1) {
+                check(ibv_req_notify_cq(queue, 0), "ask for a completion event");
+            } else {
+                sleep_until_event();
+            }
+        } else if (polls % 65536 == 0) {
+            channel_.check_open();
+        } else if (polls % 64 == 0) {
+            // Polling makes no system call, and the work that we wait for may need this very CPU.
+            ::sched_yield();
         }
     }
     if (completion.status != IBV_WC_SUCCESS) {
@@ -217,12 +242,12 @@ ibv_wc Connection::await(ibv_cq* queue) {
     return completion;
 }
 
-void Connection::await_posted() {
-    await(send_queue_.get());
+void Connection::await_posted(Waiting waiting) {
+    await(send_queue_.get(), waiting);
 }
 
-size_t Connection::await_receive() {
-    return await(receive_queue_.get()).byte_len;
+size_t Connection::await_receive(Waiting waiting) {
+    return await(receive_queue_.get(), waiting).byte_len;
 }
 
 }  // namespace strixadm

@@ -26,12 +26,14 @@ struct Range {
 // the other end may read and write.
 class Connection {
   public:
-    static constexpr unsigned depth = 16;
+    static constexpr unsigned depth = 128;
 
     // Connects to the Connection that is being made at the other end of `channel`, which must
     // outlive this one, as must `context`.
-    Connection(ibv_context* context, Channel& channel, size_t buffer_size);
+    // `access` adds to the buffer's access flags.
+    Connection(ibv_context* context, Channel& channel, size_t buffer_size, unsigned access = 0);
 
+    // It starts on a page boundary.
     std::span<std::byte> buffer() { return buffer_; }
     Channel& channel() { return channel_; }
 
@@ -40,8 +42,8 @@ class Connection {
     void post_receive(Range range);
 
     // Each waits, for a bounded time, for the oldest such request, and throws unless it succeeded.
-    void await_posted();
-    size_t await_receive();
+    void await_posted(Waiting waiting = Waiting::spin);
+    size_t await_receive(Waiting waiting = Waiting::spin);
 
   private:
     struct Endpoint {
@@ -54,20 +56,23 @@ class Connection {
         uint32_t rkey;
     };
 
-    void register_buffer();
+    void register_buffer(unsigned access);
     void create_queue_pair(ibv_context* context);
     Endpoint describe(ibv_context* context);
     Endpoint introduce(const Endpoint& own);
     void start(const Endpoint& own);
     void modify(ibv_qp_attr attributes, int mask, const char* state);
     ibv_sge element(Range range);
-    ibv_wc await(ibv_cq* queue);
+    ibv_wc await(ibv_cq* queue, Waiting waiting);
+    void sleep_until_event();
 
     // In the order of creation, so that the queue pair goes first and the memory last.
     Channel& channel_;
-    std::vector<std::byte> buffer_;
+    std::vector<std::byte> memory_;
+    std::span<std::byte> buffer_;
     Verbs<ibv_pd> domain_{nullptr, ibv_dealloc_pd};
     Verbs<ibv_mr> region_{nullptr, ibv_dereg_mr};
+    Verbs<ibv_comp_channel> events_{nullptr, ibv_destroy_comp_channel};
     Verbs<ibv_cq> send_queue_{nullptr, ibv_destroy_cq};
     Verbs<ibv_cq> receive_queue_{nullptr, ibv_destroy_cq};
     Verbs<ibv_qp> queue_pair_{nullptr, ibv_destroy_qp};

@@ -110,7 +110,7 @@ Verified verify_all(Connection& connection, Operation operation, uint64_t& seria
 Results exercise(ibv_context* context, Channel channel) {
     if (channel.exchange(protocol) != protocol) {
         throw Error(Exit::selftest, "the other side does not run this version of the selftest",
-                    "install the same release on both hosts");
+                    "run `strixadm selftest` on both hosts, from the same release");
     }
     Connection connection(context, channel, buffer_size);
     Results results;

@@ -7,9 +7,23 @@
 namespace strixadm {
 namespace {
 
-// The first byte of a ping.
+// The first byte of a message, where the other side cannot tell the end otherwise.
 constexpr std::byte more_follow{1};
 constexpr std::byte last_one{0};
+
+// How much longer than agreed the other side may go on.
+constexpr Seconds overtime(30);
+
+void check_ends(const Deadline& deadline) {
+    if (deadline.passed()) {
+        throw Error(Exit::selftest, "the other side does not end its timed run",
+                    "install the same release on both hosts");
+    }
+}
+
+uint64_t nanoseconds_since(Clock::time_point start) {
+    return static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now() - start).count());
+}
 
 // Returns each round trip's time. A receive is posted already, and none is when this returns.
 std::vector<uint64_t> ping(Connection& connection, Range out, Range in, Milliseconds duration) {
@@ -21,8 +35,7 @@ std::vector<uint64_t> ping(Connection& connection, Range out, Range in, Millisec
         const auto start = Clock::now();
         connection.post(Operation::send, out);
         connection.await_receive();
-        times.push_back(
-            static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now() - start).count()));
+        times.push_back(nanoseconds_since(start));
         if (more) {
             connection.post_receive(in);
         }
@@ -32,7 +45,7 @@ std::vector<uint64_t> ping(Connection& connection, Range out, Range in, Millisec
 }
 
 void pong(Connection& connection, Range out, Range in, Milliseconds duration) {
-    const Deadline deadline(duration + Seconds(30));
+    const Deadline deadline(duration + overtime);
     unsigned outstanding = 0;
     for (bool more = true; more;) {
         connection.await_receive();
@@ -45,31 +58,90 @@ void pong(Connection& connection, Range out, Range in, Milliseconds duration) {
         for (++outstanding; outstanding > (more ? 1U : 0U); --outstanding) {
             connection.await_posted();
         }
-        if (deadline.passed()) {
-            throw Error(Exit::selftest, "the other side does not end its latency run",
-                        "install the same release on both hosts");
-        }
+        check_ends(deadline);
     }
 }
 
-uint64_t stream(Connection& connection, size_t size, Milliseconds duration) {
-    constexpr uint64_t window = 4;
+// Enough in flight to fill the link, and little enough to drain soon after the time is up.
+uint64_t window_for(size_t size) {
+    return std::clamp<uint64_t>((size_t{4} << 20) / size, 2, Connection::depth);
+}
+
+Stream stream(Connection& connection, Operation operation, size_t size, Milliseconds duration,
+              Waiting waiting) {
+    const uint64_t window = window_for(size);
     const auto start = Clock::now();
     const Deadline deadline(duration);
     uint64_t posted = 1;
     uint64_t completed = 0;
-    connection.post(Operation::write, {0, size});
+    connection.post(operation, {0, size});
     for (; completed < posted; ++completed) {
         for (; posted - completed < window && !deadline.passed(); ++posted) {
-            connection.post(Operation::write, {0, size});
+            connection.post(operation, {0, size});
         }
-        connection.await_posted();
+        connection.await_posted(waiting);
     }
-    const std::chrono::duration<double> elapsed = Clock::now() - start;
-    return static_cast<uint64_t>(static_cast<double>(completed * size) / elapsed.count());
+    return {size, completed, nanoseconds_since(start)};
+}
+
+// A stream of SENDs ends with as many empty ones as there are receives, so that none stays posted.
+void end_sends(Connection& connection) {
+    for (unsigned count = 0; count < Connection::depth; ++count) {
+        connection.post(Operation::send, {});
+    }
+    for (unsigned count = 0; count < Connection::depth; ++count) {
+        connection.await_posted(Waiting::sleep);
+    }
+}
+
+void absorb_sends(Connection& connection, size_t size, Milliseconds duration) {
+    const Deadline deadline(duration + overtime);
+    for (unsigned posted = Connection::depth; posted > 0;) {
+        if (connection.await_receive(Waiting::sleep) == 0) {
+            --posted;
+        } else {
+            connection.post_receive({0, size});
+        }
+        check_ends(deadline);
+    }
+}
+
+// Gives both sides the leader's figures.
+template <size_t count>
+std::array<uint64_t, count> share(Channel& channel, const std::array<uint64_t, count>& own) {
+    auto theirs = own;
+    channel.exchange(theirs);
+    return channel.leads() ? own : theirs;
+}
+
+Latency share(Channel& channel, const Latency& own) {
+    const auto all = share(channel, std::array{own.samples, own.min_ns, own.median_ns, own.p99_ns,
+                                               own.p999_ns, own.max_ns});
+    return {own.size, all[0], all[1], all[2], all[3], all[4], all[5]};
+}
+
+Stream share(Channel& channel, const Stream& own) {
+    const auto all = share(channel, std::array{own.messages, own.elapsed_ns});
+    return {own.size, all[0], all[1]};
 }
 
 }  // namespace
+
+uint64_t Stream::per_second(size_t weight) const {
+    const double rate = static_cast<double>(messages) * static_cast<double>(weight) * 1e9 /
+                        static_cast<double>(std::max<uint64_t>(elapsed_ns, 1));
+    // The figures may be the other side's.
+    return static_cast<uint64_t>(std::min(rate, 1e18));
+}
+
+Latency summarise(size_t size, std::vector<uint64_t> round_trips_ns) {
+    std::sort(round_trips_ns.begin(), round_trips_ns.end());
+    const size_t count = round_trips_ns.size();
+    const auto at = [&](size_t per_mille) {
+        return round_trips_ns.at(std::min(count * per_mille / 1000, count - 1)) / 2;
+    };
+    return {size, count, at(0), at(500), at(990), at(999), at(1000)};
+}
 
 Latency measure_latency(Connection& connection, size_t size, Milliseconds duration) {
     const Range out{0, size};
@@ -77,18 +149,78 @@ Latency measure_latency(Connection& connection, size_t size, Milliseconds durati
     Channel& channel = connection.channel();
     connection.post_receive(in);
     channel.meet_up();
-    std::array<uint64_t, 3> figures{};
     if (channel.leads()) {
-        auto times = ping(connection, out, in, duration);
-        std::sort(times.begin(), times.end());
-        figures = {times.size(), times[times.size() / 2] / 2, times[times.size() * 99 / 100] / 2};
-        auto copy = figures;
-        channel.exchange(copy);
-    } else {
-        pong(connection, out, in, duration);
-        channel.exchange(figures);
+        return share(channel, summarise(size, ping(connection, out, in, duration)));
     }
-    return {size, figures[0], figures[1], figures[2]};
+    pong(connection, out, in, duration);
+    return share(channel, Latency{size});
+}
+
+Stream measure_stream(Connection& connection, Operation operation, size_t size,
+                      Milliseconds duration) {
+    Channel& channel = connection.channel();
+    const bool sends = operation == Operation::send;
+    if (channel.leads()) {
+        channel.meet_up();
+        const Stream result = stream(connection, operation, size, duration, Waiting::sleep);
+        if (sends) {
+            end_sends(connection);
+        }
+        return share(channel, result);
+    }
+    for (unsigned count = 0; sends && count < Connection::depth; ++count) {
+        connection.post_receive({0, size});
+    }
+    channel.meet_up();
+    if (sends) {
+        absorb_sends(connection, size, duration);
+    }
+    return share(channel, Stream{size});
+}
+
+Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration) {
+    channel.meet_up();
+    if (!channel.leads()) {
+        const Deadline deadline(duration + overtime);
+        do {
+            channel.receive(message, Waiting::spin);
+            channel.send(message);
+            check_ends(deadline);
+        } while (message[0] == more_follow);
+        return share(channel, Latency{message.size()});
+    }
+    std::vector<uint64_t> times;
+    const Deadline deadline(duration);
+    for (bool more = true; more;) {
+        more = !deadline.passed();
+        message[0] = more ? more_follow : last_one;
+        const auto start = Clock::now();
+        channel.send(message);
+        channel.receive(message, Waiting::spin);
+        times.push_back(nanoseconds_since(start));
+    }
+    return share(channel, summarise(message.size(), std::move(times)));
+}
+
+Stream measure_tcp_stream(Channel& channel, std::span<std::byte> message, Milliseconds duration) {
+    Stream result{message.size()};
+    channel.meet_up();
+    const auto start = Clock::now();
+    const Deadline deadline(channel.leads() ? duration : duration + overtime);
+    do {
+        if (channel.leads()) {
+            message[0] = deadline.passed() ? last_one : more_follow;
+            channel.send(message);
+        } else {
+            channel.receive(message);
+            check_ends(deadline);
+        }
+        ++result.messages;
+    } while (message[0] == more_follow);
+    // What waits in a socket's buffer has not arrived yet.
+    channel.meet_up();
+    result.elapsed_ns = nanoseconds_since(start);
+    return share(channel, result);
 }
 
 Bandwidth measure_bandwidth(Connection& connection, size_t size, Milliseconds duration) {
@@ -96,7 +228,8 @@ Bandwidth measure_bandwidth(Connection& connection, size_t size, Milliseconds du
     Bandwidth bandwidth{size, 0, 0};
     for (const bool leader_writes : {true, false}) {
         if (channel.leads() == leader_writes) {
-            bandwidth.tx = stream(connection, size, duration);
+            bandwidth.tx = stream(connection, Operation::write, size, duration, Waiting::spin)
+                               .bytes_per_second();
             channel.exchange(bandwidth.tx);
         } else {
             bandwidth.rx = channel.exchange(uint64_t{0});

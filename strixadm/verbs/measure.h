@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "base/deadline.h"
 #include "verbs/connection.h"
@@ -9,12 +11,28 @@
 // Timed runs. Both ends call the same function with the same arguments and get the same figures.
 namespace strixadm {
 
-// Halves of SEND round trips.
+// Halves of round trips.
 struct Latency {
     size_t size = 0;
     uint64_t samples = 0;
+    uint64_t min_ns = 0;
     uint64_t median_ns = 0;
     uint64_t p99_ns = 0;
+    uint64_t p999_ns = 0;
+    uint64_t max_ns = 0;
+};
+
+// Messages that the leading side kept in flight, until the last had arrived.
+struct Stream {
+    size_t size = 0;
+    uint64_t messages = 0;
+    uint64_t elapsed_ns = 0;
+
+    [[nodiscard]] uint64_t messages_per_second() const { return per_second(1); }
+    [[nodiscard]] uint64_t bytes_per_second() const { return per_second(size); }
+
+  private:
+    [[nodiscard]] uint64_t per_second(size_t weight) const;
 };
 
 // Bytes per second, one direction at a time.
@@ -24,8 +42,17 @@ struct Bandwidth {
     uint64_t rx = 0;
 };
 
-// The buffer must hold two messages.
+// There must be at least one round trip.
+Latency summarise(size_t size, std::vector<uint64_t> round_trips_ns);
+
+// Of SEND. The buffer must hold two messages.
 Latency measure_latency(Connection& connection, size_t size, Milliseconds duration);
+Stream measure_stream(Connection& connection, Operation operation, size_t size,
+                      Milliseconds duration);
+
+// The same two over the channel's own socket, with `message` as the buffer.
+Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration);
+Stream measure_tcp_stream(Channel& channel, std::span<std::byte> message, Milliseconds duration);
 
 // Of WRITE, for `duration` in each direction.
 Bandwidth measure_bandwidth(Connection& connection, size_t size, Milliseconds duration);

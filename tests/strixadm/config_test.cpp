@@ -8,14 +8,14 @@ namespace strixadm {
 namespace {
 
 Config sample() {
-    return {true, low_id, cidr("10.77.0.1/30"), {"alice", "Bob"}, true};
+    return {true, low_id, cidr("10.77.0.1/30"), {"alice", "Bob"}, true, "direct"};
 }
 
 TEST(ConfigFile, SpellingMakesNoDifference) {
     const std::string text =
         "\xEF\xBB\xBF# mine\r\n\r\n  FORMAT=1\r\nEnabled\t=\xC2\xA0TRUE ; why not\r"
         "Host-Id = \"0123456789ABCDEF0123456789ABCDEF\"\naddress = 10.77.0.1/30# fixed\n"
-        "users = alice,  Bob\nthunderbolt_net = Keep";
+        "users = alice,  Bob\nthunderbolt_net = Keep\nZero-Copy=DIRECT";
     EXPECT_TRUE(parse_config(text, "file") == sample());
 }
 
@@ -23,7 +23,8 @@ TEST(ConfigFile, ErrorsNameTheLine) {
     for (const std::string line :
          {"adress = auto", "address = 10.0.0.0/24", "address = 10.0.0.1", "address = 10.0.0.1/32",
           "enabled = perhaps", "host_id = 12", "host_id = 00000000000000000000000000000000",
-          "format = 2", "users = *", "users = @wheel", "just words", "thunderbolt_net = auto"}) {
+          "format = 2", "zero_copy = on", "users = *", "users = @wheel", "just words",
+          "thunderbolt_net = auto"}) {
         const Error error =
             error_of([&] { parse_config("# one\r\nthunderbolt_net = auto\r\n" + line, "file"); });
         EXPECT_EQ(error.code(), Exit::configuration) << line;

@@ -89,6 +89,31 @@ TEST_F(Lifecycle, ARefusalChangesNothing) {
     EXPECT_TRUE(list_directory(paths.root).empty());
 }
 
+TEST_F(Lifecycle, TheZeroCopyModeIsStoredAndComesBackAtBoot) {
+    const auto mode = [&] { return read_topology(paths).zero_copy; };
+    request.zero_copy = "Direct";
+    fake.up(request);
+    EXPECT_EQ(mode(), "direct");
+    fake.up();
+    EXPECT_EQ(mode(), "direct");
+    fake.host.modules->unload(our_module);
+    fake.host.modules->load(our_module);
+    EXPECT_EQ(mode(), "send");
+    fake.apply();
+    EXPECT_EQ(mode(), "direct");
+    request.zero_copy = "fast";
+    EXPECT_EQ(error_of([&] { fake.up(request); }).code(), Exit::usage);
+    EXPECT_EQ(load_config(paths).zero_copy, "direct");
+}
+
+TEST_F(Lifecycle, AModeThatTheModuleRefusesIsNotStored) {
+    fake.up();
+    fake.erase("/sys/devices/platform/strix_rdma/zero_copy");
+    request.zero_copy = "off";
+    EXPECT_EQ(error_of([&] { fake.up(request); }).code(), Exit::module);
+    EXPECT_EQ(load_config(paths).zero_copy, "send");
+}
+
 TEST_F(Lifecycle, ANewHostIdReachesTheModule) {
     fake.up();
     const std::string id = module_id();

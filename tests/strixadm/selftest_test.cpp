@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <future>
 
+#include "commands/commands.h"
 #include "fake_host.h"
+#include "host/machine.h"
 #include "verbs/channel.h"
 #include "verbs/pattern.h"
+#include "verbs/sweep.h"
 
 namespace strixadm {
 namespace {
@@ -43,6 +46,79 @@ TEST(SideChannel, ExchangesWordsAndNoticesTheOtherSideLeaving) {
     EXPECT_EQ(other.get(), uint64_t{1} << 40);
     EXPECT_EQ(error_of([&] { ends.first.check_open(); }).code(), Exit::selftest);
     EXPECT_EQ(error_of([&] { ends.first.meet_up(); }).code(), Exit::selftest);
+}
+
+TEST(Bench, ReadsSizesAndRefusesOthers) {
+    EXPECT_EQ(parse_sizes("1, 64B,4k,2 MiB,64M"),
+              (std::vector<size_t>{1, 64, 4096, 2 << 20, 64 << 20}));
+    for (const char* text :
+         {"", ",", "0", "-1", "65M", "4G", "1.5K", "K", "99999999999999999999"}) {
+        EXPECT_EQ(error_of([&] { parse_sizes(text); }).code(), Exit::usage) << text;
+    }
+}
+
+TEST(Bench, PercentilesAreOfHalfARoundTrip) {
+    std::vector<uint64_t> times;
+    for (uint64_t time = 2000; time-- > 0;) {
+        times.push_back(2 * time);
+    }
+    const Latency latency = summarise(64, times);
+    EXPECT_EQ((std::vector{latency.samples, latency.min_ns, latency.median_ns, latency.p99_ns,
+                           latency.p999_ns, latency.max_ns}),
+              (std::vector<uint64_t>{2000, 0, 1000, 1980, 1998, 1999}));
+    EXPECT_EQ(summarise(64, {10}).p999_ns, 5U);
+    EXPECT_EQ((Stream{1000, 30, 500'000'000}.bytes_per_second()), 60'000U);
+}
+
+TEST(Bench, BothSidesGetTheSameTcpFiguresAndStayInStep) {
+    const auto side = [](Channel channel) {
+        std::vector<std::byte> message(300'001);
+        const Latency latency = measure_tcp_latency(channel, message, Milliseconds(5));
+        const Stream stream = measure_tcp_stream(channel, message, Milliseconds(5));
+        return std::vector{latency.samples, latency.max_ns, stream.messages, stream.elapsed_ns,
+                           channel.exchange(uint64_t{7})};
+    };
+    auto ends = Channel::pair();
+    auto other = std::async(std::launch::async, side, std::move(ends.second));
+    const auto figures = side(std::move(ends.first));
+    EXPECT_EQ(figures, other.get());
+    EXPECT_EQ(std::count(figures.begin(), figures.end(), 0U), 0);
+    EXPECT_EQ(figures.back(), 7U);
+}
+
+TEST(Bench, HostsWithOtherOptionsBothRefuse) {
+    const auto side = [](Channel channel, const std::vector<size_t>& sizes) {
+        return error_of([&] { Sweep{sizes, Milliseconds(10), {}, {}}.agree(channel); }).code();
+    };
+    for (const auto& sizes : {std::vector<size_t>{64}, {64, 256}, {64, 128}}) {
+        const Exit expected = sizes.back() == 128 ? Exit::ok : Exit::usage;
+        auto ends = Channel::pair();
+        auto other = std::async(std::launch::async, side, std::move(ends.second), sizes);
+        EXPECT_EQ(side(std::move(ends.first), {64, 128}), expected);
+        EXPECT_EQ(other.get(), expected);
+    }
+}
+
+TEST(Bench, DescribesTheMachine) {
+    const FakeHost fake;
+    const Paths& paths = fake.host.paths;
+    EXPECT_EQ(read_machine(paths).iommu, "");
+    fake.put("/sys/devices/nhi/domain0/uevent", "");
+    fake.symlink("/sys/bus/thunderbolt/devices/domain0", paths.at("/sys/devices/nhi/domain0"));
+    EXPECT_EQ(read_machine(paths).iommu, "off");
+    fake.put("/sys/devices/nhi/iommu_group/type", "identity");
+    EXPECT_EQ(read_machine(paths).iommu, "passthrough");
+    fake.put("/sys/devices/nhi/iommu_group/type", "DMA-FQ");
+    fake.put("/proc/cpuinfo",
+             "processor\t: 0\nmodel\t: 1\nmodel name\t: A: B\nflags\t: fpu hypervisor\n\n"
+             "processor\t: 1");
+    const Machine machine = read_machine(paths);
+    EXPECT_EQ(machine.iommu, "translated");
+    EXPECT_EQ(machine.cpu, "A: B");
+    EXPECT_EQ(machine.cpus, 2U);
+    EXPECT_TRUE(machine.virtual_machine);
+    fake.put("/proc/stat", "cpu  100 200 400 9000 9000 800 1600 9000 0 0\ncpu0 1 1 1 1 1 1 1");
+    EXPECT_EQ(read_busy_time(paths), Seconds(31));
 }
 
 }  // namespace

@@ -73,6 +73,7 @@ TEST_F(Status, JsonHasThePromisedShape) {
     for (const auto& [pointer, value] : {std::pair{"/format", "1"},
                                          {"/state", R"("active")"},
                                          {"/ready", "true"},
+                                         {"/zero_copy", R"("send")"},
                                          {"/findings", "[]"},
                                          {"/devices/0/name", R"("renamed")"},
                                          {"/devices/0/netdev", R"("cable7")"},

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "commands/commands.h"
+#include "commands/json.h"
+#include "control/settle.h"
+
+namespace strixadm {
+namespace {
+
+constexpr size_t largest_size = size_t{64} << 20;
+constexpr size_t most_sizes = 64;
+
+std::string size_text(size_t size) {
+    if (size % (1 << 20) == 0) {
+        return fmt::format("{} MiB", size >> 20);
+    }
+    return size % 1024 == 0 ? fmt::format("{} KiB", size >> 10) : fmt::format("{} B", size);
+}
+
+void say_setting(const BenchReport& report) {
+    const Machine& machine = report.machine;
+    say(fmt::format("{}: lanes {}, zero-copy {}, IOMMU {}", report.device.name, report.device.lanes,
+                    report.topology.zero_copy, machine.iommu));
+    for (const Link& link : report.topology.links) {
+        say(fmt::format("link {}: {} Gb/s out, {} Gb/s in", link.name, link.tx.gbps(),
+                        link.rx.gbps()));
+    }
+    say(fmt::format("Linux {} on {} x {}{}", machine.kernel, machine.cpus, machine.cpu,
+                    machine.virtual_machine ? ", in a virtual machine" : ""));
+}
+
+void say_latency(const Point& point, const Latency& latency, bool first) {
+    constexpr const char* row = "{:>9}  {:<6}{:>10}{:>10}{:>10}{:>10}{:>9}{:>7}{:>10}";
+    const auto microseconds = [](uint64_t ns) {
+        return fmt::format("{:.1f}", static_cast<double>(ns) / 1000);
+    };
+    if (first) {
+        say("");
+        say("Latency one way, in microseconds; both hosts spin");
+        say(fmt::format(row, "size", "method", "median", "99%", "99.9%", "worst", "samples",
+                        "CPU %", "peer CPU"));
+    }
+    say(fmt::format(row, size_text(latency.size), point.method, microseconds(latency.median_ns),
+                    microseconds(latency.p99_ns), microseconds(latency.p999_ns),
+                    microseconds(latency.max_ns), latency.samples, point.cpu_percent,
+                    point.peer_cpu_percent));
+}
+
+void say_stream(const Point& point, const Stream& stream, bool first, bool leads) {
+    constexpr const char* row = "{:>9}  {:<6}{:>10}{:>10}{:>12}{:>7}{:>10}";
+    const auto rate = static_cast<double>(stream.bytes_per_second());
+    if (first) {
+        say("");
+        say(fmt::format("Bandwidth of {} requests; both hosts sleep while they wait",
+                        leads ? "this host's" : "the peer's"));
+        say(fmt::format(row, "size", "method", "MiB/s", "Gb/s", "messages/s", "CPU %", "peer CPU"));
+    }
+    say(fmt::format(row, size_text(stream.size), point.method,
+                    fmt::format("{:.1f}", rate / (1 << 20)), fmt::format("{:.3f}", rate * 8 / 1e9),
+                    stream.messages_per_second(), point.cpu_percent, point.peer_cpu_percent));
+}
+
+void say_last_point(const BenchReport& report) {
+    const auto& points = report.points;
+    const Point& point = points.back();
+    if (point.latency) {
+        say_latency(point, *point.latency, points.size() == 1);
+    } else if (point.stream) {
+        say_stream(point, *point.stream, !points.at(points.size() - 2).stream, report.leads);
+    }
+}
+
+void say_counters(const Counters& counters) {
+    const auto bytes = [&](const char* name) { return amount(counter(counters, name)); };
+    say("");
+    say(fmt::format("This host sent {} copied, {} zero-copy and {} direct, with {} retransmits.",
+                    bytes("copied_bytes"), bytes("zero_copy_bytes"), bytes("direct_bytes"),
+                    counter(counters, "retransmits")));
+    say(fmt::format("It received {}, of which {} without a copy.", bytes("rdma_rx_bytes"),
+                    bytes("placed_bytes")));
+}
+
+void measure(const Host& host, const BenchOptions& options, BenchReport& report) {
+    const Deadline deadline(options.wait);
+    const DeviceHealth link = await_link(host, options.device, deadline);
+    const Cidr peer = link.peer_address.value_or(Cidr{});
+    const auto context = open_context(link.device.name, device_node(host.paths, link.device));
+    const std::string waiting = fmt::format("waiting up to {} s for `strixadm bench` on {}",
+                                            options.wait.count(), peer.address_text());
+    (options.json ? show_progress : say)(waiting);
+    Channel channel =
+        Channel::meet("bench", link.address.value_or(Cidr{}), peer, options.port, deadline);
+
+    // Lanes and cables may have come while this waited.
+    const Health health = assess_choice(host, link.device.name);
+    report.device = health.devices.front().device;
+    report.topology = health.topology;
+    std::erase_if(report.topology.links,
+                  [&](const Link& other) { return other.device != report.device.id; });
+    report.machine = read_machine(host.paths);
+    report.leads = channel.leads();
+    report.duration = options.duration;
+    if (!options.json) {
+        say_setting(report);
+    }
+
+    Sweep sweep{options.sizes, options.duration, [&] { return read_busy_time(host.paths); }, {}};
+    sweep.report = [&](const Point& point) {
+        report.points.push_back(point);
+        show_progress("");
+        if (!options.json) {
+            say_last_point(report);
+        }
+        show_progress(fmt::format("measured {} of {}", report.points.size(), sweep.points()));
+    };
+    const Counters before = read_counters(report.device);
+    sweep.run(context.get(), std::move(channel));
+    report.counters = growth(before, read_counters(report.device));
+}
+
+}  // namespace
+
+std::vector<size_t> parse_sizes(const std::string& text) {
+    const auto refusal = [&] {
+        return Error(Exit::usage, "bad --sizes \"" + text + '"',
+                     "give up to 64 sizes from 1 to 64M, separated by commas, such as 64,4K,1M");
+    };
+    std::vector<size_t> sizes;
+    for (const auto& piece : split(lower_case(text), ",")) {
+        const std::string_view word = trim(piece);
+        const auto digits = std::min(word.find_first_not_of("0123456789"), word.size());
+        const std::string_view unit = trim(word.substr(digits));
+        size_t size = parse_number<uint32_t>(word.substr(0, digits)).value_or(0);
+        if (unit == "k" || unit == "kib") {
+            size <<= 10;
+        } else if (unit == "m" || unit == "mib") {
+            size <<= 20;
+        } else if (!unit.empty() && unit != "b") {
+            throw refusal();
+        }
+        if (size == 0 || size > largest_size) {
+            throw refusal();
+        }
+        sizes.push_back(size);
+    }
+    if (sizes.empty() || sizes.size() > most_sizes) {
+        throw refusal();
+    }
+    return sizes;
+}
+
+void run_bench(const Host& host, const BenchOptions& options) {
+    BenchReport report;
+    try {
+        measure(host, options, report);
+    } catch (const Error& error) {
+        show_progress("");
+        if (options.json) {
+            say(failure_json(error));
+        }
+        throw;
+    }
+    show_progress("");
+    if (options.json) {
+        say(bench_json(report));
+    } else {
+        say_counters(report.counters);
+    }
+}
+
+}  // namespace strixadm

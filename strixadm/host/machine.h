@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <string>
+
+#include "base/deadline.h"
+#include "base/paths.h"
+
+namespace strixadm {
+
+// What a result or a bug report is worth little without. Anything unknown is empty.
+struct Machine {
+    std::string kernel;
+    std::string distribution;
+    std::string model;
+    std::string cpu;
+    unsigned cpus = 0;
+    bool virtual_machine = false;
+    std::string iommu;  // for the USB4 controllers: "off", "passthrough" or "translated"
+};
+
+Machine read_machine(const Paths& paths);
+
+// The time that all CPUs together have worked since boot.
+Milliseconds read_busy_time(const Paths& paths);
+
+}  // namespace strixadm

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "verbs/sweep.h"
+
+#include <algorithm>
+#include <array>
+
+namespace strixadm {
+namespace {
+
+// "strixbn" and a version. Anything that changes what the two sides do needs a new one.
+constexpr uint64_t protocol = 0x7374726978626e01;
+
+constexpr std::array operations{Operation::send, Operation::write, Operation::read};
+
+// `measure` fills in the point's figures.
+template <typename Measure>
+void take(const Sweep& sweep, Channel& channel, const std::string& method, Measure measure) {
+    Point point;
+    point.method = method;
+    const auto start = Clock::now();
+    const Milliseconds busy_before = sweep.busy_time();
+    measure(point);
+    const Milliseconds busy = std::max(sweep.busy_time() - busy_before, Milliseconds(0));
+    point.cpu_percent = static_cast<uint64_t>(100 * busy / (Clock::now() - start));
+    point.peer_cpu_percent = channel.exchange(point.cpu_percent);
+    sweep.report(point);
+}
+
+}  // namespace
+
+size_t Sweep::points() const {
+    constexpr size_t latencies = 2;
+    return sizes.size() * (latencies + operations.size() + 1);
+}
+
+void Sweep::agree(Channel& channel) const {
+    if (channel.exchange(protocol) != protocol) {
+        throw Error(Exit::selftest, "the other side does not run this version of the benchmark",
+                    "run `strixadm bench` on both hosts, from the same release");
+    }
+    std::vector<uint64_t> words{sizes.size(), static_cast<uint64_t>(duration.count())};
+    words.insert(words.end(), sizes.begin(), sizes.end());
+    for (const uint64_t word : words) {
+        if (channel.exchange(word) != word) {
+            throw Error(Exit::usage, "the other host was given another --sizes or --duration",
+                        "give both hosts the same");
+        }
+    }
+}
+
+void Sweep::run(ibv_context* context, Channel channel) const {
+    agree(channel);
+    // As RCCL and perftest register theirs. Only such memory takes WRITEs by direct placement.
+    Connection connection(context, channel, 2 * *std::max_element(sizes.begin(), sizes.end()),
+                          IBV_ACCESS_RELAXED_ORDERING);
+    for (const size_t size : sizes) {
+        take(*this, channel, "send",
+             [&](Point& point) { point.latency = measure_latency(connection, size, duration); });
+        take(*this, channel, "tcp", [&](Point& point) {
+            point.latency = measure_tcp_latency(channel, connection.buffer().first(size), duration);
+        });
+    }
+    for (const size_t size : sizes) {
+        for (const Operation operation : operations) {
+            take(*this, channel, operation_name(operation), [&](Point& point) {
+                point.stream = measure_stream(connection, operation, size, duration);
+            });
+        }
+        take(*this, channel, "tcp", [&](Point& point) {
+            point.stream = measure_tcp_stream(channel, connection.buffer().first(size), duration);
+        });
+    }
+}
+
+}  // namespace strixadm

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verbs/measure.h"
+
+// The benchmark proper: every size with every method, over RDMA and over TCP.
+namespace strixadm {
+
+// One measurement, of which exactly one of `latency` and `stream` is set.
+struct Point {
+    std::string method;  // "send", "write", "read" or "tcp"
+    std::optional<Latency> latency;
+    std::optional<Stream> stream;
+    // Of one CPU, and for the whole host: much of the work is done in interrupts.
+    uint64_t cpu_percent = 0;
+    uint64_t peer_cpu_percent = 0;
+};
+
+struct Sweep {
+    std::vector<size_t> sizes;
+    Milliseconds duration{};  // of each measurement
+
+    // The time that this host's CPUs have worked so far.
+    std::function<Milliseconds()> busy_time;
+    // Called with each point as it comes: first all latencies, then all streams.
+    std::function<void(const Point&)> report;
+
+    [[nodiscard]] size_t points() const;
+
+    // Throws, on both sides, unless the other side is about to run the same sweep.
+    void agree(Channel& channel) const;
+    // One side's part, against the same call at the other end of `channel`.
+    void run(ibv_context* context, Channel channel) const;
+};
+
+}  // namespace strixadm
