@@ -13,8 +13,10 @@ add_library(strixadm_core STATIC
     base/error.cpp
     base/files.cpp
     base/ipv4.cpp
+    base/mask.cpp
     base/text.cpp
     host/access.cpp
+    host/caller.cpp
     host/config.cpp
     host/events.cpp
     host/lock.cpp
@@ -22,6 +24,7 @@ add_library(strixadm_core STATIC
     host/modules.cpp
     host/network.cpp
     host/processes.cpp
+    host/provider.cpp
     host/thunderbolt_net.cpp
     host/topology.cpp
     addressing/agreement.cpp
@@ -30,7 +33,9 @@ add_library(strixadm_core STATIC
     control/health.cpp
     control/plan.cpp
     control/reconcile.cpp
+    control/settings.cpp
     control/settle.cpp
+    control/watch.cpp
     verbs/channel.cpp
     verbs/connection.cpp
     verbs/context.cpp
@@ -38,11 +43,20 @@ add_library(strixadm_core STATIC
     verbs/measure.cpp
     verbs/pattern.cpp
     verbs/sweep.cpp
+    doctor/doctor.cpp
+    doctor/kernel.cpp
+    doctor/link.cpp
+    doctor/program.cpp
+    commands/access.cpp
     commands/apply.cpp
     commands/bench.cpp
+    commands/doctor.cpp
     commands/down.cpp
+    commands/env.cpp
     commands/json.cpp
+    commands/monitor.cpp
     commands/reload.cpp
+    commands/report.cpp
     commands/selftest.cpp
     commands/status.cpp
     commands/up.cpp)
@@ -50,10 +64,28 @@ target_include_directories(strixadm_core PUBLIC .)
 target_compile_definitions(strixadm_core PUBLIC STRIX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(strixadm_core
     PUBLIC PkgConfig::STRIXADM_LIBS
-    PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+    PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(strixadm main.cpp)
 target_link_libraries(strixadm PRIVATE strixadm_core CLI11::CLI11 fmt::fmt)
 
 # In bin, not sbin: `status` and `selftest` are for ordinary users.
 install(TARGETS strixadm COMPONENT strixadm)
+
+# Debian's zsh looks in a directory of its own.
+set(zsh_directory site-functions)
+if(EXISTS /etc/debian_version)
+    set(zsh_directory vendor-completions)
+endif()
+set(data ${CMAKE_INSTALL_DATADIR})
+configure_file(help/strixadm.8.in strixadm.8 @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/strixadm.8
+    DESTINATION ${CMAKE_INSTALL_MANDIR}/man8 COMPONENT strixadm)
+install(FILES help/completion-bash.sh RENAME strixadm
+    DESTINATION ${data}/bash-completion/completions COMPONENT strixadm)
+install(FILES help/completion.zsh RENAME _strixadm
+    DESTINATION ${data}/zsh/${zsh_directory} COMPONENT strixadm)
+install(FILES ${PROJECT_SOURCE_DIR}/docs/troubleshooting.md
+    DESTINATION ${data}/doc/strixadm COMPONENT strixadm)
+install(FILES ${PROJECT_SOURCE_DIR}/udev/05-strix-rdma.network
+    DESTINATION lib/systemd/network COMPONENT strixadm)

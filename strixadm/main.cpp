@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <CLI/CLI.hpp>
-#include <cstdio>
 
 #include "base/text.h"
 #include "commands/commands.h"
@@ -14,18 +13,24 @@ namespace {
 
 constexpr const char* footer = R"(Examples:
   sudo strixadm up      on both hosts, in either order
-  strixadm status
   strixadm selftest     on both hosts, in either order
+  strixadm doctor       when anything fails
+  strixadm up --help    a command's options and examples
 
 Exit codes:
-  0 success      3 permission denied   6 bad configuration or address clash
-  1 other error  4 link not ready      7 module cannot be loaded
-  2 bad usage    5 device in use       8 selftest or bench failed)";
+  0 success            4 link not ready            7 module cannot be loaded
+  1 other error        5 device in use             8 selftest or bench failed
+  2 bad usage          6 bad configuration,        9 doctor found a failure
+  3 permission denied    or address clash)";
 
 struct Arguments {
     UpOptions up;
     SelftestOptions selftest;
     BenchOptions bench;
+    MonitorOptions monitor;
+    EnvOptions env;
+    std::string user;
+    std::string output;
     bool force = false;
     bool json = false;
 };
@@ -38,6 +43,14 @@ Seconds parse_wait(const std::string& text) {
                     "give a whole number of seconds, up to 86400");
     }
     return Seconds(*seconds);
+}
+
+unsigned parse_count(const std::string& text) {
+    const unsigned count = parse_number<unsigned>(text).value_or(0);
+    if (count == 0) {
+        throw Error(Exit::usage, "bad --count \"" + text + '"', "give a whole number above 0");
+    }
+    return count;
 }
 
 Milliseconds parse_seconds(const char* option, const std::string& text, double least, double most) {
@@ -111,34 +124,117 @@ void add_bench_options(CLI::App& command, BenchOptions& options) {
         ->option_text("SECONDS");
 }
 
-void add_commands(CLI::App& app, Arguments& arguments) {
-    auto* up = app.add_subcommand("up", "Start the link, now and at every boot");
+// `examples` are lines of text.
+CLI::App* add_command(CLI::App& parent, const char* name, const char* description,
+                      const std::vector<std::string>& examples) {
+    return parent.add_subcommand(name, description)
+        ->footer("Examples:\n  " + join(examples, "\n  "));
+}
+
+void add_link_commands(CLI::App& app, Arguments& arguments) {
+    auto* up = add_command(app, "up", "Start the link, now and at every boot",
+                           {"sudo strixadm up --wait", "sudo strixadm up --address 10.77.0.1/30",
+                            "sudo strixadm up --zero-copy=direct"});
     add_up_options(*up, arguments.up);
     up->callback([&] { run_up(Host::real(), arguments.up); });
 
-    auto* down = app.add_subcommand("down", "Stop the link and undo what `up` changed");
+    auto* down = add_command(app, "down", "Stop the link and undo what `up` changed",
+                             {"sudo strixadm down"});
     down->add_flag("--force", arguments.force, "Even though programs use the device");
     down->callback([&] { run_down(Host::real(), arguments.force); });
 
-    auto* reload = app.add_subcommand("reload", "Stop the link and start it again");
+    auto* reload = add_command(app, "reload", "Stop the link and start it again",
+                               {"sudo strixadm reload --wait    after an upgrade"});
     add_up_options(*reload, arguments.up);
     reload->callback([&] { run_reload(Host::real(), arguments.up); });
 
-    auto* status = app.add_subcommand("status", "Show the link, its addresses and its counters");
+    auto* status = add_command(app, "status", "Show the link, its addresses and its counters",
+                               {"strixadm status --json | jq -r '.devices[0].peer.address'"});
     status->add_flag("--json", arguments.json, "Print it as JSON");
     status->callback([&] { run_status(Host::real(), arguments.json); });
+}
 
-    auto* selftest = app.add_subcommand("selftest", "Verify and time SEND, WRITE and READ");
+void add_measuring_commands(CLI::App& app, Arguments& arguments) {
+    auto* selftest = add_command(app, "selftest", "Verify and time SEND, WRITE and READ",
+                                 {"strixadm selftest               on both hosts",
+                                  "strixadm selftest --loopback    on one, without a cable"});
     add_meeting_options(*selftest, arguments.selftest);
     selftest->add_flag("--loopback", arguments.selftest.loopback,
                        "Test this host alone, without the cable");
     selftest->callback([&] { run_selftest(Host::real(), arguments.selftest); });
 
-    auto* bench = app.add_subcommand("bench", "Measure latency and bandwidth, beside TCP");
+    auto* bench = add_command(app, "bench", "Measure latency and bandwidth, beside TCP",
+                              {"strixadm bench                  on both hosts",
+                               "strixadm bench --sizes 64,1M --duration 2 --json >result.json"});
     add_bench_options(*bench, arguments.bench);
     bench->callback([&] { run_bench(Host::real(), arguments.bench); });
 
-    app.add_subcommand("apply", "Apply the stored configuration once; udev runs this")
+    auto* monitor = add_command(
+        app, "monitor", "Show rates and link events until interrupted",
+        {"strixadm monitor --interval 0.5", "strixadm monitor --json --count 60 >minute.jsonl"});
+    MonitorOptions& options = arguments.monitor;
+    monitor->add_flag("--json", options.json, "Print a line of JSON for each sample and event");
+    monitor
+        ->add_option_function<std::string>(
+            "--interval",
+            [&options](const std::string& text) {
+                options.interval = parse_seconds("--interval", text, 0.1, 3600);
+            },
+            "The time between samples (default 1)")
+        ->option_text("SECONDS");
+    monitor
+        ->add_option_function<std::string>(
+            "--count", [&options](const std::string& text) { options.count = parse_count(text); },
+            "Stop after this many samples")
+        ->option_text("N");
+    monitor->callback([&] { run_monitor(Host::real(), options); });
+}
+
+void add_access_command(CLI::App& app, Arguments& arguments) {
+    auto* access = add_command(app, "access", "Let ordinary users use the device",
+                               {"sudo strixadm access grant alice",
+                                "sudo strixadm access revoke alice", "strixadm access list"});
+    access->require_subcommand(1);
+
+    auto* grant = access->add_subcommand("grant", "Give a user the device and locked memory");
+    grant->add_option("USER", arguments.user, "A login name")->required();
+    grant->callback([&] { run_access_grant(Host::real(), arguments.user); });
+
+    auto* revoke = access->add_subcommand("revoke", "Take both away again");
+    revoke->add_option("USER", arguments.user, "A login name")->required();
+    revoke->callback([&] { run_access_revoke(Host::real(), arguments.user); });
+
+    auto* list = access->add_subcommand("list", "Show who has access");
+    list->add_option("USER", arguments.user, "Only this user");
+    list->add_flag("--json", arguments.json, "Print it as JSON");
+    list->callback([&] { run_access_list(Host::real(), arguments.user, arguments.json); });
+}
+
+void add_helping_commands(CLI::App& app, Arguments& arguments) {
+    auto* doctor =
+        add_command(app, "doctor", "Find what keeps programs from the link, and its fix",
+                    {"strixadm doctor    as the user, and in the container, that fails"});
+    doctor->add_flag("--json", arguments.json, "Print the findings as JSON");
+    doctor->callback([&] { run_doctor(Host::real(), arguments.json); });
+
+    auto* env = add_command(app, "env", "Print the settings for applications and containers",
+                            {"eval \"$(strixadm env rccl)\"", "./ds4 $(strixadm env ds4) ...",
+                             "podman run $(strixadm env podman) IMAGE"});
+    env->add_option("TARGET", arguments.env.target,
+                    "rccl, ucx, llama.cpp, ds4, podman or docker; by default, all");
+    env->add_flag("--json", arguments.env.json, "Print them as JSON");
+    env->add_option("--device", arguments.env.device, "The RDMA device, if there are several")
+        ->option_text("NAME");
+    env->callback([&] { run_env(Host::real(), arguments.env); });
+
+    auto* report = add_command(app, "report", "Write one masked file for a bug report",
+                               {"sudo strixadm report    on both hosts"});
+    report->add_option("--output", arguments.output, "The file, or - for standard output")
+        ->option_text("FILE");
+    report->callback([&] { run_report(Host::real(), arguments.output); });
+
+    add_command(app, "apply", "Apply the stored configuration once; udev runs this",
+                {"sudo strixadm apply"})
         ->callback([] { run_apply(Host::real()); });
 }
 
@@ -147,7 +243,10 @@ void run(int argc, char** argv) {
     Arguments arguments;
     app.set_version_flag("--version", "strixadm " STRIX_VERSION);
     app.require_subcommand(0, 1);
-    add_commands(app, arguments);
+    add_link_commands(app, arguments);
+    add_measuring_commands(app, arguments);
+    add_access_command(app, arguments);
+    add_helping_commands(app, arguments);
     app.footer(footer);
     try {
         app.parse(argc, argv);
@@ -160,9 +259,7 @@ void run(int argc, char** argv) {
     if (app.get_subcommands().empty()) {
         throw Error(Exit::usage, "no command given", "see `strixadm --help`");
     }
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-        throw Error(Exit::failure, "cannot write the output", "check where it is redirected to");
-    }
+    check_output();
 }
 
 }  // namespace
@@ -181,7 +278,7 @@ int main(int argc, char** argv) {
         return static_cast<int>(error.code());
     } catch (const std::exception& error) {
         warn(std::string("unexpected failure: ") + error.what());
-        warn("fix: try again; if it recurs, report it with the output of `strixadm status --json`");
+        warn("fix: try again; if it recurs, report it with the file from `sudo strixadm report`");
         return static_cast<int>(strixadm::Exit::failure);
     }
 }

@@ -18,6 +18,7 @@ enum class Exit : int {
     configuration = 6,
     module = 7,
     selftest = 8,
+    unhealthy = 9,
 };
 
 // A failure as the user sees it: what went wrong and what to do about it.

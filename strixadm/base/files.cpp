@@ -113,9 +113,13 @@ std::optional<std::string> read_file(const std::string& path) {
     return content;
 }
 
-std::string read_attribute(const std::string& path) {
+std::string read_if_possible(const std::string& path) {
     std::string content;
-    return read_all(path, content) == 0 ? std::string(trim(content)) : std::string();
+    return read_all(path, content) == 0 ? content : std::string();
+}
+
+std::string read_attribute(const std::string& path) {
+    return std::string(trim(read_if_possible(path)));
 }
 
 void write_attribute(const std::string& path, std::string_view value) {
@@ -145,6 +149,17 @@ void replace_file(const std::string& path, std::string_view content) {
         throw system_failure("write " + path, error);
     }
     sync_directory(directory);
+}
+
+void write_file(const std::string& path, std::string_view content, IfExists if_exists) {
+    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+    const Fd file(
+        ::open(path.c_str(), flags | (if_exists == IfExists::fail ? O_EXCL : O_TRUNC), 0644));
+    if (!file || !write_all(file, content)) {
+        const std::string reason = errno_text(errno);
+        throw Error(Exit::failure, "cannot write " + path + ": " + reason,
+                    "name another file with --output");
+    }
 }
 
 void remove_file(const std::string& path) {

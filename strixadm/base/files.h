@@ -42,12 +42,19 @@ std::string resolve(const std::string& path);
 // A small file's content, or nothing if it does not exist. Throws on any other failure.
 std::optional<std::string> read_file(const std::string& path);
 
+// The same, but empty on any failure.
+std::string read_if_possible(const std::string& path);
+
 // A sysfs attribute without its line end; empty if it cannot be read.
 std::string read_attribute(const std::string& path);
 void write_attribute(const std::string& path, std::string_view value);
 
 // Gives a file this content, atomically and durably. Does nothing if it has it already.
 void replace_file(const std::string& path, std::string_view content);
+// An ordinary write, for a path that the user names: it may be a pipe or a device.
+enum class IfExists { fail, overwrite };
+void write_file(const std::string& path, std::string_view content, IfExists if_exists);
+
 void remove_file(const std::string& path);
 void make_directories(const std::string& path);
 

@@ -9,12 +9,14 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/error.h"
+
 namespace strixadm {
 namespace {
 
-void write_line(std::FILE* stream, std::string_view line) {
-    const std::string text = printable(line) + '\n';
-    // main() looks at the stream's error flag once, at the end.
+void write_line(std::FILE* stream, const std::string& line) {
+    const std::string text = line + '\n';
+    // check_output() looks at the stream's error flag.
     (void)std::fputs(text.c_str(), stream);
     (void)std::fflush(stream);
 }
@@ -89,6 +91,25 @@ std::string printable(std::string_view text) {
     return result;
 }
 
+bool is_plain_word(std::string_view word) {
+    constexpr std::string_view plain =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:=@";
+    // zsh expands a leading '='.
+    return !word.empty() && word.front() != '=' &&
+           word.find_first_not_of(plain) == std::string_view::npos;
+}
+
+std::string shell_quote(std::string_view word) {
+    if (is_plain_word(word)) {
+        return std::string(word);
+    }
+    std::string quoted = "'";
+    for (const char c : word) {
+        quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    }
+    return quoted + '\'';
+}
+
 std::string amount(uint64_t bytes) {
     constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
     auto value = static_cast<double>(bytes);
@@ -100,11 +121,25 @@ std::string amount(uint64_t bytes) {
 }
 
 void say(std::string_view line) {
-    write_line(stdout, line);
+    write_line(stdout, printable(line));
+}
+
+void say(std::string_view before, Colour colour, std::string_view middle, std::string_view after) {
+    std::string painted = printable(middle);
+    if (is_capable_terminal(stdout) && environment("NO_COLOR").empty()) {
+        painted = fmt::format("\033[{}m{}\033[0m", static_cast<int>(colour), painted);
+    }
+    write_line(stdout, printable(before) + painted + printable(after));
+}
+
+void check_output() {
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+        throw Error(Exit::failure, "cannot write the output", "check where it is redirected to");
+    }
 }
 
 void warn(std::string_view line) {
-    write_line(stderr, "strixadm: " + std::string(line));
+    write_line(stderr, "strixadm: " + printable(line));
 }
 
 void show_progress(std::string_view line) {

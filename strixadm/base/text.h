@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -12,6 +13,14 @@ namespace strixadm {
 
 // Empty if the variable is not set.
 std::string environment(const char* name);
+
+inline bool has(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+inline bool is_one_of(std::string_view word, const std::vector<std::string>& words) {
+    return std::find(words.begin(), words.end(), word) != words.end();
+}
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
@@ -25,6 +34,10 @@ std::string field(std::string_view text, std::string_view key, char separator);
 
 // Replaces everything but printable ASCII by '?', so that foreign text cannot drive a terminal.
 std::string printable(std::string_view text);
+
+// Whether a shell takes `word` as it stands, even unquoted.
+bool is_plain_word(std::string_view word);
+std::string shell_quote(std::string_view word);
 
 // The number that makes up all of `text`.
 template <typename Number>
@@ -45,6 +58,15 @@ std::string amount(uint64_t bytes);
 // One line for the user, made printable: `say` on standard output, `warn` on standard error.
 void say(std::string_view line);
 void warn(std::string_view line);
+
+enum class Colour { red = 31, green = 32, yellow = 33 };
+
+// Like `say`, with the middle in colour if that goes to a terminal and NO_COLOR does not forbid it.
+void say(std::string_view before, Colour colour, std::string_view middle,
+         std::string_view after = "");
+
+// Throws if anything said so far could not be written.
+void check_output();
 
 // Replaces the last such line, if standard error is a terminal. An empty one clears it.
 void show_progress(std::string_view line);

@@ -91,7 +91,11 @@ void measure(const Host& host, const BenchOptions& options, BenchReport& report)
     const auto context = open_context(link.device.name, device_node(host.paths, link.device));
     const std::string waiting = fmt::format("waiting up to {} s for `strixadm bench` on {}",
                                             options.wait.count(), peer.address_text());
-    (options.json ? show_progress : say)(waiting);
+    if (options.json) {
+        show_progress(waiting);
+    } else {
+        say(waiting);
+    }
     Channel channel =
         Channel::meet("bench", link.address.value_or(Cidr{}), peer, options.port, deadline);
 

@@ -8,6 +8,7 @@
 
 #include "base/deadline.h"
 #include "base/error.h"
+#include "doctor/doctor.h"
 #include "host/host.h"
 
 // The subcommands, free of any command-line parsing. Each throws Error when it fails.
@@ -39,6 +40,18 @@ struct BenchOptions : MeetingOptions {
     Milliseconds duration{500};
 };
 
+struct MonitorOptions {
+    bool json = false;
+    Milliseconds interval{1000};
+    std::optional<unsigned> count;  // none: until interrupted
+};
+
+struct EnvOptions {
+    bool json = false;
+    std::string device;
+    std::string target;  // empty: all
+};
+
 void run_up(const Host& host, const UpOptions& options);
 void run_reload(const Host& host, const UpOptions& options);
 void run_down(const Host& host, bool force);
@@ -46,6 +59,20 @@ void run_apply(const Host& host);
 void run_status(const Host& host, bool json);
 void run_selftest(const Host& host, const SelftestOptions& options);
 void run_bench(const Host& host, const BenchOptions& options);
+
+void run_doctor(const Host& host, bool json);
+void run_monitor(const Host& host, const MonitorOptions& options);
+void run_env(const Host& host, const EnvOptions& options);
+void run_access_grant(const Host& host, const std::string& user);
+void run_access_revoke(const Host& host, const std::string& user);
+// With no `user`, everyone who has access.
+void run_access_list(const Host& host, const std::string& user, bool json);
+// With no `output`, a new file in the working directory.
+void run_report(const Host& host, const std::string& output);
+
+// The masked text that `report` writes.
+std::string make_report(const Host& host, const Diagnosis& diagnosis, const std::string& user,
+                        const std::string& kernel_log);
 
 // Reads a list such as "64,4K,1M".
 std::vector<size_t> parse_sizes(const std::string& text);

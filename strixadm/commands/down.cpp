@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <unistd.h>
+
+#include <thread>
+
 #include "base/text.h"
 #include "commands/commands.h"
 #include "control/plan.h"
@@ -13,6 +17,12 @@ void run_down(const Host& host, bool force) {
     const Plan plan = plan_down(host, force);
     for (const auto& note : plan.notes) {
         say("note: " + note);
+    }
+    for (const auto& warning : plan.warnings) {
+        // Long enough for the words to arrive, and for a person to act on them.
+        const bool attended = ::isatty(STDIN_FILENO) != 0;
+        warn("warning: " + warning + (attended ? "; press Ctrl-C within 10 s to stop" : ""));
+        std::this_thread::sleep_for(Seconds(attended ? 10 : 1));
     }
     plan.run();
     say("strix-rdma is down, and stays down until `strixadm up`");

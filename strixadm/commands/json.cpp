@@ -117,6 +117,17 @@ Json point_json(const Point& point) {
     return object;
 }
 
+Json monitor_line(const char* type) {
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    return {{"format", format_version},
+            {"type", type},
+            {"time_ms", std::chrono::floor<Milliseconds>(now).count()}};
+}
+
+Json flow_json(const Flow& flow) {
+    return {{"tx_bytes_per_second", flow.tx}, {"rx_bytes_per_second", flow.rx}};
+}
+
 }  // namespace
 
 std::string status_json(const Health& health) {
@@ -184,6 +195,84 @@ std::string bench_json(const BenchReport& report) {
     for (const Point& point : report.points) {
         document[point.latency ? "latency" : "bandwidth"].push_back(point_json(point));
     }
+    return dump(document);
+}
+
+std::string doctor_json(const Diagnosis& diagnosis) {
+    Json document = {{"format", format_version},
+                     {"healthy", diagnosis.count(Verdict::failure) == 0},
+                     {"container", diagnosis.in_container},
+                     {"checks", Json::array()},
+                     {"findings", Json::array()}};
+    for (const Check& check : diagnosis.checks) {
+        document["checks"].push_back({{"name", check.name},
+                                      {"verdict", verdict_name(check.verdict)},
+                                      {"summary", or_null(check.summary)}});
+        for (const auto& [verdict, finding] : check.problems) {
+            document["findings"].push_back({{"id", finding.id},
+                                            {"check", check.name},
+                                            {"verdict", verdict_name(verdict)},
+                                            {"cause", finding.cause},
+                                            {"fix", finding.fix}});
+        }
+    }
+    return dump(document);
+}
+
+std::string access_json(const std::vector<UserAccess>& users) {
+    Json document = {{"format", format_version}, {"users", Json::array()}};
+    for (const UserAccess& user : users) {
+        document["users"].push_back({{"name", user.name},
+                                     {"exists", user.exists},
+                                     {"granted", user.granted},
+                                     {"in_group", user.in_group}});
+    }
+    return dump(document);
+}
+
+std::string env_json(const Device& device, const std::vector<Settings>& all) {
+    Json document = {{"format", format_version}, {"device", device.name}};
+    for (const Settings& settings : all) {
+        Json variables = Json::object();
+        for (const auto& [name, value] : settings.variables) {
+            variables[name] = value;
+        }
+        document["targets"][settings.target] = {{"variables", variables},
+                                                {"arguments", settings.arguments}};
+    }
+    return dump(document);
+}
+
+std::string rates_json(const std::vector<DeviceRates>& all, Milliseconds interval) {
+    Json document = monitor_line("rates");
+    document["interval_ms"] = interval.count();
+    document["devices"] = Json::array();
+    for (const DeviceRates& rates : all) {
+        Json lanes = Json::array();
+        for (const LaneRates& lane : rates.lanes) {
+            lanes.push_back({{"link", lane.link}, {"lane", lane.lane}});
+            lanes.back().update(flow_json(lane.frames));
+        }
+        document["devices"].push_back({{"name", or_null(rates.device.name)},
+                                       {"id", rates.device.id},
+                                       {"state", rates.device.state},
+                                       {"rdma", flow_json(rates.rdma)},
+                                       {"ip", flow_json(rates.ip)},
+                                       {"retransmits", rates.retransmits},
+                                       {"lost_frames", rates.lost_frames},
+                                       {"sessions", rates.sessions},
+                                       {"lanes", lanes}});
+    }
+    return dump(document);
+}
+
+std::string event_json(const Event& event) {
+    Json document = monitor_line("event");
+    document.update({{"kind", event.kind},
+                     {"name", event.name},
+                     {"property", event.property},
+                     {"from", event.from},
+                     {"to", event.to}});
     return dump(document);
 }
 

@@ -5,6 +5,9 @@
 #include <string>
 
 #include "control/health.h"
+#include "control/settings.h"
+#include "control/watch.h"
+#include "doctor/doctor.h"
 #include "host/machine.h"
 #include "verbs/exercise.h"
 #include "verbs/sweep.h"
@@ -30,12 +33,26 @@ struct BenchReport {
     Counters counters;  // what they gained
 };
 
+struct UserAccess {
+    std::string name;
+    bool exists = false;
+    bool granted = false;
+    bool in_group = false;
+};
+
 std::string status_json(const Health& health);
 
 // `error` is null if the test passed.
 std::string selftest_json(const SelftestReport& report, const Error* error);
 
 std::string bench_json(const BenchReport& report);
+std::string doctor_json(const Diagnosis& diagnosis);
+std::string access_json(const std::vector<UserAccess>& users);
+std::string env_json(const Device& device, const std::vector<Settings>& all);
+
+// The lines of `monitor`, stamped with the present time.
+std::string rates_json(const std::vector<DeviceRates>& all, Milliseconds interval);
+std::string event_json(const Event& event);
 
 // In place of the document of a command that failed.
 std::string failure_json(const Error& error);

@@ -80,7 +80,7 @@ void run_status(const Host& host, bool json) {
         return;
     }
     const Topology& topology = health.topology;
-    say("strix-rdma: " + headline(health.state));
+    say("strix-rdma: ", health.obstacle ? Colour::red : Colour::green, headline(health.state));
     if (topology.module_loaded) {
         row("module",
             fmt::format("{}, wire version {}", topology.module_version, topology.wire_version));
@@ -97,7 +97,7 @@ void run_status(const Host& host, bool json) {
     }
     for (const Finding& finding : health.findings) {
         say("");
-        say("note: " + finding.cause);
+        say("", Colour::yellow, "note: ", finding.cause);
         say(" fix: " + finding.fix);
     }
 }

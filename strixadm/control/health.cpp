@@ -85,7 +85,7 @@ Finding explain_link(State state, const Link& link, const Topology& topology) {
     }
 }
 
-void add_shortfalls(std::vector<Finding>& findings, const Link& link) {
+void add_shortfalls(std::vector<Finding>& findings, const Link& link, const Topology& topology) {
     const unsigned gbps = std::min(link.rx.gbps(), link.tx.gbps());
     if (gbps > 0 && gbps < full_gbps) {
         findings.push_back({"slow_link",
@@ -96,7 +96,12 @@ void add_shortfalls(std::vector<Finding>& findings, const Link& link) {
         findings.push_back({"dead_lane", fmt::format("a lane of link {} is dead", link.name),
                             "replug the cable; if that does not help, reboot both hosts"});
     }
-    if (link.rings == 1) {
+    if (link.rings == 1 && topology.max_lanes == 1) {
+        findings.push_back(
+            {"shared_rings",
+             fmt::format("link {} runs on one lane: the module's max_lanes is 1", link.name),
+             "for full bandwidth, run `sudo strixadm reload`"});
+    } else if (link.rings == 1) {
         findings.push_back({"shared_rings",
                             fmt::format("link {} runs on one lane: {} had the other ring pair",
                                         link.name, ring_holders(link)),
@@ -287,7 +292,7 @@ Health assess(Topology topology, const NetworkState& network) {
     }
     for (const Link& link : health.topology.links) {
         if (link.state == "active") {
-            add_shortfalls(health.findings, link);
+            add_shortfalls(health.findings, link, health.topology);
         }
     }
     return health;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "control/reconcile.h"
 #include "host/access.h"
+#include "host/machine.h"
 #include "host/processes.h"
 #include "host/thunderbolt_net.h"
 #include "host/topology.h"
@@ -108,11 +109,11 @@ void plan_module(Plan& plan, const Host& host, const Topology& topology, const C
     if (request.reload || other_id) {
         plan_unload(plan, host, topology, request.force);
     } else if (topology.module_loaded) {
-        const std::string installed = host.modules->installed_version(our_module);
-        if (!installed.empty() && installed != topology.module_version) {
+        const auto installed = host.modules->installed(our_module, running_kernel(host.paths));
+        if (installed && installed->version != topology.module_version) {
             plan.notes.push_back(
                 fmt::format("module {} is running; `sudo strixadm reload` starts the installed {}",
-                            topology.module_version, installed));
+                            topology.module_version, installed->version));
         }
         return;
     }
@@ -158,6 +159,40 @@ void stop_persisting(const Paths& paths, Config config) {
     store_limits(paths, {});
 }
 
+// `address` is as sshd writes it: IPv4, perhaps mapped into IPv6, or IPv6 with any scope.
+bool is_on(const Interface& interface, const std::string& address) {
+    const auto ipv4 = Cidr::parse(address.substr(address.rfind(':') + 1) + "/32");
+    return address.ends_with('%' + interface.name) ||
+           std::any_of(interface.addresses.begin(), interface.addresses.end(),
+                       [&](const Cidr& own) { return ipv4 && own.contains(*ipv4); });
+}
+
+void warn_about_ssh(Plan& plan, const Host& host, const Topology& topology) {
+    const NetworkState network = host.network->read();
+    for (const auto& address : ssh_addresses(host.paths)) {
+        for (const Device& device : topology.devices) {
+            const Interface* interface = network.find(device.netdev);
+            if (interface != nullptr && is_on(*interface, address)) {
+                plan.warnings.push_back("this SSH connection runs over " + device.netdev +
+                                        " and will hang; `strixadm up` will need another way in");
+                return;
+            }
+        }
+    }
+}
+
+void store_access(const Paths& paths, const Config& config) {
+    store_config(paths, config);
+    if (config.enabled) {
+        store_limits(paths, config.users);
+    }
+    for (const Device& device : read_topology(paths).devices) {
+        if (!device.uverbs.empty()) {
+            grant_node(device_node(paths, device), config.users);
+        }
+    }
+}
+
 }  // namespace
 
 void Plan::add(std::string description, std::function<void()> action) {
@@ -190,9 +225,49 @@ Plan plan_up(const Host& host, const UpRequest& request) {
 Plan plan_down(const Host& host, bool force) {
     Plan plan;
     const Config config = load_config(host.paths);
-    plan_unload(plan, host, read_topology(host.paths), force);
+    const Topology topology = read_topology(host.paths);
+    plan_unload(plan, host, topology, force);
+    warn_about_ssh(plan, host, topology);
     plan.add("stay down at later boots", [&host, config] { stop_persisting(host.paths, config); });
     plan.add("give thunderbolt-net its rings back", [&host] { thunderbolt_net::restore(host); });
+    return plan;
+}
+
+Plan plan_grant(const Host& host, const std::string& user) {
+    require_user(user);
+    if (!is_plain_user_name(user)) {
+        throw Error(Exit::usage, "cannot store the user name \"" + user + '"',
+                    "add that user to the group rdma instead");
+    }
+    Plan plan;
+    Config config = load_config(host.paths);
+    if (!is_one_of(user, config.users)) {
+        config.users.push_back(user);
+    }
+    plan.notes.push_back(
+        user +
+        (config.enabled ? " can use the device now" : " can use the device after `strixadm up`") +
+        ", and has no limit on locked memory from the next login");
+    plan.add("grant access", [&host, config] { store_access(host.paths, config); });
+    return plan;
+}
+
+Plan plan_revoke(const Host& host, const std::string& user) {
+    Plan plan;
+    Config config = load_config(host.paths);
+    // An account that has been deleted must still be able to leave the list.
+    if (std::erase(config.users, user) > 0) {
+        plan.notes.push_back(user + "'s grant is gone; running programs keep what they have open");
+        plan.add("revoke access", [&host, config] { store_access(host.paths, config); });
+    } else {
+        require_user(user);
+        plan.notes.push_back(user + " has no grant");
+    }
+    if (is_in_rdma_group(user)) {
+        plan.notes.push_back(fmt::format(
+            "{} still has access through the group rdma; `sudo gpasswd -d {} rdma` ends that", user,
+            shell_quote(user)));
+    }
     return plan;
 }
 

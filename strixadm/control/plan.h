@@ -22,6 +22,7 @@ struct Plan {
 
     std::vector<Step> steps;
     std::vector<std::string> notes;
+    std::vector<std::string> warnings;  // for before the run
 
     void add(std::string description, std::function<void()> action);
     void run() const;
@@ -39,5 +40,7 @@ struct UpRequest {
 // The plans refer to `host`, which must outlive them.
 Plan plan_up(const Host& host, const UpRequest& request);
 Plan plan_down(const Host& host, bool force);
+Plan plan_grant(const Host& host, const std::string& user);
+Plan plan_revoke(const Host& host, const std::string& user);
 
 }  // namespace strixadm

@@ -31,6 +31,7 @@ void start(const Host& host, const Config& config) {
     }
     host.modules->load("ib_uverbs");
     attempt([&] { host.modules->load("rdma_ucm"); });
+    attempt([&] { set_zero_copy(host.paths, config.zero_copy); });
     write_attribute(host.paths.driver() + "/host_id", config.host_id);
 }
 
@@ -128,7 +129,6 @@ void reconcile(const Host& host, const Config& config) {
     if (!config.enabled || !exists(id_file)) {
         return;
     }
-    attempt([&] { set_zero_copy(host.paths, config.zero_copy); });
     if (read_attribute(id_file).empty()) {
         if (config.host_id.empty()) {
             throw Error(Exit::configuration, host.paths.config() + " has no host_id",

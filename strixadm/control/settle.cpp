@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "control/settle.h"
 
-#include <algorithm>
-
 #include "base/files.h"
 #include "base/text.h"
 #include "control/reconcile.h"
@@ -33,8 +31,7 @@ void require_gid(Health& health) {
     if (ready == nullptr || !ready->address) {
         return;
     }
-    const auto gids = read_ipv4_gids(ready->device);
-    if (std::count(gids.begin(), gids.end(), ready->address->address) == 0) {
+    if (!find_gid_index(ready->device, *ready->address)) {
         health.obstacle = Finding{"no_gid", ready->device.name + " has no GID for its address",
                                   "run `sudo strixadm reload`"};
     }

@@ -36,8 +36,7 @@ std::string acl_text(const std::vector<std::string>& users) {
 
 const passwd* invoking_account() {
     for (const char* variable : {"SUDO_UID", "PKEXEC_UID"}) {
-        const char* value = std::getenv(variable);
-        if (const auto id = parse_number<uid_t>(value != nullptr ? value : "")) {
+        if (const auto id = parse_number<uid_t>(environment(variable))) {
             return ::getpwuid(*id);
         }
     }
@@ -96,6 +95,32 @@ void store_limits(const Paths& paths, const std::vector<std::string>& users) {
 
 bool user_exists(const std::string& name) {
     return ::getpwnam(name.c_str()) != nullptr;
+}
+
+void require_user(const std::string& name) {
+    if (!user_exists(name)) {
+        throw Error(Exit::usage, "there is no user \"" + name + '"',
+                    "give a login name, as `id -un` prints it");
+    }
+}
+
+bool is_in_rdma_group(const std::string& name) {
+    const passwd* user = ::getpwnam(name.c_str());
+    const group* rdma = ::getgrnam("rdma");
+    if (user == nullptr || rdma == nullptr) {
+        return false;
+    }
+    return user->pw_gid == rdma->gr_gid || is_one_of(name, rdma_group_members());
+}
+
+std::vector<std::string> rdma_group_members() {
+    std::vector<std::string> names;
+    if (const group* rdma = ::getgrnam("rdma")) {
+        for (char* const* member = rdma->gr_mem; *member != nullptr; ++member) {
+            names.emplace_back(*member);
+        }
+    }
+    return names;
 }
 
 }  // namespace strixadm

@@ -23,5 +23,11 @@ void grant_node(const std::string& node, const std::vector<std::string>& users);
 void store_limits(const Paths& paths, const std::vector<std::string>& users);
 
 bool user_exists(const std::string& name);
+// Throws unless there is such a user.
+void require_user(const std::string& name);
+
+// By the account database, whatever a user's present sessions have.
+bool is_in_rdma_group(const std::string& name);
+std::vector<std::string> rdma_group_members();
 
 }  // namespace strixadm

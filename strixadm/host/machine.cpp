@@ -28,10 +28,14 @@ std::string read_iommu(const Paths& paths) {
 
 }  // namespace
 
+std::string running_kernel(const Paths& paths) {
+    return read_attribute(paths.at("/proc/sys/kernel/osrelease"));
+}
+
 Machine read_machine(const Paths& paths) {
     const auto text = [&](const char* path) { return read_attribute(paths.at(path)); };
     Machine machine;
-    machine.kernel = text("/proc/sys/kernel/osrelease");
+    machine.kernel = running_kernel(paths);
     machine.distribution = field(text("/etc/os-release"), "PRETTY_NAME", '=');
     std::erase(machine.distribution, '"');
     machine.model =

@@ -19,6 +19,7 @@ struct Machine {
     std::string iommu;  // for the USB4 controllers: "off", "passthrough" or "translated"
 };
 
+std::string running_kernel(const Paths& paths);
 Machine read_machine(const Paths& paths);
 
 // The time that all CPUs together have worked since boot.

@@ -16,19 +16,12 @@
 namespace strixadm {
 namespace {
 
+using Context = std::unique_ptr<kmod_ctx, decltype(&kmod_unref)>;
 using Module = std::unique_ptr<kmod_module, decltype(&kmod_module_unref)>;
 
 std::string kernel_release() {
     utsname names{};
     return ::uname(&names) == 0 ? names.release : "$(uname -r)";
-}
-
-Error unsigned_module(const std::string& cause) {
-    const std::string ubuntu_key = "/var/lib/shim-signed/mok/MOK.der";
-    return {Exit::module, cause + "; Secure Boot does not trust the key that signed it",
-            fmt::format("run `sudo mokutil --import {}` and choose a password; reboot, pick "
-                        "\"Enroll MOK\" on the blue screen and give that password",
-                        exists(ubuntu_key) ? ubuntu_key : "/var/lib/dkms/mok.pub")};
 }
 
 class Kmod final : public Modules {
@@ -42,7 +35,7 @@ class Kmod final : public Modules {
     }
 
     void load(const std::string& name) override {
-        const Module module = find(name);
+        const Module module = find(name, context_);
         const int state = kmod_module_get_initstate(module.get());
         if (state == KMOD_MODULE_LIVE || state == KMOD_MODULE_BUILTIN) {
             return;
@@ -60,7 +53,7 @@ class Kmod final : public Modules {
     }
 
     void unload(const std::string& name) override {
-        const Module module = find(name);
+        const Module module = find(name, context_);
         // Even reading one of its sysfs files can hold a module for a moment.
         const Deadline deadline(Seconds(3));
         int result = 0;
@@ -75,26 +68,34 @@ class Kmod final : public Modules {
         }
     }
 
-    std::string installed_version(const std::string& name) override {
-        const Module module = find(name);
-        kmod_list* list = nullptr;
-        std::string version;
-        if (kmod_module_get_info(module.get(), &list) < 0) {
-            return version;
+    std::optional<ModuleFile> installed(const std::string& name,
+                                        const std::string& kernel) override {
+        const Context context(kmod_new(("/lib/modules/" + kernel).c_str(), nullptr), kmod_unref);
+        if (!context) {
+            throw std::bad_alloc();
         }
+        kmod_set_log_priority(context.get(), 0);
+        const Module module = find(name, context);
+        kmod_list* list = nullptr;
+        if (kmod_module_get_info(module.get(), &list) < 0) {
+            return std::nullopt;
+        }
+        ModuleFile file;
         for (kmod_list* entry = list; entry != nullptr; entry = kmod_list_next(list, entry)) {
-            if (std::string_view(kmod_module_info_get_key(entry)) == "version") {
-                version = kmod_module_info_get_value(entry);
+            const std::string_view key = kmod_module_info_get_key(entry);
+            if (key == "version") {
+                file.version = kmod_module_info_get_value(entry);
             }
+            file.is_signed = file.is_signed || key == "sig_id";
         }
         kmod_module_info_free_list(list);
-        return version;
+        return file;
     }
 
   private:
-    Module find(const std::string& name) {
+    static Module find(const std::string& name, const Context& context) {
         kmod_module* module = nullptr;
-        if (const int result = kmod_module_new_from_name(context_.get(), name.c_str(), &module);
+        if (const int result = kmod_module_new_from_name(context.get(), name.c_str(), &module);
             result < 0) {
             throw system_failure("look up the module " + name, -result);
         }
@@ -105,10 +106,8 @@ class Kmod final : public Modules {
         if (name != our_module) {
             return "install the distribution's full set of modules for this kernel";
         }
-        return fmt::format(
-            "on Linux 6.12 or later, install strix-rdma-dkms and linux-headers-{}, then run "
-            "`sudo dkms autoinstall`",
-            kernel_release());
+        return "`strixadm doctor` tells why DKMS has not built it; often the kernel's headers are "
+               "missing, and `sudo dkms autoinstall` is due once they are installed";
     }
 
     static Error in_use(const std::string& name) {
@@ -121,18 +120,51 @@ class Kmod final : public Modules {
                 "run `sudo rmmod " + join(holders, " ") + "`, then try again"};
     }
 
-    std::unique_ptr<kmod_ctx, decltype(&kmod_unref)> context_{kmod_new(nullptr, nullptr),
-                                                              kmod_unref};
+    Context context_{kmod_new(nullptr, nullptr), kmod_unref};
 };
 
 }  // namespace
+
+std::string dkms_certificate(const Paths& paths) {
+    std::string certificate = "/var/lib/shim-signed/mok/MOK.der";  // Ubuntu's
+    if (!exists(paths.at(certificate))) {
+        certificate = "/var/lib/dkms/mok.pub";
+    }
+    std::vector<std::string> files{"/etc/dkms/framework.conf"};
+    for (const auto& name : list_directory(paths.at("/etc/dkms/framework.conf.d"))) {
+        if (name.ends_with(".conf")) {
+            files.push_back("/etc/dkms/framework.conf.d/" + name);
+        }
+    }
+    for (const auto& file : files) {
+        const auto words =
+            split(field(read_attribute(paths.at(file)), "mok_certificate", '='), "\"' \t");
+        if (!words.empty()) {
+            certificate = words.front();
+        }
+    }
+    return certificate;
+}
+
+std::string enrolment_steps(const Paths& paths) {
+    return fmt::format(
+        "run `sudo mokutil --import {}` and choose a password; reboot, pick \"Enroll MOK\" on the "
+        "blue screen and give that password",
+        shell_quote(dkms_certificate(paths)));
+}
+
+std::string rebuild_command(const std::string& kernel) {
+    return fmt::format("sudo dkms build --force {0} && sudo dkms install --force {0}",
+                       "strix-rdma/" STRIX_VERSION " -k " + shell_quote(kernel));
+}
 
 Error load_failure(const std::string& name, int number) {
     const std::string cause = "cannot load " + name + ": " + errno_text(number);
     switch (number) {
         case EKEYREJECTED:
         case ENOKEY:
-            return unsigned_module(cause);
+            return {Exit::module, cause + "; Secure Boot does not trust the key that signed it",
+                    enrolment_steps(Paths{})};
         case EPERM:
             return {Exit::module, cause,
                     "run this on the host, not in a container; if `sudo dmesg` mentions lockdown, "
@@ -140,9 +172,9 @@ Error load_failure(const std::string& name, int number) {
         case ENOEXEC:
         case ENOENT:
         case EINVAL:
-            return {Exit::module, cause + "; it does not fit the running kernel",
-                    "rebuild it with `sudo dpkg-reconfigure strix-rdma-dkms`; `sudo dmesg` has "
-                    "the details"};
+            return {
+                Exit::module, cause + "; it does not fit the running kernel",
+                "run `" + rebuild_command(kernel_release()) + "`; `sudo dmesg` has the details"};
         default:
             return {Exit::module, cause, "look at `sudo dmesg` for the reason, then try again"};
     }

@@ -7,12 +7,16 @@
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 #include <netlink/route/route.h>
+#include <poll.h>
+#include <sys/socket.h>
 
+#include <cerrno>
 #include <cstring>
 #include <map>
 #include <new>
 
 #include "base/error.h"
+#include "base/files.h"
 
 namespace strixadm {
 namespace {
@@ -107,6 +111,31 @@ class Netlink final : public Network {
         const auto request = address_request(interface, address);
         const int result = rtnl_addr_delete(socket_.get(), request.get(), 0);
         check(result == -NLE_NOADDR ? 0 : result, "take " + address.text() + " from " + interface);
+    }
+
+    Reply knock(const std::string& interface, const Cidr& peer, uint16_t port) override {
+        constexpr int patience_ms = 2500;
+        const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+        const int index = index_of(interface);
+        const int on = 1;
+        if (::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof(index)) != 0 ||
+            ::setsockopt(socket.get(), IPPROTO_IP, IP_RECVERR, &on, sizeof(on)) != 0) {
+            const int error = errno;
+            throw system_failure("make a socket on " + interface, error);
+        }
+        const sockaddr_in to{AF_INET, htons(port), {htonl(peer.address)}, {}};
+        if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&to), sizeof(to)) != 0 &&
+            errno != EINPROGRESS) {
+            return Reply::rejected;
+        }
+        pollfd entry{socket.get(), POLLOUT, 0};
+        if (::poll(&entry, 1, patience_ms) <= 0) {
+            return Reply::none;
+        }
+        // A firewall's ICMP message and a closed port's reset can give the same errno value.
+        msghdr icmp{};
+        return ::recvmsg(socket.get(), &icmp, MSG_ERRQUEUE) >= 0 ? Reply::rejected
+                                                                 : Reply::answered;
     }
 
   private:

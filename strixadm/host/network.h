@@ -33,6 +33,9 @@ struct NetworkState {
     [[nodiscard]] std::vector<UsedSubnet> used_apart_from(const std::string& name) const;
 };
 
+// What came of asking for a TCP connection. A closed port answers too.
+enum class Reply { answered, rejected, none };
+
 // The host's IP configuration. Tests put one of their own in its place.
 class Network {
   public:
@@ -45,6 +48,9 @@ class Network {
     virtual void set_up(const std::string& interface, bool up) = 0;
     virtual void add_address(const std::string& interface, const Cidr& address) = 0;
     virtual void remove_address(const std::string& interface, const Cidr& address) = 0;
+
+    // Tries a port through that interface and no other, for a few seconds at most.
+    virtual Reply knock(const std::string& interface, const Cidr& peer, uint16_t port) = 0;
 };
 
 // The real one, over rtnetlink.

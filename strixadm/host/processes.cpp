@@ -46,4 +46,31 @@ std::vector<DeviceUser> find_device_users(const Paths& paths, const std::vector<
     return users;
 }
 
+bool is_running(const Paths& paths, const std::string& command) {
+    const auto entries = list_directory(paths.at("/proc"));
+    return std::any_of(entries.begin(), entries.end(), [&](const std::string& entry) {
+        return parse_number<int>(entry) &&
+               read_attribute(paths.at("/proc/" + entry + "/comm")) == command;
+    });
+}
+
+// sudo drops the variable, but the shell that ran sudo has it still.
+std::vector<std::string> ssh_addresses(const Paths& paths) {
+    constexpr int most_generations = 64;
+    constexpr std::string_view variable = "SSH_CONNECTION=";
+    std::string process = "self";
+    for (int count = 0; count < most_generations && !process.empty() && process != "0"; ++count) {
+        const std::string directory = paths.at("/proc/" + process);
+        for (const auto& entry : split(read_attribute(directory + "/environ"), {"\0", 1})) {
+            if (entry.starts_with(variable)) {
+                const auto words = split(entry.substr(variable.size()));
+                return words.size() == 4 ? std::vector{words[0], words[2]}
+                                         : std::vector<std::string>();
+            }
+        }
+        process = field(read_attribute(directory + "/status"), "PPid", ':');
+    }
+    return {};
+}
+
 }  // namespace strixadm

@@ -18,4 +18,10 @@ struct DeviceUser {
 // The processes that have one of the devices open. Only root sees them all.
 std::vector<DeviceUser> find_device_users(const Paths& paths, const std::vector<Device>& devices);
 
+// `command` is a process's name as the kernel keeps it: at most 15 characters.
+bool is_running(const Paths& paths, const std::string& command);
+
+// The client's and the server's address, if this process runs under SSH.
+std::vector<std::string> ssh_addresses(const Paths& paths);
+
 }  // namespace strixadm

@@ -20,10 +20,6 @@ std::string only_entry(const std::string& directory) {
     return names.empty() ? std::string() : names.front();
 }
 
-std::string port_directory(const Device& device) {
-    return device.path + "/infiniband/" + device.name + "/ports/1";
-}
-
 void read_service(Link& link, const std::string& path) {
     if (read_attribute(path + "/key") != "strixrdm") {
         if (const auto driver = base_name(link_target(path + "/driver")); !driver.empty()) {
@@ -32,6 +28,7 @@ void read_service(Link& link, const std::string& path) {
         return;
     }
     link.peer_advertises = true;
+    link.path = path + "/strix";
     link.state = read_attribute(path + "/strix/state");
     link.device = read_attribute(path + "/strix/device");
     link.peer_host_id = read_attribute(path + "/strix/peer_host_id");
@@ -94,6 +91,7 @@ Topology read_topology(const Paths& paths) {
     topology.module_version = read_attribute(paths.at("/sys/module/strix_rdma/version"));
     topology.host_id = lower_case(read_attribute(driver + "host_id"));
     topology.wire_version = read_number(driver + "wire_version");
+    topology.max_lanes = read_number(driver + "max_lanes");
     topology.zero_copy = read_attribute(driver + "zero_copy");
     for (const auto& name : list_directory(driver)) {
         if (name.starts_with("strix_nhi.")) {
@@ -116,6 +114,17 @@ Counters read_counters(const Device& device) {
     return counters;
 }
 
+Counters read_counters(const Link& link) {
+    Counters counters;
+    for (const auto& name : list_directory(link.path)) {
+        if (name.starts_with("lane") && name.ends_with("_bytes")) {
+            const auto value = parse_number<uint64_t>(read_attribute(link.path + '/' + name));
+            counters.emplace_back(name, value.value_or(0));
+        }
+    }
+    return counters;
+}
+
 uint64_t counter(const Counters& counters, const std::string& name) {
     for (const auto& [key, value] : counters) {
         if (key == name) {
@@ -133,17 +142,21 @@ Counters growth(const Counters& before, Counters after) {
     return after;
 }
 
-std::vector<uint32_t> read_ipv4_gids(const Device& device) {
-    std::vector<uint32_t> addresses;
-    const std::string directory = port_directory(device) + "/gids/";
-    for (const auto& index : list_directory(directory)) {
+std::optional<unsigned> find_gid_index(const Device& device, const Cidr& address) {
+    const std::string port = port_directory(device);
+    for (const auto& index : list_directory(port + "/gids")) {
         in6_addr gid{};
-        if (::inet_pton(AF_INET6, read_attribute(directory + index).c_str(), &gid) == 1 &&
-            IN6_IS_ADDR_V4MAPPED(&gid)) {
-            addresses.push_back(ntohl(gid.s6_addr32[3]));
+        if (::inet_pton(AF_INET6, read_attribute(port + "/gids/" + index).c_str(), &gid) == 1 &&
+            IN6_IS_ADDR_V4MAPPED(&gid) && ntohl(gid.s6_addr32[3]) == address.address &&
+            read_attribute(port + "/gid_attrs/types/" + index) == "RoCE v2") {
+            return parse_number<unsigned>(index);
         }
     }
-    return addresses;
+    return std::nullopt;
+}
+
+std::string port_directory(const Device& device) {
+    return device.path + "/infiniband/" + device.name + "/ports/1";
 }
 
 std::string device_node(const Paths& paths, const Device& device) {

@@ -30,6 +30,7 @@ struct Link {
     std::vector<std::string> other_drivers;  // bound on this cable, so they may hold rings
 
     // From our driver, once it is bound.
+    std::string path;  // of its files
     std::string state;
     std::string device;
     std::string peer_host_id;
@@ -67,6 +68,7 @@ struct Topology {
     std::string host_id;
     unsigned wire_version = 0;
     std::string zero_copy;
+    unsigned max_lanes = 0;
     std::vector<Device> devices;
 
     [[nodiscard]] bool up() const { return !host_id.empty(); }
@@ -77,14 +79,19 @@ using Counters = std::vector<std::pair<std::string, uint64_t>>;
 Topology read_topology(const Paths& paths);
 Counters read_counters(const Device& device);
 
+// "lane0_tx_bytes" and the like.
+Counters read_counters(const Link& link);
+
 // 0 if there is no such counter.
 uint64_t counter(const Counters& counters, const std::string& name);
 
 // What each counter gained. One that fell has started again from zero, with a new module or link.
 Counters growth(const Counters& before, Counters after);
 
-// The IPv4 addresses that verbs programs can use, as the GID table lists them.
-std::vector<uint32_t> read_ipv4_gids(const Device& device);
+// Where the GID table has this address as RoCE v2, which is what most programs ask for.
+std::optional<unsigned> find_gid_index(const Device& device, const Cidr& address);
+
+std::string port_directory(const Device& device);
 
 std::string device_node(const Paths& paths, const Device& device);
 

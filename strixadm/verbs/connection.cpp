@@ -71,8 +71,8 @@ void Connection::register_buffer(unsigned access) {
     if (region == nullptr && (errno == ENOMEM || errno == EPERM)) {
         throw Error(Exit::permission,
                     fmt::format("cannot lock {} KiB of memory", buffer_.size() / 1024),
-                    "raise `ulimit -l`; members of the group rdma and users who ran "
-                    "`sudo strixadm up` have no limit from their next login");
+                    "raise `ulimit -l`; `sudo strixadm access grant $USER` lifts the limit from "
+                    "the next login");
     }
     region_.reset(created(region, "register memory"));
 }

@@ -48,8 +48,8 @@ struct Message {
     throw Error(Exit::selftest,
                 fmt::format("a {} of {} bytes {}", operation_name(message.operation),
                             message.range.size, what),
-                "do not trust this link with data; report this with the output of "
-                "`strixadm status --json` and `sudo dmesg` from both hosts");
+                "do not trust this link with data; report this with the file from "
+                "`sudo strixadm report` on both hosts");
 }
 
 void check_landing(Connection& connection, const Message& message) {

@@ -7,10 +7,17 @@ add_executable(strixadm_tests
     fake_host.cpp
     addressing_test.cpp
     config_test.cpp
+    doctor_test.cpp
     lifecycle_test.cpp
     selftest_test.cpp
-    status_test.cpp)
+    status_test.cpp
+    tools_test.cpp)
 target_link_libraries(strixadm_tests
     PRIVATE strixadm_core nlohmann_json::nlohmann_json GTest::gtest_main)
+target_compile_definitions(strixadm_tests PRIVATE STRIX_DOCS="${PROJECT_SOURCE_DIR}/docs")
 gtest_discover_tests(strixadm_tests TEST_PREFIX strixadm. DISCOVERY_MODE PRE_TEST
     PROPERTIES LABELS unit TIMEOUT 60)
+
+add_test(NAME strixadm.help
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/help_test $<TARGET_FILE:strixadm> ${PROJECT_SOURCE_DIR})
+set_tests_properties(strixadm.help PROPERTIES LABELS unit TIMEOUT 60)

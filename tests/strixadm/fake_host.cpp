@@ -26,7 +26,7 @@ Interface interface_with(const std::string& name, bool up, const std::vector<Cid
 
 class FakeNetwork final : public Network {
   public:
-    explicit FakeNetwork(NetworkState& state) : state_(state) {}
+    explicit FakeNetwork(FakeHost& owner) : owner_(owner), state_(owner.network) {}
 
     NetworkState read() override { return state_; }
     void set_up(const std::string& name, bool up) override { find(name).up = up; }
@@ -35,6 +35,10 @@ class FakeNetwork final : public Network {
     }
     void remove_address(const std::string& name, const Cidr& address) override {
         std::erase(find(name).addresses, address);
+    }
+    Reply knock(const std::string& name, const Cidr& peer, uint16_t /*port*/) override {
+        owner_.knocks.push_back(name + ' ' + peer.address_text());
+        return owner_.reply;
     }
 
   private:
@@ -47,6 +51,7 @@ class FakeNetwork final : public Network {
         throw std::logic_error("no interface " + name);
     }
 
+    FakeHost& owner_;
     NetworkState& state_;
 };
 
@@ -81,11 +86,15 @@ class FakeModules final : public Modules {
         }
     }
 
-    std::string installed_version(const std::string& /*name*/) override { return "0.1.0"; }
+    std::optional<ModuleFile> installed(const std::string& /*name*/,
+                                        const std::string& kernel) override {
+        const auto file = owner_.built.find(kernel);
+        return file != owner_.built.end() ? std::optional(file->second) : std::nullopt;
+    }
 
   private:
     void make_device() {
-        owner_.put("/sys/module/strix_rdma/version", "0.1.0");
+        owner_.put("/sys/module/strix_rdma/version", STRIX_VERSION);
         owner_.put("/sys/devices/platform/strix_rdma/host_id", "");
         owner_.put("/sys/devices/platform/strix_rdma/wire_version", "1");
         owner_.put("/sys/devices/platform/strix_rdma/zero_copy", "send");
@@ -95,6 +104,7 @@ class FakeModules final : public Modules {
         owner_.put(in_device("infiniband/renamed/ports/1/hw_counters/lifespan"), "10");
         owner_.put(in_device("infiniband_verbs/uverbs3/ibdev"), "renamed");
         owner_.put(in_device("net/cable7/mtu"), "9000");
+        owner_.put(in_device("net/cable7/ifindex"), "7");
         owner_.network.interfaces.push_back(interface_with(FakeHost::netdev, false, {}));
     }
 
@@ -130,7 +140,7 @@ FakeHost::FakeHost(const std::string& host_id) {
     if (::mkdtemp(root.data()) == nullptr) {
         throw std::runtime_error("cannot make " + root);
     }
-    host = {Paths{root}, std::make_unique<FakeNetwork>(network),
+    host = {Paths{root}, std::make_unique<FakeNetwork>(*this),
             std::make_unique<FakeModules>(*this)};
     if (!host_id.empty()) {
         put("/etc/strix-rdma/strix-rdma.conf", "host_id = " + host_id);
@@ -181,6 +191,22 @@ void FakeHost::set_link(const std::string& state) const {
     put(in_xdomain("0-1.1/strix/device"), "strix_nhi.0");
     put(in_xdomain("0-1.1/strix/rings"), "2");
     put(in_device("state"), state == "active" ? state : "connecting");
+}
+
+void FakeHost::set_gid(unsigned index, const std::string& gid, const std::string& type) const {
+    const std::string port = in_device("infiniband/renamed/ports/1/");
+    put(port + "gids/" + std::to_string(index), gid);
+    put(port + "gid_attrs/types/" + std::to_string(index), type);
+}
+
+void FakeHost::add_provider(const std::vector<unsigned>& abis) const {
+    put("/etc/libibverbs.d/rxe.driver", "driver rxe");
+    put("/etc/libibverbs.d/strix_nhi.driver", "# a remark\ndriver /usr/lib/verbs/libstrix_nhi");
+    erase("/usr/lib/verbs");
+    put("/usr/lib/verbs/librxe-rdmav34.so", "");
+    for (const unsigned abi : abis) {
+        put("/usr/lib/verbs/libstrix_nhi-rdmav" + std::to_string(abi) + ".so", "");
+    }
 }
 
 void FakeHost::add_thunderbolt_net(const std::vector<Cidr>& addresses) {
@@ -245,6 +271,23 @@ void converge(const FakeHost& first, const FakeHost& second) {
         second.apply();
     }
     EXPECT_EQ(offers(), before) << "the offers keep changing";
+}
+
+void connect(const FakeHost& first, const FakeHost& second) {
+    UpRequest request;
+    request.address = "10.77.0.1/30";
+    first.up(request);
+    second.up();
+    converge(first, second);
+    first.set_gid(2, "0000:0000:0000:0000:0000:ffff:0a4d:0001", "IB/RoCE v1");
+    first.set_gid(3, "0000:0000:0000:0000:0000:ffff:0a4d:0001", "RoCE v2");
+}
+
+std::string output_of(const std::function<void()>& action) {
+    testing::internal::CaptureStdout();
+    const Error error = error_of(action);
+    EXPECT_EQ(error.code(), Exit::ok) << error.what();
+    return testing::internal::GetCapturedStdout();
 }
 
 }  // namespace strixadm

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 #include <string>
 
@@ -44,6 +45,8 @@ class FakeHost {
     void add_controller() const;
     void plug_cable() const;
     void set_link(const std::string& state) const;
+    void set_gid(unsigned index, const std::string& gid, const std::string& type) const;
+    void add_provider(const std::vector<unsigned>& abis) const;
     void add_thunderbolt_net(const std::vector<Cidr>& addresses);
     void add_lan(const std::string& address);
 
@@ -59,6 +62,9 @@ class FakeHost {
     NetworkState network;
     std::set<std::string> unloadable;
     std::vector<std::string> module_log;
+    std::map<std::string, ModuleFile> built;  // by kernel
+    Reply reply = Reply::answered;
+    std::vector<std::string> knocks;
 };
 
 // Does what the modules do once a cable joins the hosts: delivers ids and offers.
@@ -66,5 +72,11 @@ void deliver(const FakeHost& from, const FakeHost& to);
 
 // Delivers and applies in turn, and fails the test unless the offers soon stop changing.
 void converge(const FakeHost& first, const FakeHost& second);
+
+// Brings both up and joins them. The first gets 10.77.0.1, and its GIDs.
+void connect(const FakeHost& first, const FakeHost& second);
+
+// What `action`, which must not fail, writes to standard output.
+std::string output_of(const std::function<void()>& action);
 
 }  // namespace strixadm

@@ -101,6 +101,9 @@ TEST_F(Lifecycle, TheZeroCopyModeIsStoredAndComesBackAtBoot) {
     EXPECT_EQ(mode(), "send");
     fake.apply();
     EXPECT_EQ(mode(), "direct");
+    fake.put("/sys/devices/platform/strix_rdma/zero_copy", "off");
+    fake.apply();
+    EXPECT_EQ(mode(), "off") << "an event must not undo what root has written";
     request.zero_copy = "fast";
     EXPECT_EQ(error_of([&] { fake.up(request); }).code(), Exit::usage);
     EXPECT_EQ(load_config(paths).zero_copy, "direct");

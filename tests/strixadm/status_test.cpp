@@ -10,20 +10,10 @@ namespace {
 
 class Status : public testing::Test {
   public:
-    void connect() const {
-        UpRequest request;
-        request.address = "10.77.0.1/30";
-        a.up(request);
-        b.up();
-        converge(a, b);
-    }
-
     [[nodiscard]] std::string state() const { return state_name(a.health().state); }
 
     [[nodiscard]] std::string text() const {
-        testing::internal::CaptureStdout();
-        run_status(a.host, false);
-        return testing::internal::GetCapturedStdout();
+        return output_of([&] { run_status(a.host, false); });
     }
 
     // The JSON text of one value.
@@ -69,7 +59,7 @@ TEST_F(Status, NamesBothVersionsAndWhoHoldsTheRings) {
 }
 
 TEST_F(Status, JsonHasThePromisedShape) {
-    connect();
+    connect(a, b);
     for (const auto& [pointer, value] : {std::pair{"/format", "1"},
                                          {"/state", R"("active")"},
                                          {"/ready", "true"},
@@ -87,14 +77,14 @@ TEST_F(Status, JsonHasThePromisedShape) {
 }
 
 TEST_F(Status, APeersNameStaysText) {
-    connect();
+    connect(a, b);
     a.put(xdomain + "/device_name", "a\033[2J\n\"\xff{}");
     EXPECT_TRUE(contains(text(), "10.77.0.2 (a?[2J?\"?{})"));
     EXPECT_EQ(json("/devices/0/peer/name"), R"("a?[2J?\"?{}")");
 }
 
 TEST_F(Status, FlagsASlowLinkAndALostAddress) {
-    connect();
+    connect(a, b);
     a.put(xdomain + "/rx_speed", "10.0 Gb/s");
     EXPECT_TRUE(contains(text(), "trained at only 20 Gb/s"));
     EXPECT_EQ(a.obstacle().id, "none");

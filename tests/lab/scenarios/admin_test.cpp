@@ -6,13 +6,99 @@
 namespace lab {
 namespace {
 
-constexpr const char* kZeroCopy = "cat /sys/devices/platform/strix_rdma/zero_copy";
-
 uint64_t number(const std::string& document, const std::string& pointer) {
-    return std::stoull(json_value(document, pointer));
+    return parse_count(json_value(document, pointer));
 }
 
-class Tools : public ConnectedScenario {};
+// The ids of doctor's findings, apart from those about the other kernels that a guest has.
+std::string findings(const Host& host, const std::string& prefix = "") {
+    const Result result = host.run(prefix + " strixadm doctor --json");
+    EXPECT_EQ(result.status, json_value(result.out, "/healthy") == "true" ? 0 : 9);
+    std::string ids;
+    const std::string all = json_value(result.out, "/findings");
+    std::string finding = "[";
+    for (int index = 0; !all.ends_with(finding + "]"); ++index) {
+        finding = json_value(all, "/" + std::to_string(index));
+        if (json_value(finding, "/check") != "dkms" ||
+            json_value(finding, "/verdict") != "warning") {
+            ids += json_value(finding, "/id") + " ";
+        }
+    }
+    return trim(ids);
+}
+
+// Runs what follows in private namespaces, after `setup`, as a container engine would.
+std::string contained(const std::string& setup, const std::string& options = "") {
+    return "container=test unshare --mount " + options + " sh -c " +
+           quote(setup + " && exec \"$@\"") + " -";
+}
+
+// IPv6 is off throughout, since the other suites have it on.
+class Tools : public ConnectedScenario {
+    Options options() const override { return {.append = "ipv6.disable=1"}; }
+};
+
+TEST_F(Tools, DoctorFindsWhatAContainerLacks) {
+    EXPECT_EQ(findings(a().as_user()), "");
+    EXPECT_EQ(findings(a(), contained("mount -t tmpfs none /dev/infiniband")), "no_node");
+    EXPECT_EQ(findings(a(), contained("mount -t tmpfs none /etc/libibverbs.d")), "no_provider");
+    EXPECT_EQ(findings(a(), contained("ulimit -l 64", "--map-root-user")), "low_memlock");
+    EXPECT_EQ(findings(a(), contained("mount -t sysfs none /sys", "--net")), "no_host_network");
+    EXPECT_EQ(findings(a(), contained("mount --bind /dev/null /usr/lib/*/libibverbs/"
+                                      "libstrix_nhi-rdmav34.so")),
+              "provider_refused");
+}
+
+TEST_F(Tools, DoctorSeesThePeersRepliesGoMissing) {
+    const std::string rule = " ipproto tcp sport 18619 blackhole";
+    b().output("ip rule add" + rule);
+    EXPECT_EQ(findings(a().as_user()), "firewall");
+    b().output("ip rule del" + rule);
+}
+
+TEST_F(Tools, AGrantWorksAtOnceAndInAUserNamespace) {
+    const std::string nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups ";
+    const std::string open = nobody + "unshare --map-root-user ibv_devinfo";
+    EXPECT_TRUE(failed_with(a().run(nobody + "strixadm doctor"), "access grant nobody"));
+    EXPECT_TRUE(failed_with(a().as_user().run("strixadm access grant nobody"), "needs root"));
+    ASSERT_TRUE(succeeded(a().run("strixadm access grant nobody")));
+    EXPECT_TRUE(printed(a().run(open), "PORT_ACTIVE"));
+    ASSERT_TRUE(succeeded(a().run("strixadm access revoke nobody")));
+    EXPECT_TRUE(failed_with(a().run(open), "Failed to open device"));
+}
+
+TEST_F(Tools, EnvNamesAGidThatCarriesTraffic) {
+    const std::string command =
+        "eval \"$(strixadm env)\" && ibv_rc_pingpong -n 5 -d $GGML_RDMA_DEV -g $NCCL_IB_GID_INDEX ";
+    const std::string address = strix_address(a());
+    const Pair pair =
+        run_server_and_client(a().as_user(), command, b().as_user(), command + address);
+    EXPECT_TRUE(printed(pair.b, "GID ::ffff:" + address));
+}
+
+TEST_F(Tools, TheReportNamesNoHost) {
+    const std::string report = a().as_user().output("sudo strixadm report --output -");
+    for (const char* fact :
+         {"link is active", "state: active", "has=<ipv4-", "unique_id: <uuid-"}) {
+        EXPECT_TRUE(contains(report, fact)) << fact << " is not in\n" << report;
+    }
+    for (const std::string& secret : split_words(a().output(
+             "cat /etc/hostname /sys/class/net/strix0/address /sys/bus/thunderbolt/devices/*-[1-9]/"
+             "{unique_id,device_name} /sys/devices/platform/strix_rdma/{host_id,*/peer_host_id}; "
+             "hostname -I; echo tester"))) {
+        EXPECT_FALSE(contains(report, secret)) << secret << " is in\n" << report;
+    }
+}
+
+TEST_F(Tools, ColourIsOnlyForATerminalThatWantsIt) {
+    const auto coloured = [](const std::string& command) {
+        return contains(a().output(command), "\033[");
+    };
+    const std::string on_terminal = " script -qec 'strixadm status' /dev/null";
+    EXPECT_TRUE(coloured("TERM=xterm" + on_terminal));
+    EXPECT_FALSE(coloured("TERM=xterm NO_COLOR=1" + on_terminal));
+    EXPECT_FALSE(coloured("TERM=xterm strixadm status"));
+}
 
 TEST_F(Tools, BenchReportsWhatCrossedTheCable) {
     const Counts before = lab().counters();
@@ -50,20 +136,76 @@ TEST_F(Tools, BenchReportsWhatCrossedTheCable) {
 }
 
 TEST_F(Tools, TheZeroCopyModeTakesEffectAndOutlivesTheModule) {
-    const auto sent_from_its_pages = [] {
-        const Counts before = strix_counters(a());
-        run_on_both(a(), b(), "strixadm bench --sizes 256K --duration 0.01").checked();
-        return (strix_counters(a()) - before).sum("zero_copy_bytes");
+    const auto bench = [] {
+        const std::string command = "strixadm bench --json --sizes 256K --duration 0.05";
+        return run_on_both(a(), b(), command).checked().a.out;
     };
-    EXPECT_GT(sent_from_its_pages(), 0U);
-    ASSERT_TRUE(succeeded(a().run("strixadm up --zero-copy=off")));
-    EXPECT_EQ(sent_from_its_pages(), 0U);
+    strix_up(lab(), "--zero-copy=off");
+    EXPECT_EQ(number(bench(), "/counters/zero_copy_bytes"), 0U);
+    strix_up(lab(), "--zero-copy=direct");
     // As at boot, udev alone applies the configuration.
     ASSERT_TRUE(succeeded(a().run("rmmod strix_rdma && modprobe strix_rdma")));
-    a().await(std::string(kZeroCopy) + " | grep -qx off");
-    EXPECT_TRUE(printed(a().run("strixadm status"), "zero-copy  off"));
+    a().await("strixadm status --json | grep -q '\"ready\":true'");
+    EXPECT_TRUE(printed(a().run("strixadm status"), "zero-copy  direct"));
+    EXPECT_GT(number(bench(), "/counters/placed_bytes"), 0U);
     strix_up(lab(), "--zero-copy send");
-    EXPECT_EQ(a().output(kZeroCopy), "send");
+    EXPECT_EQ(strix_status(a(), "/zero_copy"), "send");
+}
+
+TEST_F(Tools, LongMonitorTellsRdmaFromIpAndSeesTheCableGo) {
+    const auto busy = [](const std::string& command) {
+        Job traffic = a().start(command);
+        std::string sample;
+        EXPECT_TRUE(eventually([&] {
+            sample = a().as_user().output("strixadm monitor --json --count 1 --interval 0.5");
+            return number(sample, "/devices/0/lanes/0/tx_bytes_per_second") +
+                       number(sample, "/devices/0/lanes/1/tx_bytes_per_second") >
+                   100'000;
+        }));
+        return sample;
+    };
+    const std::string ip = busy("ping -q -i 0.01 -s 8000 " + strix_address(b()));
+    EXPECT_GT(number(ip, "/devices/0/ip/tx_bytes_per_second"), 0U);
+    EXPECT_EQ(number(ip, "/devices/0/rdma/tx_bytes_per_second"), 0U);
+    {
+        const std::string command = "ibv_rc_pingpong -e -n 10000000 -s 65536 ";
+        const Job server = b().start(command);
+        ASSERT_TRUE(eventually([] { return b().listens_on(kVerbsExchangePort); }));
+        const std::string rdma = busy(command + strix_address(b()));
+        EXPECT_GT(number(rdma, "/devices/0/rdma/tx_bytes_per_second"),
+                  number(rdma, "/devices/0/ip/tx_bytes_per_second"));
+    }
+    Job monitor = a().as_user().start("strixadm monitor");
+    ASSERT_TRUE(monitor.wait_for_output("lane 1"));
+    lab().control("unplug");
+    EXPECT_TRUE(monitor.wait_for_output("device strix0: state active -> "));
+    EXPECT_TRUE(monitor.wait_for_output("-> absent"));
+    EXPECT_EQ(findings(a()), "no_cable");
+    lab().control("plug");
+    EXPECT_TRUE(monitor.wait_for_output("new session"));
+    strix_up(lab());
+}
+
+TEST_F(Tools, LongUpMovesOffASubnetThatEitherHostUses) {
+    for (const Host* host : {&a(), &b()}) {
+        const std::string taken = strix_address(a());
+        const std::string route = " blackhole " + taken.substr(0, taken.rfind('.')) + ".0/24";
+        host->output("ip route add" + route);
+        EXPECT_EQ(findings(*host), "subnet_overlap");
+        ASSERT_TRUE(succeeded(host->run("strixadm up --wait")));
+        EXPECT_NE(strix_address(a()), taken);
+        EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+        host->output("ip route del" + route);
+    }
+}
+
+TEST_F(Tools, LongDownWarnsAnSshSessionOnTheCable) {
+    const std::string connection = strix_address(b()) + " 50000 " + strix_address(a()) + " 22";
+    EXPECT_TRUE(printed(a().as_user().run("SSH_CONNECTION=" + quote(connection) +
+                                          " bash -c 'sudo strixadm down; exit $?'"),
+                        "this SSH connection runs over strix0"));
+    EXPECT_EQ(findings(a()), "not_up");
+    strix_up(lab());
 }
 
 }  // namespace

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "control/settings.h"
+
+#include <fmt/core.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "host/provider.h"
+
+namespace strixadm {
+namespace {
+
+std::string gid_index(const DeviceHealth& health) {
+    const auto index =
+        health.address ? find_gid_index(health.device, *health.address) : std::nullopt;
+    if (!index) {
+        throw Error(Exit::not_ready, health.device.name + " has no IPv4 address yet",
+                    "run `sudo strixadm up --wait` on both hosts");
+    }
+    return std::to_string(*index);
+}
+
+// The image's libibverbs picks the file for its own ABI. The driver file serves programs that are
+// started without the variable, and the variable serves a library that reads another directory.
+void add_provider(Settings& settings, const Paths& paths, const Caller& caller) {
+    const auto provider = find_provider(paths, caller.rdmav_drivers);
+    if (!provider || provider->abis.empty()) {
+        throw Error(Exit::failure, "this host has no provider to lend to a container",
+                    "install strix-rdma-provider");
+    }
+    const auto lend = [&](const std::string& file) {
+        settings.arguments.push_back(fmt::format("--volume={0}:{0}:ro", file));
+    };
+    for (const unsigned abi : provider->abis) {
+        lend(provider->library(abi));
+    }
+    if (!provider->driver_file.empty()) {
+        lend(provider->driver_file);
+    }
+    settings.arguments.push_back("--env=RDMAV_DRIVERS=" + provider->stem);
+}
+
+void add_container(Settings& settings, const Paths& paths, const Device& device,
+                   const Caller& caller) {
+    auto& arguments = settings.arguments;
+    const bool rootless = settings.target == "podman" && !caller.root;
+    arguments = {"--network=host", "--device=/dev/infiniband/" + device.uverbs};
+    if (exists(paths.at("/dev/infiniband/rdma_cm"))) {
+        arguments.emplace_back("--device=/dev/infiniband/rdma_cm");
+    }
+    // A rootless container that asks for more than its user may have does not start.
+    if (rootless && caller.hard_memlock) {
+        arguments.push_back(fmt::format("--ulimit=memlock={0}:{0}", *caller.hard_memlock));
+        settings.warning = fmt::format(
+            "the container can lock only {}; `strixadm doctor` tells how to lift that limit",
+            amount(*caller.hard_memlock));
+    } else {
+        arguments.emplace_back("--ulimit=memlock=-1:-1");
+    }
+    if (rootless && caller.in_rdma_group) {
+        arguments.emplace_back("--group-add=keep-groups");
+    }
+    // Otherwise SELinux denies a container the device, and relabelling would harm the host's files.
+    if (read_attribute(paths.at("/sys/fs/selinux/enforce")) == "1") {
+        arguments.emplace_back("--security-opt=label=disable");
+    }
+    add_provider(settings, paths, caller);
+}
+
+}  // namespace
+
+const std::vector<std::string>& setting_targets() {
+    static const std::vector<std::string> targets{"rccl", "ucx",    "llama.cpp",
+                                                  "ds4",  "podman", "docker"};
+    return targets;
+}
+
+Settings settings_for(const std::string& target, const Paths& paths, const DeviceHealth& health,
+                      const Caller& caller) {
+    const Device& device = health.device;
+    Settings settings;
+    settings.target = target;
+    if (target == "rccl") {
+        // A leading '=' asks for that very name, and not for all that begin with it.
+        settings.variables = {{"NCCL_NET", "IB"},
+                              {"NCCL_IB_HCA", '=' + device.name},
+                              {"NCCL_IB_GID_INDEX", gid_index(health)},
+                              {"NCCL_SOCKET_IFNAME", '=' + device.netdev}};
+    } else if (target == "ucx") {
+        // Naming only the RDMA port rules out TCP, and leaves shared memory and GPUs alone.
+        settings.variables = {{"UCX_NET_DEVICES", device.name + ":1"}, {"OMPI_MCA_pml", "ucx"}};
+    } else if (target == "llama.cpp") {
+        settings.variables = {{"GGML_RDMA_DEV", device.name}, {"GGML_RDMA_GID", gid_index(health)}};
+        settings.remark = "serve on this host's " + health.address.value_or(Cidr{}).address_text() +
+                          ", and give --rpc the server's address on the cable";
+    } else if (target == "ds4") {
+        settings.arguments = {"--transport",      "rdma",           "--rdma-device", device.name,
+                              "--rdma-gid-index", gid_index(health)};
+    } else if (target == "podman" || target == "docker") {
+        add_container(settings, paths, device, caller);
+    } else {
+        throw Error(Exit::usage, "there are no settings for \"" + target + '"',
+                    "give one of " + join(setting_targets(), ", "));
+    }
+    for (const auto& argument : settings.arguments) {
+        if (!is_plain_word(argument)) {
+            throw Error(Exit::failure, "a shell would not pass on \"" + argument + "\" as it is",
+                        "use only letters, digits, '-', '_' and '.' in that name");
+        }
+    }
+    return settings;
+}
+
+}  // namespace strixadm

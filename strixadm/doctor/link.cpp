@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fmt/core.h>
+
+#include "addressing/agreement.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "host/machine.h"
+#include "host/processes.h"
+
+namespace strixadm {
+namespace {
+
+// Beside the selftest's, so that a waiting selftest is not disturbed.
+constexpr uint16_t knock_port = 18619;
+// A path MTU of 4096 with RoCE's headers.
+constexpr unsigned least_mtu = 4200;
+constexpr unsigned usual_gid_index = 3;
+
+std::string on_the_host(const Patient& patient, const std::string& fix) {
+    return patient.caller.in_container && fix.starts_with("run `sudo") && !has(fix, "` on ")
+               ? "outside the container, " + fix
+               : fix;
+}
+
+// Takes over those of `status`'s findings that belong to this check.
+void adopt(const Patient& patient, Check& check, const std::vector<std::string>& ids) {
+    const Health& health = patient.health;
+    for (const Finding& finding : health.findings) {
+        if (is_one_of(finding.id, ids)) {
+            const bool shortfall =
+                is_one_of(finding.id, {"slow_link", "dead_lane", "shared_rings"});
+            check.add(health.obstacle && !shortfall ? Verdict::failure : Verdict::warning,
+                      finding.id, finding.cause, on_the_host(patient, finding.fix));
+        }
+    }
+}
+
+// Summarises the links for which `describe` has words, and skips the check if there is none.
+template <typename Describe>
+void summarise_links(const Patient& patient, Check& check, const char* otherwise,
+                     Describe describe) {
+    std::vector<std::string> parts;
+    for (const Link& link : patient.health.topology.links) {
+        if (const std::string text = describe(link); !text.empty()) {
+            parts.push_back("link " + link.name + ": " + text);
+        }
+    }
+    check.summary = join(parts, "; ");
+    if (parts.empty()) {
+        check.skip(otherwise);
+    }
+}
+
+std::string netdev_attribute(const Device& device, const char* name) {
+    return read_attribute(device.path + "/net/" + device.netdev + '/' + name);
+}
+
+void check_address(const Patient& patient, Check& check, const Device& device,
+                   const Cidr& address) {
+    const auto add = [&](Verdict verdict, const char* id, const std::string& cause,
+                         const std::string& fix) {
+        check.add(verdict, id, cause, on_the_host(patient, fix));
+    };
+    const auto index = find_gid_index(device, address);
+    if (!index) {
+        add(Verdict::failure, "no_gid", device.name + " has no GID for " + address.address_text(),
+            "run `sudo strixadm reload`");
+    } else if (*index != usual_gid_index) {
+        add(Verdict::warning, "gid_moved",
+            fmt::format("{} is GID {} of {}, and many recipes assume {}", address.address_text(),
+                        *index, device.name, usual_gid_index),
+            "give programs the settings that `strixadm env` prints");
+    }
+    const auto used = patient.network.used_apart_from(device.netdev);
+    if (const UsedSubnet* other = find_collision(address, used, Claim::settled)) {
+        add(Verdict::warning, "subnet_overlap",
+            fmt::format("{} overlaps {}{}", address.text(), other->subnet.text(),
+                        other->interface.empty() ? "" : " on " + other->interface),
+            "run `sudo strixadm up --address auto`, which moves to a free subnet");
+    }
+    if (const auto mtu = parse_number<unsigned>(netdev_attribute(device, "mtu"));
+        mtu && *mtu < least_mtu) {
+        add(Verdict::warning, "small_mtu",
+            fmt::format("{} has an MTU of {}, which slows TCP and shrinks rdma_cm's path MTU",
+                        device.netdev, *mtu),
+            "run `sudo ip link set " + shell_quote(device.netdev) + " mtu 9000`");
+    }
+}
+
+// Our udev rule and .network file keep both managers away, unless a local setting overrides them.
+// Each leaves its files in /run behind when it stops.
+void check_managers(const Paths& paths, Check& check, const Device& device) {
+    const std::string index = netdev_attribute(device, "ifindex");
+    if (field(read_attribute(paths.at("/run/NetworkManager/devices/" + index)), "managed", '=') ==
+            "true" &&
+        is_running(paths, "NetworkManager")) {
+        check.add(Verdict::warning, "networkmanager",
+                  "NetworkManager manages " + device.netdev + " and may take its address away",
+                  "run `sudo nmcli device set " + shell_quote(device.netdev) +
+                      " managed no && sudo strixadm up`");
+    }
+    const std::string state = read_attribute(paths.at("/run/systemd/netif/links/" + index));
+    if (is_one_of(field(state, "ADMIN_STATE", '='), {"configuring", "configured", "failed"}) &&
+        is_running(paths, "systemd-network")) {
+        check.add(Verdict::warning, "networkd",
+                  "systemd-networkd manages " + device.netdev + " and may take its address away",
+                  fmt::format("add Driver=!strix_rdma to [Match] in {}, then run `sudo networkctl "
+                              "reload && sudo strixadm up`",
+                              field(state, "NETWORK_FILE", '=')));
+    }
+}
+
+}  // namespace
+
+void check_module(const Patient& patient, Check& check) {
+    const Topology& topology = patient.health.topology;
+    check.summary = !topology.module_loaded ? "not loaded"
+                    : topology.up() ? topology.module_version + ", zero-copy " + topology.zero_copy
+                                    : "loaded, without a host id";
+    adopt(patient, check, {"not_up"});
+}
+
+void check_controller(const Patient& patient, Check& check) {
+    const unsigned count = patient.health.topology.controllers;
+    if (count > 0) {
+        check.summary =
+            fmt::format("{} found, IOMMU {}", count, read_machine(patient.host.paths).iommu);
+    }
+    adopt(patient, check, {"no_controller"});
+}
+
+void check_cable(const Patient& patient, Check& check) {
+    const bool possible = patient.health.topology.controllers > 0;
+    summarise_links(patient, check, possible ? "" : "no controller", [](const Link& link) {
+        return fmt::format("{} Gb/s out, {} Gb/s in", link.tx.gbps(), link.rx.gbps());
+    });
+    adopt(patient, check, {"no_cable", "slow_link"});
+}
+
+void check_peer(const Patient& patient, Check& check) {
+    const Topology& topology = patient.health.topology;
+    summarise_links(patient, check, topology.up() ? "no cable" : "not up", [&](const Link& link) {
+        return topology.up()
+                   ? fmt::format("\"{}\", {}", link.peer_name, state_name(state_of(link, topology)))
+                   : "";
+    });
+    adopt(patient, check, {"peer_not_running", "same_host_id", "connecting", "dead", "dead_lane"});
+}
+
+void check_versions(const Patient& patient, Check& check) {
+    const Topology& topology = patient.health.topology;
+    summarise_links(patient, check, "no peer has answered", [&](const Link& link) {
+        return link.peer_wire_version == 0
+                   ? ""
+                   : fmt::format("wire version {} here, {} on the peer", topology.wire_version,
+                                 link.peer_wire_version);
+    });
+    adopt(patient, check, {"version_mismatch", "offer_version"});
+    if (topology.module_loaded && topology.module_version != STRIX_VERSION) {
+        check.add(Verdict::warning, "other_module",
+                  fmt::format("module {} is running, and strixadm is {}", topology.module_version,
+                              STRIX_VERSION),
+                  patient.caller.in_container ? "install the host's release in the container"
+                                              : "run `sudo strixadm reload`");
+    }
+}
+
+void check_rings(const Patient& patient, Check& check) {
+    summarise_links(patient, check, "no link has started", [](const Link& link) {
+        const std::string others = join(link.other_drivers, ", ");
+        return link.state.empty() ? ""
+                                  : fmt::format("strix-rdma holds {} of 2 pairs{}", link.rings,
+                                                others.empty() ? "" : ", beside " + others);
+    });
+    adopt(patient, check, {"no_rings", "peer_no_rings", "shared_rings"});
+}
+
+void check_addresses(const Patient& patient, Check& check) {
+    std::vector<std::string> parts;
+    for (const DeviceHealth& health : patient.health.devices) {
+        const Device& device = health.device;
+        if (!device.uverbs.empty() && patient.network.find(device.netdev) == nullptr) {
+            check.add(Verdict::failure, "no_host_network",
+                      "the cable's interface is in another network namespace",
+                      "start the container with --network=host, as `strixadm env` prints");
+            return;
+        }
+        if (health.ready() && health.address && health.peer_address) {
+            parts.push_back(fmt::format("{} has {}, its peer {}", device.netdev,
+                                        health.address->text(),
+                                        health.peer_address->address_text()));
+            check_address(patient, check, device, *health.address);
+        }
+    }
+    check.summary = join(parts, "; ");
+    adopt(patient, check, {"address_clash", "no_address", "no_peer_address", "interface_down"});
+    if (parts.empty() && check.problems.empty()) {
+        check.skip("no link is ready");
+    }
+}
+
+void check_network_manager(const Patient& patient, Check& check) {
+    const auto& devices = patient.health.topology.devices;
+    for (const Device& device : devices) {
+        check_managers(patient.host.paths, check, device);
+    }
+    if (devices.empty()) {
+        check.skip("not up");
+    } else if (check.problems.empty()) {
+        check.summary = "none manages the interface";
+    }
+}
+
+// Trying it needs no root and no knowledge of any firewall's rules, but shows one direction only.
+void check_firewall(const Patient& patient, Check& check) {
+    bool tried = false;
+    for (const DeviceHealth& health : patient.health.devices) {
+        if (!health.ready() || !health.peer_address) {
+            continue;
+        }
+        tried = true;
+        const Cidr& peer = *health.peer_address;
+        const Reply reply = patient.host.network->knock(health.device.netdev, peer, knock_port);
+        if (reply != Reply::answered) {
+            check.add(Verdict::warning, "firewall",
+                      fmt::format("a firewall {} TCP to {}, which most RDMA programs need in "
+                                  "order to meet",
+                                  reply == Reply::none ? "drops" : "rejects", peer.address_text()),
+                      "on the peer, trust the cable's interface: `sudo ufw allow in on strix0`, or "
+                      "`sudo firewall-cmd --permanent --zone=trusted --add-interface=strix0 && "
+                      "sudo firewall-cmd --reload`");
+        }
+    }
+    if (!tried) {
+        check.skip("no link is ready");
+    } else if (check.problems.empty()) {
+        check.summary = "TCP reaches the peer; run `strixadm doctor` there for the way back";
+    }
+}
+
+}  // namespace strixadm

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fmt/core.h>
+
+#include <cerrno>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "host/provider.h"
+
+namespace strixadm {
+namespace {
+
+// The usual default, and what the selftest needs. Models' runtimes lock far more.
+constexpr uint64_t least_memlock = uint64_t{8} << 20;
+constexpr uint64_t ample_memlock = uint64_t{1} << 30;
+
+constexpr const char* container_fix =
+    "start the container with the options that `strixadm env podman` or `strixadm env docker` "
+    "prints on the host";
+
+std::string grant_command(const Caller& caller) {
+    return "`sudo strixadm access grant " +
+           (caller.user.empty() || caller.in_container ? "USER" : shell_quote(caller.user)) + '`';
+}
+
+// libibverbs leaves out a device whose node is missing, whatever the provider says.
+bool has_node(const Patient& patient, const Device& device) {
+    return !device.name.empty() && !device.uverbs.empty() &&
+           exists(device_node(patient.host.paths, device));
+}
+
+std::string memlock_fix(const Patient& patient) {
+    const Caller& caller = patient.caller;
+    if (caller.hard_memlock.value_or(ample_memlock) >= ample_memlock) {
+        return "run `ulimit -l hard` in this shell";
+    }
+    if (caller.in_container) {
+        return container_fix;
+    }
+    const std::string limits = read_attribute(patient.host.paths.user_limits());
+    if (caller.in_rdma_group || !field(limits, caller.user, ' ').empty()) {
+        return "log in again; a systemd service needs LimitMEMLOCK=infinity";
+    }
+    return "run " + grant_command(caller) + ", then log in again";
+}
+
+}  // namespace
+
+void check_provider(const Patient& patient, Check& check) {
+    const VerbsLibrary& library = patient.library;
+    check.summary = fmt::format("{} is rdma-core {}, private ABI {}", library.path,
+                                library.release.empty() ? "of an unknown release" : library.release,
+                                library.abi);
+    size_t listed = 0;
+    std::vector<std::string> missing;
+    for (const Device& device : patient.health.topology.devices) {
+        if (is_one_of(device.name, library.devices)) {
+            ++listed;
+        } else if (has_node(patient, device)) {
+            missing.push_back(device.name);
+        }
+    }
+    if (listed > 0 && missing.empty()) {
+        return;
+    }
+    const auto provider = find_provider(patient.host.paths, patient.caller.rdmav_drivers);
+    const std::string rebuild =
+        fmt::format("install a strix-rdma-provider for rdma-core {}; `packaging/build` makes one{}",
+                    library.release, patient.caller.in_container ? " when run in this image" : "");
+    if (!provider || provider->abis.empty()) {
+        check.add(Verdict::failure, "no_provider", "libibverbs has no provider for strix-rdma",
+                  patient.caller.in_container ? container_fix : "install strix-rdma-provider");
+    } else if (std::count(provider->abis.begin(), provider->abis.end(), library.abi) == 0) {
+        check.add(Verdict::failure, "provider_abi",
+                  fmt::format("this libibverbs loads {}, which is not installed",
+                              provider->library(library.abi)),
+                  rebuild);
+    } else if (!missing.empty()) {
+        check.add(Verdict::failure, "provider_refused",
+                  fmt::format("{} does not take {}: it was built for another rdma-core, C library "
+                              "or module",
+                              provider->library(library.abi), join(missing, ", ")),
+                  rebuild);
+    } else {
+        check.skip("installed for private ABI " + std::to_string(library.abi) +
+                   ", but there is no device to try it on");
+    }
+}
+
+void check_access(const Patient& patient, Check& check) {
+    const Caller& caller = patient.caller;
+    const Paths& paths = patient.host.paths;
+    std::vector<std::string> nodes;
+    for (const Device& device : patient.health.topology.devices) {
+        if (!device.uverbs.empty()) {
+            nodes.push_back(device_node(paths, device));
+        }
+    }
+    if (nodes.empty()) {
+        check.skip("not up");
+        return;
+    }
+    for (const auto& node : nodes) {
+        const int error = caller.try_access(node);
+        const std::string cause = "cannot open " + node + ": " + errno_text(error);
+        if (error == EACCES) {
+            check.add(
+                Verdict::failure, "no_access", cause,
+                "run " + grant_command(caller) +
+                    (caller.in_container ? " on the host, for the user that this runs as there"
+                                         : ""));
+        } else if (error != 0) {
+            check.add(Verdict::failure, "no_node", cause,
+                      caller.in_container ? container_fix : "run `sudo strixadm reload`");
+        }
+    }
+    if (!check.problems.empty()) {
+        return;
+    }
+    check.summary =
+        (caller.user.empty() ? "this user" : caller.user) + " can open " + join(nodes, ", ");
+    const std::string manager = paths.at("/dev/infiniband/rdma_cm");
+    if (const int error = caller.try_access(manager); error != 0) {
+        check.add(Verdict::warning, "no_rdma_cm",
+                  "rdma_cm programs cannot open " + manager + ": " + errno_text(error),
+                  caller.in_container ? container_fix
+                  : error == ENOENT   ? "run `sudo modprobe rdma_ucm`"
+                                      : "run `sudo chmod 666 /dev/infiniband/rdma_cm`");
+    }
+}
+
+void check_memlock(const Patient& patient, Check& check) {
+    const auto& limit = patient.caller.memlock;
+    check.summary = limit ? amount(*limit) : "unlimited";
+    if (limit && *limit < ample_memlock) {
+        check.add(*limit < least_memlock ? Verdict::failure : Verdict::warning, "low_memlock",
+                  "programs can lock only " + amount(*limit) +
+                      ", and all the memory that they register counts",
+                  memlock_fix(patient));
+    }
+}
+
+}  // namespace strixadm

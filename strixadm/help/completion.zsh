@@ -1,0 +1,66 @@
+#compdef strixadm
+# SPDX-License-Identifier: GPL-2.0
+
+local curcontext=$curcontext state state_descr line
+local -A opt_args
+local -a devices=(/sys/devices/platform/strix_rdma/strix_nhi.*/infiniband/*(N:t))
+local help='--help[show the options and examples]'
+local json='--json[print JSON]'
+local device='--device=[the RDMA device]:device:compadd -a devices'
+local -a meeting=(
+    $help $json $device
+    '--wait=[how long to wait for the peer]:seconds: '
+    '--port=[the TCP port on which the hosts meet]:port: '
+)
+local -a subcommands=(
+    'up:start the link, now and at every boot'
+    'down:stop the link and undo what up changed'
+    'reload:stop the link and start it again'
+    'status:show the link, its addresses and its counters'
+    'selftest:verify and time SEND, WRITE and READ'
+    'bench:measure latency and bandwidth, beside TCP'
+    'monitor:show rates and link events'
+    'access:let ordinary users use the device'
+    'doctor:find what keeps programs from the link'
+    'env:print the settings for applications and containers'
+    'report:write one masked file for a bug report'
+    'apply:apply the stored configuration once'
+)
+
+_arguments -C $help '--version[show the release]' '1: :->command' '*:: :->option' && return
+if [[ $state == command ]]; then
+    _describe command subcommands
+    return
+fi
+
+case $words[1] in
+up | reload)
+    _arguments $help \
+        '--wait=-[fail unless the link becomes active]::seconds: ' \
+        '--address=[the IPv4 address of this host]:address with prefix:(auto)' \
+        '--zero-copy=[how large messages move]:mode:(send direct off)' \
+        '--dry-run[say what would be done]' \
+        '--new-host-id[draw a new host id]' \
+        '--force[restart the module even though programs use the device]'
+    ;;
+down) _arguments $help '--force[even though programs use the device]' ;;
+status | doctor) _arguments $help $json ;;
+selftest) _arguments $meeting '--loopback[test this host alone]' ;;
+bench)
+    _arguments $meeting \
+        '--sizes=[message sizes]:list such as 64,4K,1M: ' \
+        '--duration=[the time for each measurement]:seconds: '
+    ;;
+monitor)
+    _arguments $help $json \
+        '--interval=[the time between samples]:seconds: ' \
+        '--count=[stop after this many samples]:samples: '
+    ;;
+access)
+    [[ $words[2] == list ]] || json='!--json'
+    _arguments $help $json '1:action:(grant revoke list)' '2:user:_users'
+    ;;
+env) _arguments $help $json $device '1:target:(rccl ucx llama.cpp ds4 podman docker)' ;;
+report) _arguments $help '--output=[the file to write]:file:_files' ;;
+*) _arguments $help ;;
+esac

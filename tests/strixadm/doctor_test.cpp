@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "doctor/doctor.h"
+
+#include <cerrno>
+#include <filesystem>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "commands/json.h"
+#include "fake_host.h"
+
+namespace strixadm {
+namespace {
+
+constexpr const char* kernel = "6.14.2-1-amd64";
+constexpr const char* dkms_tree = "/var/lib/dkms/strix-rdma/" STRIX_VERSION;
+constexpr const char* variables = "/sys/firmware/efi/efivars/";
+constexpr const char* shim = "-605dab50-e046-4300-abb6-3dd810dd8b23";
+
+// Each case starts from a host on which everything works, and breaks one thing at a time.
+class Doctor : public testing::Test {
+  public:
+    Doctor() {
+        connect(a, b);
+        a.put(xdomain + "/0-1.1/strix/peer_wire_version", "1");
+        a.put("/proc/sys/kernel/osrelease", kernel);
+        a.put(std::string(dkms_tree) + "/source", "");
+        install_kernel(kernel);
+        a.built[kernel] = {STRIX_VERSION, true};
+        a.add_provider({34, 65});
+        a.put("/dev/infiniband/uverbs3", "");
+        a.put("/dev/infiniband/rdma_cm", "");
+        caller.user = "alice";
+        caller.try_access = [this](const std::string& path) {
+            return exists(path) ? denial : ENOENT;
+        };
+    }
+
+    void install_kernel(const std::string& release) const {
+        a.put("/lib/modules/" + release + "/kernel/a.ko", "");
+        a.put("/lib/modules/" + release + "/build/Makefile", "");
+    }
+
+    [[nodiscard]] Diagnosis diagnosis() const { return diagnose(a.host, caller, library); }
+
+    // Such as "cable warning slow_link". Also holds each finding to having a documented fix.
+    std::string findings() {
+        const std::string manual = read_attribute(STRIX_DOCS "/troubleshooting.md");
+        std::vector<std::string> all;
+        text.clear();
+        for (const Check& check : diagnosis().checks) {
+            for (const auto& [verdict, finding] : check.problems) {
+                all.push_back(check.name + ' ' + verdict_name(verdict) + ' ' + finding.id);
+                text += finding.cause + " => " + finding.fix + '\n';
+                EXPECT_NE(finding.fix, "") << finding.id;
+                EXPECT_TRUE(has(manual, "| `" + finding.id + "` |")) << finding.id;
+            }
+        }
+        return join(all, ", ");
+    }
+
+    [[nodiscard]] std::string checks_with(Verdict verdict) const {
+        std::vector<std::string> names;
+        for (const Check& check : diagnosis().checks) {
+            if (check.verdict == verdict) {
+                names.push_back(check.name);
+            }
+        }
+        return join(names, " ");
+    }
+
+    FakeHost a{low_id};
+    FakeHost b{high_id};
+    const std::string xdomain = FakeHost::xdomain;
+    const std::string device = FakeHost::device;
+    Caller caller;
+    VerbsLibrary library{"/usr/lib/libibverbs.so.1.14.56.1", "56.1", 34, {"renamed"}};
+    int denial = 0;
+    std::string text;  // of the last findings
+};
+
+TEST_F(Doctor, FindsNothingOnAHealthyHostAndChangesNothing) {
+    const auto files = [&] {
+        std::map<std::string, std::filesystem::file_time_type> times;
+        for (const auto& entry : std::filesystem::recursive_directory_iterator(a.host.paths.root)) {
+            times[entry.path()] = entry.last_write_time();
+        }
+        return times;
+    };
+    const auto before = files();
+    EXPECT_EQ(findings(), "");
+    EXPECT_EQ(a.knocks, std::vector<std::string>{"cable7 10.77.0.2"});
+    EXPECT_EQ(checks_with(Verdict::skipped), "");
+    EXPECT_TRUE(files() == before);
+    EXPECT_TRUE(
+        doctor_json(diagnosis())
+            .starts_with(
+                R"({"format":1,"healthy":true,"container":false,"checks":[{"name":"dkms","verdict":"ok",)"));
+}
+
+TEST_F(Doctor, NoPeerNoCableNoController) {
+    a.erase(xdomain + "/0-1.1");
+    a.put(device + "/state", "down");
+    EXPECT_EQ(findings(), "peer failure peer_not_running");
+    a.erase(xdomain);
+    EXPECT_EQ(findings(), "cable failure no_cable");
+    EXPECT_TRUE(contains(doctor_json(diagnosis()),
+                         R"("findings":[{"id":"no_cable","check":"cable","verdict":"failure",)"));
+    a.erase("/sys/bus/thunderbolt");
+    EXPECT_EQ(findings(), "controller failure no_controller");
+    EXPECT_EQ(checks_with(Verdict::skipped), "cable peer versions rings addresses firewall");
+    EXPECT_TRUE(a.knocks.empty());
+}
+
+TEST_F(Doctor, EveryStateOfALink) {
+    for (const auto& [state, check] : {std::pair{"connecting", "peer"},
+                                       {"same_host_id", "peer"},
+                                       {"dead", "peer"},
+                                       {"version_mismatch", "versions"},
+                                       {"no_rings", "rings"},
+                                       {"peer_no_rings", "rings"}}) {
+        a.set_link(state);
+        EXPECT_EQ(findings(), std::string(check) + " failure " + state);
+    }
+    a.down();
+    EXPECT_EQ(findings(), "module failure not_up");
+}
+
+TEST_F(Doctor, ALinkThatFallsShort) {
+    a.put(xdomain + "/tx_lanes", "1");
+    a.put(xdomain + "/0-1.1/strix/dead_lanes", "1");
+    a.put(xdomain + "/0-1.1/strix/rings", "1");
+    a.symlink(xdomain + "/0-1.0/driver", "../drivers/thunderbolt-net");
+    EXPECT_EQ(findings(),
+              "cable warning slow_link, peer warning dead_lane, rings warning shared_rings");
+    EXPECT_TRUE(contains(text, "thunderbolt-net had the other ring pair"));
+    a.put("/sys/devices/platform/strix_rdma/max_lanes", "1");
+    findings();
+    EXPECT_TRUE(contains(text, "max_lanes is 1"));
+}
+
+TEST_F(Doctor, ReleasesThatDiffer) {
+    a.put("/sys/module/strix_rdma/version", "0.0.9");
+    EXPECT_EQ(findings(), "versions warning other_module");
+    a.put("/sys/module/strix_rdma/version", STRIX_VERSION);
+    a.built[kernel].version = "0.0.9";
+    EXPECT_EQ(findings(), "dkms warning other_release");
+    a.built[kernel].version = STRIX_VERSION;
+    a.put(device + "/peer_offer", "v2 something");
+    EXPECT_EQ(findings(), "versions failure offer_version");
+}
+
+TEST_F(Doctor, WarnsOfAKernelWithoutTheModuleBeforeItIsBooted) {
+    install_kernel("6.1.0-9-amd64");
+    a.put("/lib/modules/6.13.0-removed/modules.dep", "");
+    EXPECT_EQ(findings(), "");
+    install_kernel("7.0.1");
+    a.put(std::string(dkms_tree) + "/build/make.log", "DKMS make.log for kernel 7.0.11 (x86_64)");
+    EXPECT_EQ(findings(), "dkms warning not_built");
+    EXPECT_TRUE(contains(text, "`sudo dkms autoinstall -k 7.0.1`"));
+    a.put(std::string(dkms_tree) + "/build/make.log", "DKMS make.log for kernel 7.0.1 (x86_64)");
+    EXPECT_EQ(findings(), "dkms warning build_failed");
+    a.erase(dkms_tree);
+    EXPECT_EQ(findings(), "dkms warning no_source");
+    a.erase("/lib/modules/7.0.1/build");
+    EXPECT_EQ(findings(), "dkms warning no_headers");
+    EXPECT_TRUE(contains(text, "apt install linux-headers-7.0.1`"));
+    a.put("/etc/redhat-release", "");
+    findings();
+    EXPECT_TRUE(contains(text, "dnf install kernel-devel-7.0.1`"));
+}
+
+TEST_F(Doctor, TheRunningKernelMustHaveTheModule) {
+    a.down();
+    a.built.clear();
+    EXPECT_EQ(findings(), "dkms failure not_built, module failure not_up");
+    a.erase("/lib/modules");
+    a.put("/proc/sys/kernel/osrelease", "6.8.0-45-generic");
+    EXPECT_EQ(findings(), "dkms failure old_kernel, module failure not_up");
+}
+
+TEST_F(Doctor, SecureBootFromAnUnsignedModuleToAnEnrolledKey) {
+    const std::string down = ", module failure not_up";
+    const std::string certificate("\x30\x82\0our key", 10);
+    a.put("/sys/kernel/security/lockdown", "none [integrity] confidentiality");
+    EXPECT_EQ(findings(), "") << "the kernel has taken the module";
+    a.down();
+    EXPECT_TRUE(contains(checks_with(Verdict::skipped), "secure_boot"));
+    a.put("/var/lib/dkms/mok.pub", certificate);
+    a.put(variables + std::string("MokListRT") + shim, "another key");
+    a.built[kernel].is_signed = false;
+    EXPECT_EQ(findings(), "secure_boot failure unsigned_module" + down);
+    a.built[kernel].is_signed = true;
+    EXPECT_EQ(findings(), "secure_boot failure key_not_enrolled" + down);
+    EXPECT_TRUE(contains(text, "`sudo mokutil --import /var/lib/dkms/mok.pub`"));
+    EXPECT_TRUE(contains(text, "Enroll MOK"));
+    a.put(variables + std::string("MokNew") + shim, "header" + certificate);
+    EXPECT_EQ(findings(), "secure_boot failure key_pending" + down);
+    a.put(variables + std::string("MokListRT") + shim, "another key" + certificate);
+    EXPECT_EQ(findings(), down.substr(2));
+}
+
+TEST_F(Doctor, SecureBootNamesTheKeyThatDkmsUses) {
+    a.down();
+    a.put("/sys/kernel/security/lockdown", "[none] integrity confidentiality");
+    a.put("/var/lib/shim-signed/mok/MOK.der", "key");
+    EXPECT_EQ(findings(), "module failure not_up");
+    a.put("/sys/module/module/parameters/sig_enforce", "Y");
+    a.put("/etc/dkms/framework.conf", "# mok_certificate=/var/lib/dkms/mok.pub");
+    findings();
+    EXPECT_TRUE(contains(text, "--import /var/lib/shim-signed/mok/MOK.der`"));
+    a.put("/etc/dkms/framework.conf.d/own.conf", "mok_certificate=\"/root/own.der\"");
+    a.put("/root/own.der", "key");
+    findings();
+    EXPECT_TRUE(contains(text, "--import /root/own.der`"));
+}
+
+TEST_F(Doctor, TheProviderAgainstTheLoadedLibrary) {
+    library = {"/opt/lib/libibverbs.so.1.15.61.0", "61.0", 59, {"mlx5_0"}};
+    EXPECT_EQ(findings(), "provider failure provider_abi");
+    EXPECT_TRUE(contains(text, "/usr/lib/verbs/libstrix_nhi-rdmav59.so, which is not installed"));
+    EXPECT_TRUE(contains(text, "for rdma-core 61.0"));
+    a.add_provider({34, 59});
+    EXPECT_EQ(findings(), "provider failure provider_refused");
+    a.erase("/etc/libibverbs.d/strix_nhi.driver");
+    EXPECT_EQ(findings(), "provider failure no_provider");
+    caller.rdmav_drivers = "rxe:/usr/lib/verbs/libstrix_nhi";
+    EXPECT_EQ(findings(), "provider failure provider_refused");
+}
+
+TEST_F(Doctor, DevicePermissions) {
+    denial = EACCES;
+    EXPECT_EQ(findings(), "access failure no_access");
+    EXPECT_TRUE(contains(text, "`sudo strixadm access grant alice`"));
+    denial = 0;
+    a.erase("/dev/infiniband/rdma_cm");
+    EXPECT_EQ(findings(), "access warning no_rdma_cm");
+}
+
+TEST_F(Doctor, MemlockHasAFixForEachCause) {
+    caller.memlock = 8 << 20;
+    EXPECT_EQ(findings(), "memlock warning low_memlock");
+    EXPECT_TRUE(contains(text, "`ulimit -l hard`"));
+    caller.memlock = caller.hard_memlock = 64 << 10;
+    EXPECT_EQ(findings(), "memlock failure low_memlock");
+    EXPECT_TRUE(contains(text, "access grant alice"));
+    a.put("/etc/security/limits.d/91-strix-rdma-users.conf", "alice - memlock unlimited");
+    findings();
+    EXPECT_TRUE(contains(text, "=> log in again"));
+}
+
+TEST_F(Doctor, AContainerThatLacksEachThingInTurn) {
+    caller.in_container = true;
+    a.erase("/lib/modules");
+    a.erase("/etc/strix-rdma");
+    a.built.clear();
+    EXPECT_EQ(findings(), "");
+    EXPECT_EQ(checks_with(Verdict::skipped), "dkms secure_boot configuration network_manager");
+
+    library.devices.clear();
+    a.erase("/dev/infiniband/uverbs3");
+    EXPECT_EQ(findings(), "access failure no_node");
+    EXPECT_TRUE(contains(text, "strixadm env podman"));
+    a.put("/dev/infiniband/uverbs3", "");
+
+    a.erase("/etc/libibverbs.d");
+    EXPECT_EQ(findings(), "provider failure no_provider");
+    EXPECT_TRUE(contains(text, "strixadm env podman"));
+    library.devices = {"renamed"};
+
+    caller.memlock = caller.hard_memlock = 8 << 20;
+    EXPECT_EQ(findings(), "memlock warning low_memlock");
+    EXPECT_TRUE(contains(text, "strixadm env podman"));
+    caller.memlock.reset();
+
+    a.network.interfaces.clear();
+    EXPECT_EQ(findings(), "addresses failure no_host_network");
+}
+
+TEST_F(Doctor, GidsRoutesAndTheMtu) {
+    const std::string gid = a.get(device + "/infiniband/renamed/ports/1/gids/3");
+    a.set_gid(3, "fe80:0000:0000:0000:0000:0000:0000:0001", "RoCE v2");
+    EXPECT_EQ(findings(), "addresses failure no_gid");
+    a.set_gid(5, gid, "RoCE v2");
+    EXPECT_EQ(findings(), "addresses warning gid_moved");
+    a.set_gid(3, gid, "RoCE v2");
+    a.network.routes = {{cidr("10.0.0.0/8"), "vpn0"}};
+    a.put(device + "/net/cable7/mtu", "1500");
+    EXPECT_EQ(findings(), "addresses warning small_mtu");
+    a.put(device + "/net/cable7/mtu", "9000");
+    a.add_lan("10.77.0.9/24");
+    EXPECT_EQ(findings(), "addresses warning subnet_overlap");
+}
+
+TEST_F(Doctor, Addresses) {
+    a.host.network->set_up(FakeHost::netdev, false);
+    EXPECT_EQ(findings(), "addresses failure interface_down");
+    a.host.network->remove_address(FakeHost::netdev, cidr("10.77.0.1/30"));
+    EXPECT_EQ(findings(), "addresses failure no_address");
+    a.put(device + "/peer_offer", "");
+    a.apply();
+    EXPECT_EQ(findings(), "addresses failure no_peer_address");
+    UpRequest request;
+    request.address = "10.77.0.1/30";
+    b.up(request);
+    converge(a, b);
+    EXPECT_EQ(findings(), "addresses failure address_clash");
+    EXPECT_TRUE(a.knocks.empty());
+}
+
+TEST_F(Doctor, OnlyARunningManagerThatHasTheInterfaceIsInTheWay) {
+    a.put("/run/NetworkManager/devices/7", "[device]\nmanaged=true");
+    a.put("/run/systemd/netif/links/7", "ADMIN_STATE=configured\nNETWORK_FILE=/etc/all.network");
+    EXPECT_EQ(findings(), "");
+    a.put("/proc/50/comm", "NetworkManager");
+    a.put("/proc/51/comm", "systemd-network");
+    EXPECT_EQ(findings(),
+              "network_manager warning networkmanager, network_manager warning networkd");
+    EXPECT_TRUE(contains(text, "nmcli device set cable7 managed no"));
+    EXPECT_TRUE(contains(text, "/etc/all.network"));
+    a.put("/run/NetworkManager/devices/7", "[device]");
+    a.put("/run/systemd/netif/links/7", "ADMIN_STATE=unmanaged");
+    EXPECT_EQ(findings(), "");
+}
+
+TEST_F(Doctor, AFirewallThatDropsOrRejects) {
+    a.reply = Reply::none;
+    EXPECT_EQ(findings(), "firewall warning firewall");
+    EXPECT_TRUE(contains(text, "drops TCP to 10.77.0.2"));
+    a.reply = Reply::rejected;
+    EXPECT_EQ(findings(), "firewall warning firewall");
+    EXPECT_TRUE(contains(text, "rejects TCP"));
+}
+
+TEST_F(Doctor, AConfigurationThatIsWrongOrNotInForce) {
+    a.erase("/etc/modules-load.d");
+    EXPECT_EQ(findings(), "configuration warning not_applied");
+    a.put("/etc/strix-rdma/strix-rdma.conf", "enabled = yes\nzero_copy = sometimes");
+    EXPECT_EQ(findings(), "configuration failure bad_configuration");
+    EXPECT_TRUE(contains(text, "strix-rdma.conf:2:"));
+}
+
+}  // namespace
+}  // namespace strixadm
