@@ -5,7 +5,6 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 
 #include "harness/json.h"
@@ -19,6 +18,7 @@ using enum Target::Bound;
 using enum Measure::Over;
 using Values = Measure::Values;
 
+constexpr double kCappedSeconds = 2;
 constexpr double kFrameMiB = 4096 / kMiB;
 
 double value(const Counts& counts, const std::string& name) {
@@ -113,14 +113,6 @@ Measure scaling(const std::string& name, const std::string& title, const std::st
             }};
 }
 
-// About two seconds' worth at `expected` MiB/s, timed from the first post to the last completion.
-// Counting what completes within a fixed time would be too coarse at these rates.
-double transfer(Turn& turn, const std::string& program, double expected) {
-    return turn.perftest(fmt::format("{} -s 1048576 -t 8 -N -n {:.0f}", program,
-                                     std::max(16.0, std::ceil(2 * expected))),
-                         Turn::Column::kBandwidth);
-}
-
 Measure capped(unsigned lanes, bool both_ways, bool lossy) {
     const std::string title =
         fmt::format("{}, {}{}", lanes_text(lanes), both_ways ? "both ways" : "one way",
@@ -133,8 +125,8 @@ Measure capped(unsigned lanes, bool both_ways, bool lossy) {
             kOursOnly, figures, [=](Turn* turn) {
                 const double each_way = lanes * turn->cap(lanes);
                 turn->lose(lossy ? 0.1 : 0);
-                const double rate =
-                    transfer(*turn, both_ways ? "ib_write_bw -b" : "ib_write_bw", each_way);
+                const double rate = turn->transfer(both_ways ? "ib_write_bw -b" : "ib_write_bw",
+                                                   kCappedSeconds * each_way);
                 Values values{100 * rate / (both_ways ? 2 * each_way : each_way),
                               interrupts_per_mib(*turn->counts)};
                 values.resize(figures.size());
@@ -174,7 +166,8 @@ Measure direct(unsigned lanes, const std::string& verb) {
                 const Host& receiver = verb == "read" ? turn->lab.b : turn->lab.a;
                 Counts sent = strix_counters(sender);
                 Counts received = strix_counters(receiver);
-                const double rate = transfer(*turn, "ib_" + verb + "_bw", direct_rate);
+                const double rate =
+                    turn->transfer("ib_" + verb + "_bw", kCappedSeconds * direct_rate);
                 sent = strix_counters(sender) - sent;
                 received = strix_counters(receiver) - received;
                 const double copied = std::max(

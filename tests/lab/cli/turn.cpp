@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "harness/thunderbolt_net.h"
@@ -66,6 +67,13 @@ double Turn::perftest(const std::string& command, Column column) {
     throw std::runtime_error("no result:\n" + pair.describe());
 }
 
+// By count and not by time. Messages can complete in bunches, and those of a slow transport would
+// fall outside a fixed window.
+double Turn::transfer(const std::string& program, double mib) {
+    return perftest(fmt::format("{} -s 1048576 -t 8 -N -n {:.0f}", program, std::max(8.0, mib)),
+                    Column::kBandwidth);
+}
+
 double Turn::bandwidth(const std::string& program) {
     if (is_tcp_) {
         if (!uncapped_) {
@@ -75,8 +83,8 @@ double Turn::bandwidth(const std::string& program) {
         }
         return *uncapped_;
     }
-    // perftest counts the middle three seconds.
-    const double rate = perftest(program + " -s 1048576 -t 8 -D 5 -f 1", Column::kBandwidth);
+    // A short run warms the guests up, and tells how much will take about four seconds.
+    const double rate = transfer(program, 4 * transfer(program, 0));
     if (program == "ib_write_bw") {
         uncapped_ = rate;
     }

@@ -22,7 +22,9 @@ class Turn {
 
     // A is the server, and B the client.
     double perftest(const std::string& command, Column column);
-    // In MiB/s, for 1 MiB messages. TCP has one answer for every program.
+    // MiB/s from the first post to the last completion of that many 1 MiB messages, or of eight.
+    double transfer(const std::string& program, double mib);
+    // The same, for some seconds. TCP has one answer for every program.
     double bandwidth(const std::string& program);
     // Runs guest/measure.cpp on both hosts, and returns what A and B report.
     std::array<Counts, 2> measure(const std::string& arguments);
