@@ -5,13 +5,17 @@
 set(dkms_dir /usr/src/strix-rdma-${PROJECT_VERSION})
 set(limits_dir /etc/security/limits.d)
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
+set(executable OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+# What a Kbuild run in the checkout leaves behind.
+set(kbuild_output
+    "/(\\.[^/]*|[^/]*\\.(o|ko|mod|mod\\.c|order|symvers)|features\\.h|version\\.mk)$")
 
 configure_file(${PROJECT_SOURCE_DIR}/dkms.conf dkms.conf @ONLY)
 file(CONFIGURE OUTPUT version.mk CONTENT "STRIX_VERSION := ${PROJECT_VERSION}\n")
 install(FILES ${generated}/dkms.conf DESTINATION ${dkms_dir} COMPONENT dkms)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernel DESTINATION ${dkms_dir} COMPONENT dkms
-    # What a Kbuild run in the checkout leaves behind.
-    REGEX "/(\\.[^/]*|[^/]*\\.(o|ko|mod|mod\\.c|order|symvers)|features\\.h|version\\.mk)$" EXCLUDE)
+    REGEX "${kbuild_output}" EXCLUDE
+    REGEX "/probe/run$" PERMISSIONS ${executable})
 install(FILES ${generated}/version.mk DESTINATION ${dkms_dir}/kernel COMPONENT dkms)
 
 configure_file(${PROJECT_SOURCE_DIR}/udev/90-strix-rdma.rules.in 90-strix-rdma.rules @ONLY)
@@ -32,30 +36,42 @@ set(CPACK_PACKAGE_CONTACT
 set(CPACK_PACKAGE_VENDOR "strix-rdma maintainers")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "RDMA between two hosts over a USB4 cable")
 set(CPACK_PACKAGING_INSTALL_PREFIX ${CMAKE_INSTALL_PREFIX})
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
-    GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${executable})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_GENERATOR DEB)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/stage.cmake)
 
-# Names the package of an install component, for every package format.
+# Formats the date of this version for a changelog. Today's would make every build differ.
+function(strix_release_date result format)
+    execute_process(COMMAND env LC_ALL=C date --utc --date=${STRIX_RELEASE_DATE} +${format}
+        OUTPUT_VARIABLE date OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    set(${result} "${date}" PARENT_SCOPE)
+endfunction()
+
+# Names and describes the package of an install component, for every package format.
 macro(strix_package component name description)
     string(TOUPPER ${component} upper)
     list(APPEND CPACK_COMPONENTS_ALL ${component})
     set(CPACK_DEBIAN_${upper}_PACKAGE_NAME ${name})
+    set(CPACK_RPM_${upper}_PACKAGE_NAME ${name})
     set(CPACK_COMPONENT_${upper}_DESCRIPTION "${description}")
-    install(FILES copyright DESTINATION ${doc_dir}/${name} COMPONENT ${component})
+    install(FILES copyright ${generated}/changelog ${PROJECT_SOURCE_DIR}/LICENSE
+        DESTINATION ${doc_dir}/${name} COMPONENT ${component})
 endmacro()
 
 strix_package(dkms strix-rdma-dkms
-    "The source of the strix_rdma kernel module, which DKMS builds for each kernel.")
+    "The source of the kernel module, which DKMS builds for each kernel.")
 strix_package(strixadm strixadm
-    "The tool that sets up, shows and tests the link, with its udev rules.")
+    "The tool that sets up, shows and tests the link, with its device rules.")
 strix_package(meta strix-rdma
-    "Installs the kernel module, the libibverbs provider and strixadm.")
-if(STRIX_RDMA_CORE_VERSION)
+    "Installs the kernel module, the verbs provider and the administration tool.")
+if(STRIX_PROVIDER_RELEASES)
+    list(JOIN STRIX_PROVIDER_RELEASES ", " releases)
     strix_package(provider strix-rdma-provider
-        "The libibverbs provider, for rdma-core ${STRIX_RDMA_CORE_VERSION} (ABI ${STRIX_PABI}).")
+        "The verbs provider, for these releases of the RDMA core libraries:\n${releases}.")
 endif()
 
 include(deb/deb.cmake)
+include(rpm/rpm.cmake)
 include(CPack)

@@ -2,16 +2,16 @@
 include(CheckCSourceCompiles)
 include(RdmaCore.cmake)
 
-set(STRIX_RDMA_CORE_SOURCE "" CACHE PATH
-    "The source of this system's rdma-core: a directory or a tarball")
+set(STRIX_RDMA_CORE_SOURCE "" CACHE STRING
+    "rdma-core's source, as directories or tarballs: one for each private ABI to serve")
 option(STRIX_REQUIRE_PROVIDER "Fail if the provider cannot be built" OFF)
 
-set(source ${STRIX_RDMA_CORE_SOURCE})
-if(NOT source)
+set(sources ${STRIX_RDMA_CORE_SOURCE})
+if(NOT sources)
     file(GLOB candidates /usr/src/rdma-core*)
-    list(POP_BACK candidates source)
+    list(POP_BACK candidates sources)
 endif()
-if(NOT source)
+if(NOT sources)
     set(severity WARNING)
     if(STRIX_REQUIRE_PROVIDER)
         set(severity FATAL_ERROR)
@@ -23,39 +23,84 @@ if(NOT source)
 endif()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-find_library(STRIX_IBVERBS ibverbs REQUIRED)
 
-set(stage ${CMAKE_CURRENT_BINARY_DIR}/rdma-core)
-strix_stage_rdma_core(${source} ${stage})
-set(STRIX_RDMA_CORE_VERSION ${RDMA_CORE_VERSION} CACHE INTERNAL "")
-set(STRIX_PABI ${RDMA_CORE_PABI} CACHE INTERNAL "")
+include_directories(${PROJECT_SOURCE_DIR}/kernel)
+add_compile_definitions(_FILE_OFFSET_BITS=64)
 
-add_library(strix_nhi MODULE address.cpp builder.cpp cq.cpp queue.cpp recv.cpp send.cpp
-            glue_cq.c glue_device.c glue_memory.c glue_qp.c)
-target_include_directories(strix_nhi PRIVATE ${PROJECT_SOURCE_DIR}/kernel)
-target_include_directories(strix_nhi SYSTEM PRIVATE ${stage}/include)
-target_compile_options(strix_nhi PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti>
-    $<$<COMPILE_LANGUAGE:C>:-Wno-unused-parameter>)
-target_compile_definitions(strix_nhi PRIVATE _FILE_OFFSET_BITS=64)
-target_link_libraries(strix_nhi PRIVATE ${STRIX_IBVERBS})
-# It is loaded into every verbs program, so it must not bring a C++ runtime along.
-target_link_options(strix_nhi PRIVATE LINKER:--no-undefined LINKER:--as-needed)
-set_target_properties(strix_nhi PROPERTIES
-    OUTPUT_NAME strix_nhi-rdmav${RDMA_CORE_PABI}
-    LINKER_LANGUAGE C
-    C_VISIBILITY_PRESET hidden
-    CXX_VISIBILITY_PRESET hidden)
+# The data path uses only libibverbs's public interface, so every ABI shares one build of it.
+add_library(strix_nhi_data OBJECT address.cpp builder.cpp cq.cpp queue.cpp recv.cpp send.cpp)
+target_compile_options(strix_nhi_data PRIVATE -fno-exceptions -fno-rtti)
+set_target_properties(strix_nhi_data PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
-strix_probe_rdma_core(strix_nhi ${stage} STRIX_GET_CONTEXT_TAKES_FDS
-                      "ibv_cmd_get_context(0, 0, 0, 0, 0, 0)")
-strix_probe_rdma_core(strix_nhi ${stage} STRIX_REG_DMABUF_TAKES_DRIVER_DATA
-                      "ibv_cmd_reg_dmabuf_mr(0, 0, 0, 0, 0, 0, 0, 0)")
+add_custom_target(strix_nhi)
+
+# Adds the library for the source that was read last, which serves the given releases.
+function(strix_add_provider stage releases)
+    set(target strix_nhi-rdmav${RDMA_CORE_PABI})
+    strix_stage_rdma_core(${stage}/include)
+    strix_add_link_stub(${target}-stub ${stage}/stub)
+
+    add_library(${target} MODULE glue_cq.c glue_device.c glue_layout.c glue_memory.c glue_qp.c)
+    target_include_directories(${target} SYSTEM PRIVATE ${stage}/include)
+    target_compile_options(${target} PRIVATE -Wno-unused-parameter)
+    target_compile_definitions(${target} PRIVATE _GNU_SOURCE
+        STRIX_RELEASES="${releases}" STRIX_INTERFACE=${RDMA_CORE_INTERFACE})
+    target_link_libraries(${target} PRIVATE strix_nhi_data ${target}-stub ${CMAKE_DL_LIBS})
+    # It is loaded into every verbs program, so it must not bring a C++ runtime along.
+    target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--as-needed)
+    set_target_properties(${target} PROPERTIES
+        LINKER_LANGUAGE C C_VISIBILITY_PRESET hidden SKIP_BUILD_RPATH ON)
+
+    strix_probe_rdma_core(${target} ${stage}/include STRIX_GET_CONTEXT_TAKES_FDS
+                          "ibv_cmd_get_context(0, 0, 0, 0, 0, 0)")
+    strix_probe_rdma_core(${target} ${stage}/include STRIX_REG_DMABUF_TAKES_DRIVER_DATA
+                          "ibv_cmd_reg_dmabuf_mr(0, 0, 0, 0, 0, 0, 0, 0)")
+
+    add_dependencies(strix_nhi ${target})
+    install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/libibverbs
+            COMPONENT provider)
+endfunction()
+
+foreach(source IN LISTS sources)
+    strix_read_rdma_core(${source})
+    strix_rdma_core_releases(first last)
+    set(abi ${RDMA_CORE_PABI})
+    if(abi IN_LIST abis)
+        if(NOT releases_${abi} STREQUAL "${first}-${last}")
+            message(FATAL_ERROR "rdma-core ${releases_${abi}} and ${RDMA_CORE_VERSION} differ in "
+                    "layout, but both load libstrix_nhi-rdmav${abi}.so. Name only one of them.")
+        endif()
+        continue()
+    endif()
+    set(stage ${CMAKE_CURRENT_BINARY_DIR}/rdma-core/${RDMA_CORE_VERSION})
+    if(NOT abis)
+        target_include_directories(strix_nhi_data SYSTEM PRIVATE ${stage}/include)
+    endif()
+    set(releases_${abi} ${first}-${last})
+    strix_add_provider(${stage} ${releases_${abi}})
+    list(APPEND abis ${abi})
+    list(APPEND directories ${RDMA_CORE_DIR})
+    list(APPEND served ${releases_${abi}})
+    string(APPEND contents "# rdmav${abi}: rdma-core ${releases_${abi}}\n")
+endforeach()
+list(SORT served COMPARE NATURAL)
+set(STRIX_PROVIDER_ABIS ${abis} PARENT_SCOPE)
+set(STRIX_PROVIDER_SOURCES ${directories} PARENT_SCOPE)
+set(STRIX_PROVIDER_RELEASES ${served} PARENT_SCOPE)
+
+find_library(STRIX_IBVERBS ibverbs)
+if(STRIX_IBVERBS)
+    file(STRINGS ${STRIX_IBVERBS} installed REGEX "^IBVERBS_PRIVATE_[0-9]+$" LIMIT_COUNT 1)
+    string(REPLACE IBVERBS_PRIVATE_ "" installed "${installed}")
+    if(NOT installed IN_LIST abis)
+        message(WARNING "${STRIX_IBVERBS} has private ABI ${installed}, so it will not load this "
+                "provider. Add its source to STRIX_RDMA_CORE_SOURCE.")
+    endif()
+endif()
 
 # libibverbs adds "-rdmavNN.so" to the name in the driver file, and takes an absolute one as it is.
-set(directory ${CMAKE_INSTALL_LIBDIR}/libibverbs)
 file(CONFIGURE OUTPUT strix_nhi.driver
-     CONTENT "driver ${CMAKE_INSTALL_FULL_LIBDIR}/libibverbs/libstrix_nhi\n")
-install(TARGETS strix_nhi LIBRARY DESTINATION ${directory} COMPONENT provider)
+     CONTENT "${contents}driver ${CMAKE_INSTALL_FULL_LIBDIR}/libibverbs/libstrix_nhi\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/strix_nhi.driver DESTINATION /etc/libibverbs.d
         COMPONENT provider)

@@ -26,6 +26,13 @@ static inline void* strix_fail(void* object, int error) {
     return NULL;
 }
 
+// How much longer verbs_qp can be in the loaded libibverbs than in our headers.
+#define STRIX_QP_SLACK (2 * sizeof(void*))
+
+// glue_layout.c. The check comes before any other call, and explains a refusal on stderr.
+bool strix_check_layout(void);
+void strix_mark_extended(struct verbs_qp* qp);
+
 extern const struct verbs_context_ops strix_memory_ops;
 extern const struct verbs_context_ops strix_cq_ops;
 extern const struct verbs_context_ops strix_qp_ops;

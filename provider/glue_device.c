@@ -106,5 +106,7 @@ static const struct verbs_device_ops driver = {
 };
 
 __attribute__((constructor)) static void register_driver(void) {
-    verbs_register_driver(&driver);
+    if (strix_check_layout()) {
+        verbs_register_driver(&driver);
+    }
 }

@@ -2,6 +2,16 @@
 // Protection domains, memory regions and windows.
 #include "glue.h"
 
+// Release 54 added the last argument within one ABI number. Earlier libraries ignore it, so a build
+// from their headers passes it too.
+#ifdef STRIX_REG_DMABUF_TAKES_DRIVER_DATA
+#define cmd_reg_dmabuf_mr ibv_cmd_reg_dmabuf_mr
+#else
+int cmd_reg_dmabuf_mr(struct ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+                      int access, struct verbs_mr* mr,
+                      void* driver_data) __asm__("ibv_cmd_reg_dmabuf_mr");
+#endif
+
 // For a destructor: frees the object only if the kernel has let go of it.
 static int free_unless(int error, void* object) {
     if (error == 0) {
@@ -44,11 +54,7 @@ static struct ibv_mr* reg_dmabuf_mr(struct ibv_pd* pd, uint64_t offset, size_t l
     if (mr == NULL) {
         return NULL;
     }
-#ifdef STRIX_REG_DMABUF_TAKES_DRIVER_DATA
-    error = ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, NULL);
-#else
-    error = ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr);
-#endif
+    error = cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, NULL);
     return error != 0 ? strix_fail(mr, error) : &mr->ibv_mr;
 }
 

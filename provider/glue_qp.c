@@ -61,7 +61,7 @@ static struct ibv_qp* create_qp_ex(struct ibv_context* context, struct ibv_qp_in
     if (attr->send_cq == NULL || attr->recv_cq == NULL) {
         return strix_fail(NULL, EINVAL);
     }
-    qp = calloc(1, sizeof(*qp));
+    qp = calloc(1, sizeof(*qp) + STRIX_QP_SLACK);
     if (qp == NULL) {
         return NULL;
     }
@@ -86,7 +86,7 @@ static struct ibv_qp* create_qp_ex(struct ibv_context* context, struct ibv_qp_in
     qp->state.cap = attr->cap;
     if ((comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
         strix_qp_extend(&qp->verbs.qp_ex);
-        qp->verbs.comp_mask |= VERBS_QP_EX;
+        strix_mark_extended(&qp->verbs);
     }
     return &qp->verbs.qp;
 }

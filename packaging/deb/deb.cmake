@@ -6,6 +6,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
+strix_release_date(date "%a, %d %b %Y %T %z")
+configure_file(deb/changelog.in changelog @ONLY)
+
 # Gives a component the named control files from its directory here.
 function(strix_deb_control component)
     string(TOUPPER ${component} upper)
@@ -22,14 +25,18 @@ set(CPACK_DEBIAN_DKMS_PACKAGE_DEPENDS "dkms (>= 3.0.10)")
 set(CPACK_DEBIAN_DKMS_PACKAGE_RECOMMENDS "linux-headers-generic | linux-headers-amd64")
 strix_deb_control(dkms postinst prerm)
 
-# rdma-core has changed the provider interface without changing its ABI number, so the package
-# accepts only the release that it was built from.
-if(STRIX_RDMA_CORE_VERSION)
-    string(REGEX MATCH "^[0-9]+" release "${STRIX_RDMA_CORE_VERSION}")
-    math(EXPR next_release "${release} + 1")
-    set(CPACK_DEBIAN_PROVIDER_PACKAGE_DEPENDS
-        "libibverbs1 (>= ${release}), libibverbs1 (<< ${next_release}~)")
-endif()
+# The package accepts only the releases that it serves. A dependency cannot name several ranges,
+# so each gap between two becomes "below the gap or above it".
+set(depends "")
+foreach(range IN LISTS STRIX_PROVIDER_RELEASES)
+    string(REGEX MATCH "([0-9]+)-([0-9]+)" range ${range})
+    math(EXPR beyond "${CMAKE_MATCH_2} + 1")
+    if(depends)
+        string(APPEND depends " | ")
+    endif()
+    string(APPEND depends "libibverbs1 (>= ${CMAKE_MATCH_1}~), libibverbs1 (<< ${beyond}~)")
+endforeach()
+set(CPACK_DEBIAN_PROVIDER_PACKAGE_DEPENDS "${depends}")
 set(CPACK_DEBIAN_PROVIDER_PACKAGE_SHLIBDEPS ON)
 strix_deb_control(provider conffiles)
 

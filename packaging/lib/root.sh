@@ -7,8 +7,8 @@
 #   root_run NAME COMMAND...              run in it, with the checkout at /src (the working
 #                                         directory) and the cache at /cache
 #
-# The root lives at $STRIX_CACHE/NAME. SUITE-backports and source packages are available in it;
-# name a backport as PACKAGE/SUITE-backports.
+# The root lives at $STRIX_CACHE/NAME. Source packages are available in it, and SUITE-backports if
+# that exists; name a backport as PACKAGE/SUITE-backports.
 
 STRIX_CACHE=${STRIX_CACHE:-/var/cache/strix-rdma}
 STRIX_SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -70,17 +70,28 @@ root_dpkg_settings() {
         'path-exclude=/usr/share/info/*' 'path-exclude=/usr/share/locale/*'
 }
 
+# Prints the source line of a suite's backports, unless the mirror says that it has none.
+root_backports() {
+    local mirror=$1 suite=$2-backports work answer
+    work=$(mktemp -d)
+    answer=$(/usr/lib/apt/apt-helper -o APT::Sandbox::User=root download-file \
+        "${mirror%/}/dists/$suite/InRelease" "$work/InRelease" 2>&1) || true
+    rm -rf "$work"
+    [[ $answer == *' 404 '* ]] || echo "deb $mirror $suite main"
+}
+
 root_create() {
-    local dir=$STRIX_CACHE/$1 suite=$2 mirror
+    local dir=$STRIX_CACHE/$1 suite=$2 mirror backports
     root_host_packages mmdebstrap debian-archive-keyring
     mirror=$(root_mirror) || exit
+    backports=$(root_backports "$mirror" "$suite")
     echo "Making a Debian $suite root in $dir" >&2
     rm -rf --one-file-system "$dir"
     unshare --mount mmdebstrap --quiet --mode=root --variant=apt \
         --include=ca-certificates,eatmydata \
         --aptopt="$(root_apt_settings)" --dpkgopt="$(root_dpkg_settings)" "$suite" "$dir" \
         "deb $mirror $suite main" "deb-src $mirror $suite main" \
-        "deb $mirror $suite-backports main" >&2 || root_die "could not make $dir"
+        ${backports:+"$backports"} >&2 || root_die "could not make $dir"
     # Nothing that gets installed may start a service on this machine.
     printf '#!/bin/sh\nexit 101\n' >"$dir/usr/sbin/policy-rc.d"
     chmod +x "$dir/usr/sbin/policy-rc.d"
