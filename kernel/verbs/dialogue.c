@@ -15,7 +15,10 @@
 #define FIRST_STREAK	4U
 #define MAX_MISSES	8U
 
-/* The shortest round trip leaves out the two interrupts and the system call of a reply. */
+/* This many right guesses save more than a wrong one costs. */
+#define HITS_TO_FORGIVE	16U
+
+/* A short round trip leaves out the two interrupts and the system call of a reply. */
 static u64 patience(const struct strix_dialogue *dialogue)
 {
 	return min_t(u64, 3 * dialogue->round_trip, 2 * NSEC_PER_MSEC);
@@ -33,6 +36,7 @@ static void release(struct strix_verbs *dev)
 static void distrust(struct strix_dialogue *dialogue)
 {
 	dialogue->misses = min(dialogue->misses + 1, MAX_MISSES);
+	dialogue->hits = 0;
 }
 
 static void miss(struct strix_qp *qp)
@@ -87,15 +91,12 @@ void strix_dialogue_posted(struct strix_qp *qp)
 	struct strix_dialogue *dialogue = &qp->dialogue;
 	u64 now = qp->dev->peer->now;
 
-	if (dialogue->heard_at && now - dialogue->heard_at <= patience(dialogue)) {
+	if (dialogue->heard_at && now - dialogue->heard_at <= patience(dialogue))
 		dialogue->streak = min(dialogue->streak + 1, FIRST_STREAK << MAX_MISSES);
-		if (dialogue->streak == FIRST_STREAK << MAX_MISSES)
-			dialogue->misses = 0;
-	} else if (dialogue->heard_at) {
+	else if (dialogue->heard_at)
 		dialogue->streak = 0;
-	} else if (now != dialogue->posted_at) {
+	else if (now != dialogue->posted_at)
 		dialogue->rally = 0;
-	}
 	dialogue->heard_at = 0;
 	dialogue->posted_at = now;
 	qp->dev->last_poster = qp->ibqp.qp_num;
@@ -103,6 +104,8 @@ void strix_dialogue_posted(struct strix_qp *qp)
 		return;
 
 	release(qp->dev);
+	if (++dialogue->hits == HITS_TO_FORGIVE)
+		dialogue->misses = 0;
 	dialogue->awaited = dialogue->rally >= FIRST_STREAK << dialogue->misses;
 	if (dialogue->awaited)
 		qp->dev->peer->answer_due = now + patience(dialogue);
@@ -113,8 +116,10 @@ void strix_dialogue_acked(struct strix_qp *qp)
 {
 	struct strix_dialogue *dialogue = &qp->dialogue;
 
-	dialogue->round_trip = min_not_zero(dialogue->round_trip,
-					    qp->dev->peer->now - dialogue->posted_at);
+	/* One that took no interrupt would make those that do look too slow to qualify. */
+	if (!dialogue->awaited)
+		dialogue->round_trip = min_not_zero(dialogue->round_trip + dialogue->round_trip / 8,
+						    qp->dev->peer->now - dialogue->posted_at);
 }
 
 void strix_dialogue_expire(struct strix_verbs *dev)

@@ -112,10 +112,11 @@ struct strix_responder {
 struct strix_dialogue {
 	u64 heard_at;		/* of a message that nothing has been posted after, or 0 */
 	u64 posted_at;
-	u64 round_trip;		/* the shortest yet, or 0 */
+	u64 round_trip;		/* the shortest of late, or 0 */
 	u32 streak;		/* messages in a row that got a prompt reply */
 	u32 rally;		/* replies in a row that were each posted alone and soon answered */
 	u32 misses;
+	u32 hits;		/* since the last miss */
 	bool awaited;		/* the engine has spun for the next message */
 };
 
