@@ -208,5 +208,39 @@ TEST_F(Tools, LongDownWarnsAnSshSessionOnTheCable) {
     strix_up(lab());
 }
 
+class ToolsWithSystemd : public ConnectedScenario {
+    Options options() const override { return {.systemd = true}; }
+};
+
+TEST_F(ToolsWithSystemd, LongNetworkdLeavesTheInterfaceAloneAndDoctorSeesIfItDoesNot) {
+    const auto await_setup = [](const std::string& state) {
+        a().await("networkctl list strix0 | grep -q " + state);
+    };
+    a().output(
+        "printf '[Match]\\nType=ether\\n[Network]\\nDHCP=yes\\n' "
+        ">/etc/systemd/network/10-all.network && systemctl start systemd-networkd");
+    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
+    await_setup("unmanaged");
+    EXPECT_EQ(findings(a()), "");
+
+    // Without the udev rule's mark, as before systemd 255.
+    a().output(
+        "sed '/ID_NET_MANAGED_BY/d' /usr/lib/udev/rules.d/90-strix-rdma.rules "
+        ">/etc/udev/rules.d/90-strix-rdma.rules && udevadm control --reload");
+    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
+    await_setup("unmanaged");
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+
+    a().output("cd /etc/systemd/network && mv 10-all.network 00-all.network && networkctl reload");
+    await_setup("configur");
+    EXPECT_TRUE(contains(findings(a()), "networkd"));
+    a().output(
+        "sed -i '1a Driver=!strix_rdma' /etc/systemd/network/00-all.network && "
+        "networkctl reload");
+    await_setup("unmanaged");
+    ASSERT_TRUE(succeeded(a().run("strixadm up --wait")));
+    EXPECT_EQ(findings(a()), "");
+}
+
 }  // namespace
 }  // namespace lab
