@@ -257,6 +257,18 @@ static void publish(struct strix_link *link, const struct strix_link_sync *sync)
 	link->status = status;
 }
 
+/* The owner goes on retiring descriptors until it is unbound. */
+static void drain(struct strix_link *link)
+{
+	unsigned long end = jiffies + msecs_to_jiffies(DRAIN_MS);
+
+	for (u32 i = 0; i < link->paths.count; i++)
+		/* Only a hint, so it is read without the owner's lock. */
+		while (data_race(strix_ring_pending(&link->paths.lanes[i]->tx)) &&
+		       !link->paths.xd->is_unplugged && time_before(jiffies, end))
+			msleep(CLOSE_STEP_MS);
+}
+
 static void link_work(struct work_struct *work)
 {
 	struct strix_link *link = container_of(work, struct strix_link, work.work);
@@ -290,7 +302,11 @@ static void link_work(struct work_struct *work)
 	}
 	publish(link, &sync);
 
-	/* Binding can take a while. */
+	/* Our answer lets the peer stop its rings, so what is still in ours has to leave first. */
+	if (news != STRIX_HELLO_IGNORED && (hs->peer.flags & STRIX_HELLO_BYE))
+		drain(link);
+
+	/* Binding and draining can take a while. */
 	now = ktime_get_ns();
 	send_hello(link, now);
 	deadline = max(strix_handshake_deadline(hs), now);
@@ -335,18 +351,6 @@ static void say_bye(struct strix_link *link)
 		msleep(CLOSE_STEP_MS);
 		read_mail(link, ktime_get_ns());
 	}
-}
-
-/* The owner goes on retiring descriptors until it is unbound. */
-static void drain(struct strix_link *link)
-{
-	unsigned long end = jiffies + msecs_to_jiffies(DRAIN_MS);
-
-	for (u32 i = 0; i < link->paths.count; i++)
-		/* Only a hint, so it is read without the owner's lock. */
-		while (data_race(strix_ring_pending(&link->paths.lanes[i]->tx)) &&
-		       !link->paths.xd->is_unplugged && time_before(jiffies, end))
-			msleep(CLOSE_STEP_MS);
 }
 
 static void disable_paths(struct strix_link *link)
