@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace lab::emulator {
@@ -53,12 +54,91 @@ std::string unplug(Fabric& fabric, Arguments arguments) {
     return {};
 }
 
-std::string loss(Fabric& fabric, Arguments arguments) {
-    const double fraction = parse_number(arguments[0], 100) / 100;
-    const uint64_t seed = arguments.size() > 1 ? parse_count(arguments[1]) : 1;
+// The word's place among the choices, which are in the order of an enum's values.
+template <typename Enum>
+Enum choose(const std::string& word, std::string_view choices) {
+    const Words words = split_words(choices);
+    const auto found = std::ranges::find(words, word);
+    if (found == words.end()) {
+        throw std::runtime_error(fmt::format("'{}' is none of: {}", word, choices));
+    }
+    return static_cast<Enum>(found - words.begin());
+}
+
+double fraction(const std::string& percent) {
+    return parse_number(percent, 100) / 100;
+}
+
+// Each ring or port gets a seed of its own from the one at `at`.
+uint64_t seed(Arguments arguments, size_t at, uint64_t index) {
+    return (at < arguments.size() ? parse_count(arguments[at]) : 1) ^ (index << 56);
+}
+
+// The arguments are PERCENT [SEED] [RINGS].
+void harm_frames(Fabric& fabric, FrameFault::Harm harm, FrameFault::Target target,
+                 Arguments arguments) {
     for_rings(fabric, arguments, 2, [&](Faults& faults, uint64_t index) {
-        faults.set_loss(fraction, seed ^ (index << 56));
+        faults.frames = {harm, target, fraction(arguments[0]), seed(arguments, 1, index)};
     });
+}
+
+std::string loss(Fabric& fabric, Arguments arguments) {
+    harm_frames(fabric, FrameFault::Harm::kLose, FrameFault::Target::kAny, arguments);
+    return {};
+}
+
+std::string frames(Fabric& fabric, Arguments arguments) {
+    harm_frames(fabric,
+                choose<FrameFault::Harm>(arguments[0],
+                                         "lose burst crc overrun break header-lie packet-lie"),
+                choose<FrameFault::Target>(arguments[1], "any first last ack full"),
+                arguments.subspan(2));
+    return {};
+}
+
+std::string flood(Fabric& fabric, Arguments arguments) {
+    for_rings(fabric, arguments, 2, [&](Faults& faults, uint64_t index) {
+        faults.flood_dice = Dice(seed(arguments, 1, index));
+        faults.flood = parse_count(arguments[0], 256);
+    });
+    return {};
+}
+
+std::string trait(Fabric& fabric, Arguments arguments) {
+    constexpr std::array kTraits{&Faults::stall, &Faults::wedge, &Faults::hang, &Faults::audit};
+    const auto which = kTraits.at(choose<size_t>(arguments[0], "stall wedge hang audit"));
+    const bool on = choose<bool>(arguments[1], "off on");
+    for_rings(fabric, arguments, 2, [&](Faults& faults, uint64_t) { faults.*which = on; });
+    return {};
+}
+
+std::string hellos(Fabric& fabric, Arguments arguments) {
+    const auto harm = choose<HelloFault::Harm>(arguments[0], "lose repeat reorder lie version");
+    for (size_t index = 0; index < fabric.ports.size(); ++index) {
+        if (arguments.size() < 4 ||
+            choose<size_t>(arguments[3], "a b") == index / Fabric::kPortsPerHost) {
+            fabric.ports[index].control.hellos = {harm, fraction(arguments[1]),
+                                                  seed(arguments, 2, index)};
+        }
+    }
+    return {};
+}
+
+std::string interrupts(Fabric& fabric, Arguments arguments) {
+    const std::chrono::microseconds late(parse_count(arguments[1], 60'000'000));
+    for (size_t index = 0; index < fabric.ports.size(); ++index) {
+        fabric.ports[index].nhi.interrupts.fault = {fraction(arguments[0]), late,
+                                                    Dice(seed(arguments, 2, index))};
+    }
+    return {};
+}
+
+std::string calm(Fabric& fabric, Arguments /*arguments*/) {
+    for_rings(fabric, {}, 0, [](Faults& faults, uint64_t) { faults = {}; });
+    for (Port& port : fabric.ports) {
+        port.control.hellos = {};
+        port.nhi.interrupts.fault = {};
+    }
     return {};
 }
 
@@ -119,8 +199,14 @@ constexpr auto kCommands = std::to_array<Command>({
     {"plug", "[A_PORT] [B_PORT]", "join two ports; by default 0, and the same on B", plug},
     {"unplug", "[A_PORT]", "pull that port's cable, or both", unplug},
     {"loss", "PERCENT [SEED] [RINGS]", "lose data frames at random", loss},
+    {"frames", "HARM WHICH PERCENT [SEED] [RINGS]", "lose, damage or falsify data frames", frames},
+    {"flood", "FRAMES_PER_MS [SEED] [RINGS]", "add frames of no session", flood},
+    {"trait", "NAME on|off [RINGS]", "switch stall, wedge, hang or audit", trait},
+    {"hellos", "HARM PERCENT [SEED] [HOST]", "lose, repeat, reorder or falsify hellos", hellos},
+    {"interrupts", "PERCENT MICROSECONDS [SEED]", "lose some, and delay the rest", interrupts},
     {"cap", "BYTES_PER_SECOND [RINGS]", "limit each TX ring's rate; 0 lifts the cap", cap},
     {"delay", "MICROSECONDS [RINGS]", "keep each data frame on the wire that long", delay},
+    {"calm", "", "end all of the above but plug and unplug", calm},
     {"links", "", "show each cable's state", links},
     {"counters", "", "show all counters", counters},
     {"zero", "", "set all counters to zero", zero},
@@ -130,7 +216,7 @@ constexpr auto kCommands = std::to_array<Command>({
 std::string help() {
     std::string text;
     for (const Command& command : kCommands) {
-        text += fmt::format("{:9}{:26}{}\n", command.name, command.usage, command.summary);
+        text += fmt::format("{:11}{:35}{}\n", command.name, command.usage, command.summary);
     }
     return text + "RINGS names the senders, as in a, a.0 or a.0.ring1; by default all.\n";
 }

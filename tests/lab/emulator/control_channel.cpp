@@ -48,6 +48,12 @@ void ControlChannel::reset() {
     to_driver_.clear();
     link_events_.clear();
     repeat_at_ = {};
+    wedged_ = false;
+}
+
+void ControlChannel::wedge() {
+    wedged_ = true;
+    ++nhi_.counters.wedges;
 }
 
 void ControlChannel::announce_link(bool up) {
@@ -66,7 +72,7 @@ void ControlChannel::process(ControlChannel* peer) {
     while (const auto frame = nhi_.next_frame(0)) {
         Packet packet = decode(frame->bytes);
         nhi_.finish_frame(0, *frame);
-        if (!packet.empty()) {
+        if (!packet.empty() && !wedged_) {
             handle(static_cast<Type>(frame->eof), std::move(packet), peer);
         }
     }
@@ -82,12 +88,22 @@ void ControlChannel::handle(Type type, Packet packet, ControlChannel* peer) {
     } else if (is_configuration && route == 0) {
         configure(type, std::move(packet));
     } else if (is_between_hosts && reaches_peer) {
-        peer->send(type, std::move(packet));
+        pass_on(type, std::move(packet), *peer);
     } else if (reaches_peer) {
         // This refusal is how the driver tells another host from a device.
         send(Type::kError, {0, route, Router::kLaneAdapter << 8 | kErrorOtherDomain});
     } else {
         send(Type::kError, {0, route, Router::kLaneAdapter << 8 | kErrorNotConnected});
+    }
+}
+
+void ControlChannel::pass_on(Type type, Packet packet, ControlChannel& peer) {
+    if (!is_hello(std::as_bytes(std::span(packet)))) {
+        peer.send(type, std::move(packet));
+        return;
+    }
+    for (Packet& hello : hellos.apply(std::move(packet), nhi_.counters)) {
+        peer.send(type, std::move(hello));
     }
 }
 
@@ -121,6 +137,9 @@ void ControlChannel::acknowledge(uint32_t word) {
 }
 
 void ControlChannel::send(Type type, Packet packet) {
+    if (wedged_) {
+        return;
+    }
     if (to_driver_.size() >= kMostQueued) {
         ++nhi_.counters.rings[0].rx_overflow;
         return;

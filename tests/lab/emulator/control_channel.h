@@ -4,6 +4,7 @@
 #include <deque>
 #include <vector>
 
+#include "emulator/faults.h"
 #include "emulator/nhi.h"
 #include "emulator/router.h"
 
@@ -20,6 +21,10 @@ class ControlChannel {
     void process(ControlChannel* peer);
     // Hands the driver what waits for it, and returns when an event must be repeated.
     Time flush(Time now);
+    // Answers and passes on nothing more, until the next reset.
+    void wedge();
+
+    HelloFault hellos;
 
   private:
     enum class Type : uint8_t {
@@ -33,6 +38,7 @@ class ControlChannel {
     using Packet = std::vector<uint32_t>;
 
     void handle(Type type, Packet packet, ControlChannel* peer);
+    void pass_on(Type type, Packet packet, ControlChannel& peer);
     void configure(Type type, Packet packet);
     void acknowledge(uint32_t word);
     void send(Type type, Packet packet);
@@ -42,6 +48,7 @@ class ControlChannel {
     std::deque<StoredFrame> to_driver_;
     std::deque<bool> link_events_;  // not acknowledged yet; true for a plug
     Time repeat_at_;
+    bool wedged_ = false;
 };
 
 }  // namespace lab::emulator

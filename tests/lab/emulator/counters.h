@@ -15,6 +15,10 @@ struct RingCounters {
     uint64_t tx_bytes = 0;
     uint64_t tx_doorbells = 0;
     uint64_t tx_lost = 0;     // by injected loss
+    uint64_t tx_altered = 0;  // damaged or falsified on purpose
+    uint64_t tx_stray = 0;    // made up by a flood
+    uint64_t tx_audited = 0;
+    uint64_t tx_unclean = 0;  // of those, the ones whose padding is not zero
     uint64_t tx_no_path = 0;  // the link is down, or the sender has no path
     uint64_t tx_unready = 0;  // the peer has no path or no started ring: wedges real hardware
     uint64_t rx_frames = 0;
@@ -31,6 +35,10 @@ struct Counters {
     uint64_t register_reads = 0;
     uint64_t register_writes = 0;  // doorbells excluded
     uint64_t interrupts = 0;
+    uint64_t interrupts_lost = 0;
+    uint64_t interrupts_late = 0;
+    uint64_t hellos_harmed = 0;
+    uint64_t wedges = 0;
     uint64_t dma_maps = 0;
     uint64_t dma_faults = 0;
 

@@ -1,41 +1,84 @@
 // SPDX-License-Identifier: GPL-2.0
+// What can be made to go wrong on a TX ring, on the control channel and with interrupts.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 
 #include "common/posix.h"
+#include "emulator/counters.h"
+#include "emulator/protocol.h"
 
 namespace lab::emulator {
 
-// How one TX ring's frames fare on the wire. Each ring draws from a sequence of its own, so a
-// seed loses the same frames of a ring however the rings interleave.
-class Faults {
+// Harms a share of one ring's frames.
+class FrameFault {
   public:
-    void set_loss(double fraction, uint64_t seed) {
-        loss_ = fraction;
-        state_ = seed;
-    }
-    bool loses_next_frame() { return loss_ > 0 && draw() < loss_; }
+    enum class Harm : uint8_t { kLose, kBurst, kCrc, kOverrun, kBreak, kHeaderLie, kPacketLie };
+    enum class Target : uint8_t { kAny, kFirst, kLast, kAck, kFull };
 
+    FrameFault() = default;
+    FrameFault(Harm harm, Target target, double fraction, uint64_t seed)
+        : harm_(harm), target_(target), fraction_(fraction), dice_(seed) {}
+
+    // What arrives in the frame's place, if anything. It is valid until the next call.
+    std::optional<Frame> apply(const Frame& frame, RingCounters& count);
+
+  private:
+    bool aims_at(const Frame& frame);
+    bool alter(StoredFrame& frame);
+
+    Harm harm_ = Harm::kLose;
+    Target target_ = Target::kAny;
+    double fraction_ = 0;
+    Dice dice_;
+    LaneReader reader_;
+    uint64_t burst_left_ = 0;
+    std::optional<StoredFrame> altered_;
+};
+
+// How one TX ring and its frames fare.
+struct Faults {
     Duration time_to_send(size_t bytes) const {
         return Duration(bytes_per_second == 0 ? 0
                                               : bytes * Duration::period::den / bytes_per_second);
     }
 
+    FrameFault frames;
     uint64_t bytes_per_second = 0;  // 0 for no cap
     Duration delay{};
+    uint64_t flood = 0;  // stray frames per millisecond
+    Dice flood_dice;
+    bool stall = false;
+    bool wedge = false;  // frames wait for an unready peer, and withdrawing them kills the port
+    bool hang = false;   // the ring sends nothing once it has been used and restarted
+    bool audit = false;  // count frames whose padding is not zero
+};
+
+// Harms a share of the hellos that one port sends.
+class HelloFault {
+  public:
+    enum class Harm : uint8_t { kLose, kRepeat, kReorder, kLie, kVersion };
+    using Message = std::vector<uint32_t>;
+
+    HelloFault() = default;
+    HelloFault(Harm harm, double fraction, uint64_t seed)
+        : harm_(harm), fraction_(fraction), dice_(seed) {}
+
+    // What arrives in the message's place.
+    std::vector<Message> apply(Message message, Counters& count);
 
   private:
-    // Uniform in [0, 1), by SplitMix64.
-    double draw() {
-        uint64_t mixed = state_ += 0x9e3779b97f4a7c15;
-        mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
-        mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
-        return static_cast<double>((mixed ^ (mixed >> 31)) >> 11) * 0x1p-53;
-    }
+    Harm harm_ = Harm::kLose;
+    double fraction_ = 0;
+    Dice dice_;
+    std::vector<Message> held_;  // the last comes first
+};
 
-    double loss_ = 0;
-    uint64_t state_ = 0;
+// For the data rings of one port. The stock driver could not stand it on the control ring.
+struct InterruptFault {
+    double lost = 0;
+    Duration most_late{};
+    Dice dice;
 };
 
 }  // namespace lab::emulator

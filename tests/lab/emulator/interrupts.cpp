@@ -73,9 +73,33 @@ void Interrupts::update(uint32_t status, uint32_t enabled) {
     }
 }
 
-Time Interrupts::deliver(Time now, const PciFunction& pci, Counters& counters) {
-    update(status_ | std::exchange(completed_, 0), enabled_);
+// Erases or holds back completions of the data rings, and returns when one that is held is due.
+Time Interrupts::disturb(Time now, Counters& counters) {
     Time next = kNever;
+    for (unsigned source = 0; source < 2 * kRings; ++source) {
+        std::optional<Time>& until = late_until_[source];
+        if (source % kRings != 0 && (completed_ & bit(source)) != 0) {
+            if (fault.dice.chance(fault.lost)) {
+                completed_ &= ~bit(source);
+                ++counters.interrupts_lost;
+            } else if (fault.most_late != Duration::zero()) {
+                completed_ &= ~bit(source);
+                until = until.value_or(now + Duration(fault.dice.below(fault.most_late.count())));
+                ++counters.interrupts_late;
+            }
+        }
+        if (until && *until <= now) {
+            completed_ |= bit(source);
+            until.reset();
+        }
+        next = std::min(next, until.value_or(kNever));
+    }
+    return next;
+}
+
+Time Interrupts::deliver(Time now, const PciFunction& pci, Counters& counters) {
+    Time next = disturb(now, counters);
+    update(status_ | std::exchange(completed_, 0), enabled_);
     for (unsigned number = 0; number < vectors_.size(); ++number) {
         Vector& vector = vectors_[number];
         if (!vector.pending) {

@@ -3,9 +3,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "common/posix.h"
 #include "emulator/counters.h"
+#include "emulator/faults.h"
 #include "emulator/pci_function.h"
 
 namespace lab::emulator {
@@ -25,6 +27,8 @@ class Interrupts {
     // Raises what is due, and returns when moderation lets the rest go.
     Time deliver(Time now, const PciFunction& pci, Counters& counters);
 
+    InterruptFault fault;
+
   private:
     struct Vector {
         uint32_t gap = 0;  // in units of 256 ns
@@ -32,8 +36,10 @@ class Interrupts {
         bool pending = false;
     };
     void update(uint32_t status, uint32_t enabled);
+    Time disturb(Time now, Counters& counters);
 
     uint32_t completed_ = 0;
+    std::array<std::optional<Time>, size_t{2} * kRings> late_until_{};
     uint32_t status_ = 0;
     uint32_t enabled_ = 0;
     uint32_t vector_table_ = 0;

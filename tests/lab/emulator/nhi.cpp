@@ -27,6 +27,7 @@ constexpr uint32_t kOptionEnable = bit(31);
 constexpr uint32_t kOptionRaw = bit(30);
 constexpr uint32_t kOptionEndToEnd = bit(28);
 
+constexpr uint32_t kDescriptorCrcError = bit(20);
 constexpr uint32_t kDescriptorDone = bit(21);
 constexpr uint32_t kDescriptorOverrun = bit(22);
 constexpr uint32_t kDescriptorInterrupt = bit(23);
@@ -145,6 +146,7 @@ void Nhi::write_ring(RingRegister which, uint32_t value) {
             count.starts += is_tx && (value & ~ring.options & kOptionEnable) != 0 ? 1 : 0;
             ring.options = value;
             if ((value & kOptionEnable) == 0) {
+                ++ring.stops;
                 ring.posted = ring.done = 0;
                 ring.halted = false;
             }
@@ -242,10 +244,12 @@ Nhi::Receipt Nhi::receive(unsigned ring, const Frame& frame) {
     }
     ++counters.rings[ring].rx_frames;
     counters.rings[ring].rx_bytes += size;
+    const bool overrun = size < frame.bytes.size() || frame.damage == Damage::kOverrun;
     complete(source, *descriptor,
-             (descriptor->word & kDescriptorInterrupt) |
-                 (size < frame.bytes.size() ? kDescriptorOverrun : 0) | uint32_t{frame.sof} << 16 |
-                 uint32_t{frame.eof} << 12 | static_cast<uint32_t>(size % kMaxFrameSize));
+             (descriptor->word & kDescriptorInterrupt) | (overrun ? kDescriptorOverrun : 0) |
+                 (frame.damage == Damage::kCrc ? kDescriptorCrcError : 0) |
+                 uint32_t{frame.sof} << 16 | uint32_t{frame.eof} << 12 |
+                 static_cast<uint32_t>(size % kMaxFrameSize));
     return Receipt::kDelivered;
 }
 

@@ -30,6 +30,8 @@ class Nhi {
     std::optional<Frame> next_frame(unsigned ring);
     // Completes the descriptor of the frame that next_frame() gave.
     void finish_frame(unsigned ring, const Frame& frame);
+    // How often a TX ring has been stopped since the last reset.
+    unsigned stops(unsigned ring) const { return rings_[ring].stops; }
 
     Receipt receive(unsigned ring, const Frame& frame);
     // Whether an RX ring has end-to-end flow control, so that senders wait for it.
@@ -50,6 +52,7 @@ class Nhi {
         uint32_t masks = 0;
         uint32_t posted = 0;  // the driver's index
         uint32_t done = 0;    // ours
+        unsigned stops = 0;
         bool halted = false;  // by a DMA fault, until the ring is restarted
 
         bool is_running() const;

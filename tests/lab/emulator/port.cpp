@@ -32,6 +32,9 @@ void Port::reset() {
     nhi.reset();
     router.reset(device_id, random_uid());
     control.reset();
+    for (Transmitter& transmitter : transmitters) {
+        transmitter.reset();
+    }
 }
 
 void Port::set_peer(Port* other) {

@@ -7,7 +7,51 @@
 
 namespace lab::emulator {
 
+void Transmitter::discard_in_flight() {
+    in_flight_.clear();
+    held_at_.reset();
+}
+
+void Transmitter::reset() {
+    used_at_.reset();
+    held_at_.reset();
+}
+
 Time Transmitter::advance(Time now) {
+    wedge_if_withdrawn();
+    return std::min(send(now), flood(now));
+}
+
+void Transmitter::wedge_if_withdrawn() {
+    if (held_at_ && (*held_at_ != port_.nhi.stops(ring_) || !port_.router.hop_for_ring(ring_))) {
+        port_.control.wedge();
+        held_at_.reset();
+    }
+}
+
+bool Transmitter::is_stuck() const {
+    return faults.stall || (faults.hang && used_at_ && *used_at_ != port_.nhi.stops(ring_));
+}
+
+// Stray frames take the receiver's buffers without any credit.
+Time Transmitter::flood(Time now) {
+    if (faults.flood == 0) {
+        return kNever;
+    }
+    if (now < flood_at_) {
+        return flood_at_;
+    }
+    const auto hop = port_.router.hop_for_ring(ring_);
+    const auto ring =
+        hop && port_.peer != nullptr ? port_.peer->router.ring_for_hop(*hop) : std::nullopt;
+    for (uint64_t i = 0; ring && i < faults.flood; ++i) {
+        port_.peer->nhi.receive(*ring, stray_frame(faults.flood_dice).view());
+        ++port_.nhi.counters.rings[ring_].tx_stray;
+    }
+    return flood_at_ = now + std::chrono::milliseconds(1);
+}
+
+Time Transmitter::send(Time now) {
     // Time spent idle earns no burst. Time by which this call is late does, or the rate would
     // depend on the machine's timers.
     if (!std::exchange(backlogged_, false)) {
@@ -18,6 +62,9 @@ Time Transmitter::advance(Time now) {
     }
     Time next = kNever;
     while (const auto frame = port_.nhi.next_frame(ring_)) {
+        if (is_stuck()) {
+            break;
+        }
         const Time sent = busy_until_ + faults.time_to_send(frame->bytes.size());
         if (sent > now) {
             backlogged_ = true;
@@ -29,6 +76,7 @@ Time Transmitter::advance(Time now) {
             break;
         }
         busy_until_ = sent;
+        used_at_ = port_.nhi.stops(ring_);
         port_.nhi.finish_frame(ring_, *frame);
     }
     return in_flight_.empty() ? next : std::min(next, in_flight_.front().arrival);
@@ -51,24 +99,36 @@ bool Transmitter::launch(const Frame& frame, Time sent) {
     const auto hop = port_.router.hop_for_ring(ring_);
     if (!hop || port_.peer == nullptr) {
         ++count.tx_no_path;
-    } else if (!waiting_ && faults.loses_next_frame()) {
-        ++count.tx_lost;
-    } else if (faults.delay == Duration::zero() && in_flight_.empty()) {
-        return land(frame, *hop);
-    } else {
-        in_flight_.push_back(
-            {.frame = StoredFrame(frame), .hop = *hop, .arrival = sent + faults.delay});
+        return true;
     }
+    if (faults.audit && !waiting_) {
+        ++count.tx_audited;
+        count.tx_unclean += auditor_.read(frame).unclean ? 1 : 0;
+    }
+    const std::optional<Frame> carried = waiting_ ? frame : faults.frames.apply(frame, count);
+    if (!carried) {
+        return true;
+    }
+    if (faults.delay == Duration::zero() && in_flight_.empty()) {
+        return land(*carried, *hop);
+    }
+    in_flight_.push_back(
+        {.frame = StoredFrame(*carried), .hop = *hop, .arrival = sent + faults.delay});
     return true;
 }
 
-// False if the receiver has flow control and no room.
+// False if the receiver has flow control and no room, or is unready and may wedge.
 bool Transmitter::land(const Frame& frame, unsigned hop) {
     Port& peer = *port_.peer;
     const auto ring = peer.router.ring_for_hop(hop);
     const auto receipt = ring ? peer.nhi.receive(*ring, frame) : Nhi::Receipt::kStopped;
+    const bool was_held = std::exchange(held_at_, std::nullopt).has_value();
     if (receipt == Nhi::Receipt::kStopped) {
-        ++port_.nhi.counters.rings[ring_].tx_unready;
+        port_.nhi.counters.rings[ring_].tx_unready += was_held ? 0 : 1;
+        if (faults.wedge) {
+            held_at_ = port_.nhi.stops(ring_);
+            return false;
+        }
     } else if (ring && receipt == Nhi::Receipt::kFull) {
         if (peer.nhi.holds_back_senders(*ring)) {
             return false;

@@ -17,7 +17,9 @@ class Transmitter {
 
     // Moves every frame that is due, and returns when the next one is.
     Time advance(Time now);
-    void discard_in_flight() { in_flight_.clear(); }
+    void discard_in_flight();
+    // For a reset of the controller.
+    void reset();
 
     Faults faults;
 
@@ -28,6 +30,10 @@ class Transmitter {
         Time arrival;
     };
 
+    Time send(Time now);
+    Time flood(Time now);
+    bool is_stuck() const;
+    void wedge_if_withdrawn();
     bool land_due_frames(Time now);
     bool launch(const Frame& frame, Time sent);
     bool land(const Frame& frame, unsigned hop);
@@ -38,6 +44,11 @@ class Transmitter {
     Time busy_until_;          // when the last frame finished leaving
     bool backlogged_ = false;  // the next frame is waiting only for the rate cap
     bool waiting_ = false;     // the next frame escaped loss and waits for the receiver
+    Time flood_at_;
+    LaneReader auditor_;
+    // The ring's count of stops when it last sent a frame, and when one met an unready peer.
+    std::optional<unsigned> used_at_;
+    std::optional<unsigned> held_at_;
 };
 
 }  // namespace lab::emulator
