@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: GPL-2.0
+// Verified traffic while the wire, the controller, the peer or another program misbehaves.
+#include <fmt/format.h>
+
+#include <random>
+#include <thread>
+
+#include "scenarios/traffic.h"
+
+namespace lab {
+namespace {
+
+struct Fault {
+    const char* command;
+    // The emulator's counter that shows it happening, and how often it must.
+    const char* counter;
+    uint64_t times;
+    // The module's counter that must notice, if any.
+    const char* noticed = nullptr;
+};
+
+// None of these may cost a byte, a completion or the session.
+constexpr auto kFaults = std::to_array<Fault>({
+    {"loss 0.1 SEED", "*.tx_lost", 3},
+    {"loss 1 SEED", "*.tx_lost", 20, "lost_frames"},
+    {"loss 10 SEED", "*.tx_lost", 200, "lost_frames"},
+    {"frames burst any 0.5 SEED", "*.tx_lost", 200, "lost_frames"},
+    {"frames lose first 20 SEED", "*.tx_lost", 20, "retransmits"},
+    {"frames lose last 20 SEED", "*.tx_lost", 20, "retransmits"},
+    {"frames lose ack 50 SEED", "*.tx_lost", 50, "lost_frames"},
+    {"frames crc any 2 SEED", "*.tx_altered", 30, "damaged_frames"},
+    {"frames overrun any 2 SEED", "*.tx_altered", 30, "damaged_frames"},
+    {"frames break any 10 SEED", "*.tx_altered", 50, "bad_frames"},
+    {"flood 2 SEED", "*.tx_stray", 1000, "stale_frames"},
+    {"delay 5000 a.0.ring1", "a.0.ring1.tx_frames", 200},
+    {"interrupts 50 0 SEED", "*.interrupts_lost", 50},
+    {"interrupts 100 0 SEED", "*.interrupts_lost", 50},
+    {"interrupts 0 3000 SEED", "*.interrupts_late", 50},
+});
+
+constexpr const char* kLanes = "/sys/bus/thunderbolt/drivers/strix_rdma/*/strix/";
+
+// The IOMMU turns any use of a page after its release into a DMA fault.
+class Faults : public FaultScenario {
+    Options options() const override {
+        return {.kernel = "7.3", .kernel_b = "6.12", .iommu = "intel", .cpus = 2};
+    }
+
+  protected:
+    static bool happens(const std::string& counter, uint64_t times) {
+        const Counts before = lab().counters();
+        return eventually([&] { return (lab().counters() - before).sum(counter) >= times; });
+    }
+
+    static uint64_t counted(const std::string& name) {
+        const std::string command = "cat /sys/class/infiniband/strix0/ports/1/hw_counters/" + name;
+        const Pair pair = run_on_both(a(), b(), command).checked();
+        return parse_count(trim(pair.a.out)) + parse_count(trim(pair.b.out));
+    }
+
+    static void endure(Traffic& traffic, const Fault& fault) {
+        SCOPED_TRACE(fault.command);
+        const uint64_t before = fault.noticed != nullptr ? counted(fault.noticed) : 0;
+        inject("trait audit on");
+        inject(fault.command);
+        EXPECT_TRUE(happens(fault.counter, fault.times));
+        ASSERT_TRUE(traffic.moves());
+        inject("calm");
+        if (fault.noticed != nullptr) {
+            EXPECT_GT(counted(fault.noticed), before);
+        }
+    }
+
+    // Each fault gets `count` of the zero-copy modes, in turn.
+    static void endure_all(size_t count) {
+        const uint64_t placed = counted("placed_bytes");
+        Traffic traffic(a(), b(), "strict", seed());
+        ASSERT_TRUE(traffic.moves());
+        for (size_t mode = 0; mode < kZeroCopyModes.size(); ++mode) {
+            SCOPED_TRACE(kZeroCopyModes[mode]);
+            set_zero_copy(kZeroCopyModes[mode]);
+            for (size_t i = 0; i < kFaults.size(); ++i) {
+                if ((i + mode + seed()) % kZeroCopyModes.size() < count) {
+                    ASSERT_NO_FATAL_FAILURE(endure(traffic, kFaults[i]));
+                }
+            }
+        }
+        EXPECT_TRUE(traffic.stops());
+        EXPECT_GT(counted("placed_bytes"), placed);
+        EXPECT_GT(lab().counters().sum("*.tx_audited"), 1000U);
+        EXPECT_EQ(lab().counters().sum("*.tx_unclean"), 0U) << "stale bytes reached the wire";
+        set_zero_copy("send");
+    }
+
+    // The program fails if a byte outside its MRs is read or written. Afterwards, the link has to
+    // work again by itself.
+    static void hear_lies(const std::string& command, const std::string& counter, uint64_t lies) {
+        SCOPED_TRACE(command);
+        const size_t logged = split_lines(a().console()).size();
+        Traffic traffic(a(), b(), "wary", seed());
+        ASSERT_TRUE(traffic.moves());
+        inject(command);
+        EXPECT_TRUE(happens(counter, lies));
+        inject("calm");
+        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.stops());
+        EXPECT_LT(split_lines(a().console()).size(), logged + 100);
+    }
+
+    static void run_rogue(uint64_t rogue_seed) {
+        const std::string command =
+            fmt::format("VERBS_SERVER={} ROGUE_SEED={} rogue --gtest_filter='Rogue.*'",
+                        quote(strix_address(b())), rogue_seed);
+        Job first = b().start("VERBS_FIRST=1 " + command);
+        const Result second = a().run(command, 120s);
+        const Pair pair{.a = second, .b = first.wait(second.ok() ? 60s : 5s)};
+        EXPECT_TRUE(pair.ok() ? printed(second, "[       OK ]") : succeeded(pair));
+    }
+
+    static void expect_no_pinned_page() {
+        for (const Host* host : {&a(), &b()}) {
+            host->await(
+                "awk '/nr_foll_pin_acquired/ { n += $2 } /nr_foll_pin_released/ { n -= $2 } "
+                "END { exit n != 0 }' /proc/vmstat",
+                15s);
+        }
+    }
+};
+
+TEST_F(Faults, OfFramesAndInterruptsCostNothing) {
+    endure_all(1);
+}
+
+TEST_F(Faults, InAPeersPacketsReachNothingOutsideAnMr) {
+    set_zero_copy("direct");
+    const uint64_t before = counted("bad_packets") + counted("refused_requests");
+    ASSERT_NO_FATAL_FAILURE(hear_lies("frames packet-lie any 20 SEED", "*.tx_altered", 60));
+    EXPECT_GT(counted("bad_packets") + counted("refused_requests"), before);
+}
+
+TEST_F(Faults, OfOneProgramLeaveAnotherAlone) {
+    Traffic traffic(a(), b(), "strict", seed());
+    ASSERT_TRUE(traffic.moves());
+    run_rogue(seed());
+    EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(traffic.stops());
+    expect_no_pinned_page();
+}
+
+TEST_F(Faults, LongOfFramesAndInterruptsCostNothingInAnyMode) {
+    endure_all(kZeroCopyModes.size());
+}
+
+TEST_F(Faults, LongOfHellosCostNothing) {
+    Traffic traffic(a(), b(), "strict", seed());
+    ASSERT_TRUE(traffic.moves());
+    // A silent lane keeps the hosts asking each other for hellos.
+    inject("loss 100 1 a.0.ring1");
+    for (const std::string harm : {"lose", "repeat", "reorder"}) {
+        inject("hellos " + harm + " 40 SEED");
+        EXPECT_TRUE(happens("*.hellos_harmed", 6)) << harm;
+        ASSERT_TRUE(traffic.moves()) << harm;
+    }
+    inject("calm");
+    await_link();
+    EXPECT_TRUE(traffic.stops());
+}
+
+TEST_F(Faults, LongAStalledRingIsLeftOutAndNamed) {
+    for (const std::string& mode : kZeroCopyModes) {
+        SCOPED_TRACE(mode);
+        set_zero_copy(mode);
+        Traffic traffic(a(), b(), "strict", seed());
+        ASSERT_TRUE(traffic.moves());
+        for (const std::string ring : {"a.0.ring1", "a.0.ring2"}) {
+            SCOPED_TRACE(ring);
+            inject("trait stall on " + ring);
+            a().await(fmt::format("grep -qx 1 {}dead_lanes", kLanes), 20s);
+            ASSERT_TRUE(traffic.moves());
+            EXPECT_TRUE(printed(a().run("strixadm status"), "1 dead"));
+            inject("calm");
+            await_link();
+            ASSERT_TRUE(traffic.moves());
+        }
+        ASSERT_TRUE(traffic.stops());
+    }
+    set_zero_copy("send");
+}
+
+TEST_F(Faults, LongALaneThatSpoilsOnlyFullFramesIsWorkedAround) {
+    Traffic traffic(a(), b(), "strict", seed());
+    ASSERT_TRUE(traffic.moves());
+    inject("frames crc full 100 SEED a.0.ring1");
+    EXPECT_TRUE(happens("*.tx_altered", 100));
+    ASSERT_TRUE(traffic.moves(30s));
+    EXPECT_TRUE(traffic.stops());
+}
+
+TEST_F(Faults, LongWithEveryRingStalledRequestsFailAndProcessesCanBeKilled) {
+    for (const std::string& mode : kZeroCopyModes) {
+        SCOPED_TRACE(mode);
+        set_zero_copy(mode);
+        Traffic traffic(a(), b(), "recover", seed());
+        Traffic doomed(b(), a(), "strict", seed());
+        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(doomed.moves());
+        inject("trait stall on a");
+        doomed.second.signal(SIGKILL);
+        EXPECT_TRUE(traffic.fails(10s));
+        EXPECT_NE(doomed.second.wait(5s).status, Result::kTimedOut);
+        inject("calm");
+        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.stops());
+    }
+    set_zero_copy("send");
+    expect_no_pinned_page();
+}
+
+TEST_F(Faults, LongAStoppedReceiverHoldsUpOnlyItsOwnQueuePairs) {
+    for (const std::string& mode : kZeroCopyModes) {
+        SCOPED_TRACE(mode);
+        set_zero_copy(mode);
+        Traffic stopped(a(), b(), "strict", seed());
+        Traffic other(b(), a(), "strict", seed());
+        ASSERT_TRUE(stopped.moves());
+        ASSERT_TRUE(other.moves());
+        const uint64_t refusals = counted("rnr_sent");
+        stopped.second.signal(SIGSTOP);
+        EXPECT_TRUE(printed(a().run("ping -c 6 " + strix_address(b())), " 0% packet loss"));
+        EXPECT_TRUE(other.moves());
+        EXPECT_GT(counted("rnr_sent"), refusals);
+        stopped.second.signal(SIGCONT);
+        EXPECT_TRUE(stopped.moves());
+        ASSERT_TRUE(stopped.stops());
+        ASSERT_TRUE(other.stops());
+    }
+    set_zero_copy("send");
+}
+
+TEST_F(Faults, LongProgramsThatAreKilledOrBreakTheRulesLeaveAnotherAlone) {
+    std::mt19937_64 random(seed());
+    Traffic traffic(a(), b(), "strict", seed());
+    ASSERT_TRUE(traffic.moves());
+    for (const std::string& mode : kZeroCopyModes) {
+        SCOPED_TRACE(mode);
+        set_zero_copy(mode);
+        run_rogue(random() % 1000);
+        // Some die while setting up, and the others in mid-transfer.
+        for (int round = 0; round < 4; ++round) {
+            Traffic doomed(b(), a(), "strict", seed());
+            ASSERT_TRUE(round % 2 == 0 || doomed.moves());
+            for (Job* job : {&doomed.first, &doomed.second}) {
+                std::this_thread::sleep_for(std::chrono::milliseconds(random() % 400));
+                job->signal(SIGKILL);
+                EXPECT_NE(job->wait(10s).status, Result::kTimedOut);
+            }
+        }
+        ASSERT_TRUE(traffic.moves());
+    }
+    set_zero_copy("send");
+    EXPECT_TRUE(traffic.stops());
+    expect_no_pinned_page();
+}
+
+TEST_F(Faults, LongLiesInPacketsReachNothingOutsideAnMr) {
+    for (const std::string& mode : kZeroCopyModes) {
+        set_zero_copy(mode);
+        ASSERT_NO_FATAL_FAILURE(hear_lies("frames packet-lie any 10 SEED", "*.tx_altered", 200));
+    }
+    set_zero_copy("send");
+    EXPECT_TRUE(link_works());
+}
+
+TEST_F(Faults, LongLiesInHeadersEndAtWorstTheSession) {
+    for (const std::string& mode : kZeroCopyModes) {
+        set_zero_copy(mode);
+        ASSERT_NO_FATAL_FAILURE(hear_lies("frames header-lie any 5 SEED", "*.tx_altered", 200));
+    }
+    set_zero_copy("send");
+    EXPECT_TRUE(link_works());
+    expect_no_pinned_page();
+}
+
+TEST_F(Faults, LongLiesInHellosEndAtWorstTheSession) {
+    ASSERT_NO_FATAL_FAILURE(hear_lies("hellos lie 80 SEED", "*.hellos_harmed", 60));
+    EXPECT_TRUE(link_works());
+    EXPECT_EQ(a().output("ls /sys/class/infiniband"), "strix0");
+}
+
+TEST_F(Faults, LongAPeerOfAnotherVersionIsNamedAndSentNothing) {
+    Traffic traffic(a(), b(), "recover", seed());
+    ASSERT_TRUE(traffic.moves());
+    inject("hellos version 100");
+    EXPECT_TRUE(traffic.fails(10s));
+    for (const Host* host : {&a(), &b()}) {
+        host->await(fmt::format("grep -qx version_mismatch {}state", kLanes));
+    }
+    const Counts before = lab().counters();
+    EXPECT_EQ(strix_status(a(), "/state"), "version_mismatch");
+    EXPECT_EQ((lab().counters() - before).sum("*.ring[12].tx_frames"), 0U);
+    inject("calm");
+    EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(traffic.stops());
+}
+
+TEST_F(Faults, LongAProgramThatUsesUpQueuesLeavesAnotherRunning) {
+    Traffic traffic(a(), b(), "strict", seed());
+    ASSERT_TRUE(traffic.moves());
+    EXPECT_TRUE(printed(a().run("rogue --gtest_filter='Greedy.*'", 300s), "[       OK ]"));
+    EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(traffic.stops());
+}
+
+}  // namespace
+}  // namespace lab

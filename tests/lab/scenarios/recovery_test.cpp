@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+// The link is taken away from under verified traffic, again and again, on unforgiving hardware.
+#include <fmt/format.h>
+
+#include <random>
+#include <thread>
+
+#include "scenarios/traffic.h"
+
+namespace lab {
+namespace {
+
+class Recovery : public FaultScenario {
+    Options options() const override { return {.kernel = "6.12", .kernel_b = "7.3"}; }
+
+  protected:
+    void pause_up_to(std::chrono::milliseconds most) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(random() % most.count()));
+    }
+    static void use_mode_of(uint64_t round) {
+        set_zero_copy(kZeroCopyModes[round % kZeroCopyModes.size()]);
+    }
+    static std::string addresses() {
+        const std::string command =
+            "ip -4 -br address show strix0; cat /sys/class/infiniband/strix0/ports/1/gids/[0-3]";
+        return a().output(command) + b().output(command);
+    }
+    // In KiB: what the kernel holds outside its caches and its lists of free pages.
+    static int64_t kernel_memory(const Host& host) {
+        return static_cast<int64_t>(parse_count(host.output(
+            "sync; echo 3 >/proc/sys/vm/drop_caches; awk '"
+            "/^MemTotal/ { n += $2 } /^(MemFree|Buffers|Cached|AnonPages|SReclaimable):/ { n -= $2 "
+            "} "
+            "$1 == \"count:\" { n -= 4 * $2 } END { print n }' /proc/meminfo /proc/zoneinfo")));
+    }
+    // A leaked ring or HopID shows as a missing lane, so only memory needs measuring.
+    static void expect_no_leak(const std::function<void()>& action) {
+        constexpr int64_t kNoise = 4096;
+        const std::array before{kernel_memory(a()), kernel_memory(b())};
+        action();
+        const std::array grown{kernel_memory(a()) - before[0], kernel_memory(b()) - before[1]};
+        fmt::print("The kernels grew by {} and {} KiB.\n", grown[0], grown[1]);
+        EXPECT_LT(std::max(grown[0], grown[1]), kNoise);
+    }
+
+    std::mt19937_64 random{seed()};
+};
+
+TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
+    Traffic traffic(a(), b(), "recover", seed());
+    ASSERT_TRUE(traffic.moves());
+    const std::string before = addresses();
+    expect_no_leak([&] {
+        for (uint64_t round = 0; round < rounds(4); ++round) {
+            SCOPED_TRACE(round);
+            use_mode_of(round);
+            pause_up_to(100ms);
+            inject("unplug");
+            ASSERT_TRUE(traffic.fails(10s));
+            pause_up_to(300ms);
+            inject("plug");
+            // Also while the hosts are finding each other.
+            if (random() % 4 == 0) {
+                pause_up_to(4s);
+                inject("unplug");
+                pause_up_to(300ms);
+                inject("plug");
+            }
+            await_link();
+            ASSERT_TRUE(traffic.moves());
+        }
+    });
+    EXPECT_TRUE(traffic.stops());
+    EXPECT_EQ(addresses(), before);
+}
+
+TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
+    const std::string before = addresses();
+    inject("trait wedge on");
+    expect_no_leak([&] {
+        for (uint64_t round = 0; round < rounds(4); ++round) {
+            SCOPED_TRACE(round);
+            const bool b_leaves = random() % 2 == 0;
+            const Host& leaving = b_leaves ? b() : a();
+            use_mode_of(round);
+            Traffic traffic(b_leaves ? a() : b(), leaving, "recover", random() % 1000);
+            ASSERT_TRUE(traffic.moves());
+            inject(round % 2 == 0 ? "hellos repeat 50 SEED" : "hellos reorder 30 SEED");
+            pause_up_to(100ms);
+            ASSERT_TRUE(succeeded(leaving.run("rmmod strix_rdma")));
+            ASSERT_TRUE(traffic.fails(10s));
+            ASSERT_TRUE(succeeded(leaving.run("strixadm up")));
+            await_link();
+        }
+    });
+    EXPECT_TRUE(link_works());
+    EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
+    EXPECT_EQ(addresses(), before);
+}
+
+TEST_F(Recovery, LongFromAReloadWhileThePeersRingsAreFull) {
+    Traffic traffic(a(), b(), "recover", seed());
+    ASSERT_TRUE(traffic.moves());
+    inject("trait wedge on");
+    inject("cap 4000000 a");
+    ASSERT_TRUE(succeeded(b().run("rmmod strix_rdma")));
+    EXPECT_TRUE(traffic.fails(10s));
+    EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
+    inject("calm");
+    ASSERT_TRUE(succeeded(b().run("strixadm up")));
+    traffic.first.signal(SIGKILL);
+    traffic.first.wait();
+    EXPECT_TRUE(link_works());
+}
+
+TEST_F(Recovery, LongFromAFrozenPeer) {
+    Traffic traffic(a(), b(), "recover", seed());
+    ASSERT_TRUE(traffic.moves());
+    for (const std::string& mode : kZeroCopyModes) {
+        SCOPED_TRACE(mode);
+        set_zero_copy(mode);
+        b().freeze();
+        EXPECT_TRUE(traffic.fails(10s));
+        EXPECT_TRUE(printed(a().run("ibv_devinfo"), "PORT_DOWN"));
+        b().thaw();
+        ASSERT_TRUE(traffic.moves());
+    }
+    EXPECT_TRUE(traffic.stops());
+}
+
+TEST_F(Recovery, LongAControllerThatHangsOnRestartIsNamed) {
+    ASSERT_TRUE(link_works());
+    inject("trait hang on a.0.ring1");
+    ASSERT_TRUE(succeeded(a().run("strixadm reload")));
+    EXPECT_TRUE(eventually([] { return contains(a().run("strixadm status").out, "1 dead"); }));
+    {
+        Traffic traffic(a(), b(), "strict", seed());
+        EXPECT_TRUE(traffic.moves());
+        EXPECT_TRUE(traffic.stops());
+    }
+    inject("trait hang on a");
+    a().run("rmmod strix_rdma && strixadm up");
+    EXPECT_TRUE(eventually([] { return strix_status(a(), "/state") == "dead"; }));
+    EXPECT_TRUE(contains(a().run("strixadm status").out, "reboot"));
+    inject("calm");
+    EXPECT_TRUE(link_works());
+}
+
+TEST_F(Recovery, LongFromEitherHostsShutdown) {
+    const std::string before = addresses();
+    inject("trait wedge on");
+    for (const bool b_leaves : {true, false}) {
+        const Host& leaving = b_leaves ? b() : a();
+        Traffic traffic(b_leaves ? a() : b(), leaving, "recover", seed());
+        ASSERT_TRUE(traffic.moves());
+        leaving.reboot();
+        EXPECT_TRUE(traffic.fails(1s));
+        await_link();
+    }
+    EXPECT_TRUE(link_works());
+    EXPECT_EQ(lab().counters().sum("*.wedges"), 0U);
+    EXPECT_EQ(addresses(), before);
+}
+
+// Rings too slow to drain before the peer's are gone wedge their controller. Only a reboot mends
+// that, but nothing may hang on the way there.
+TEST_F(Recovery, LongAWedgedControllerHoldsNoProcess) {
+    set_zero_copy("send");
+    {
+        Traffic traffic(a(), b(), "recover", seed());
+        ASSERT_TRUE(traffic.moves());
+        inject("trait wedge on a");
+        inject("cap 20000 a");
+        ASSERT_TRUE(succeeded(b().run("rmmod strix_rdma")));
+        EXPECT_TRUE(traffic.fails(10s));
+        traffic.first.signal(SIGKILL);
+        EXPECT_NE(traffic.first.wait(10s).status, Result::kTimedOut);
+    }
+    EXPECT_TRUE(succeeded(a().run("rmmod strix_rdma", 120s)));
+    EXPECT_GT(lab().counters().sum("a.0.wedges"), 0U);
+    inject("calm");
+    a().power_cycle();
+    strix_up(lab());
+    EXPECT_TRUE(link_works());
+}
+
+// The guests cannot sleep, so this goes through every driver's suspend and resume and no further.
+// The lab's own channel to the guest does not survive that, so the other host is the witness.
+TEST_F(Recovery, LongFromEitherHostsSuspend) {
+    inject("trait wedge on");
+    for (const bool b_sleeps : {true, false}) {
+        const Host& sleeper = b_sleeps ? b() : a();
+        Traffic traffic(b_sleeps ? a() : b(), sleeper, "recover", seed());
+        ASSERT_TRUE(traffic.moves());
+        const Job sleep = sleeper.start(
+            "echo 1 >/sys/module/suspend/parameters/pm_test_delay && "
+            "echo platform >/sys/power/pm_test && echo freeze >/sys/power/state");
+        ASSERT_TRUE(eventually([&] { return contains(sleeper.console(), "PM: suspend exit"); }));
+        EXPECT_TRUE(traffic.fails(10s));
+        ASSERT_TRUE(traffic.moves());
+        traffic.first.signal(SIGTERM);
+        EXPECT_TRUE(printed(traffic.first.wait(), "verified"));
+        EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
+        sleeper.power_cycle();
+        await_link();
+    }
+}
+
+}  // namespace
+}  // namespace lab

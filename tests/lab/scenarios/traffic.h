@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+// What the fault scenarios share: guest/traffic, the seed, and the state to come back to.
+#pragma once
+
+#include <vector>
+
+#include "scenarios/scenario.h"
+
+namespace lab {
+
+inline const std::vector<std::string> kZeroCopyModes{"send", "off", "direct"};
+
+// Two processes that verify each other's bytes until they are stopped.
+class Traffic {
+  public:
+    // `mode` is strict, recover or wary. Two pairs at once need different first hosts.
+    Traffic(const Host& first, const Host& second, const std::string& mode, uint64_t seed);
+
+    // Waits until every QP has carried more of every kind of message, each way.
+    testing::AssertionResult moves(Duration timeout = kCommandTimeout);
+    // Waits until all of the first process's requests have failed, since it last moved.
+    testing::AssertionResult fails(Duration timeout);
+    testing::AssertionResult stops();
+
+    Job first;
+    Job second;
+
+  private:
+    testing::AssertionResult says(const std::string& text, Duration timeout);
+
+    unsigned moves_ = 0;
+    size_t failures_ = 0;
+};
+
+class FaultScenario : public ConnectedScenario {
+  protected:
+    void SetUp() override;
+    void TearDown() override;
+
+    // $STRIX_LAB_SEED, or 1.
+    static uint64_t seed();
+    // $STRIX_LAB_ROUNDS, or `otherwise`.
+    static uint64_t rounds(uint64_t otherwise);
+    // An emulator command, with "SEED" standing for that.
+    static void inject(std::string command);
+    static void set_zero_copy(const std::string& mode);
+    // Both hosts have two lanes and an address, and carry verified traffic.
+    static testing::AssertionResult link_works();
+    static void await_link();
+};
+
+}  // namespace lab
