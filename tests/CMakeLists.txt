@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-foreach(suite unit fuzz strixadm)
+foreach(suite unit fuzz strixadm packaging)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt)
         add_subdirectory(${suite})
     endif()
