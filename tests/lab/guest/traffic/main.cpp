@@ -31,6 +31,8 @@ constexpr uint64_t kStepsOfProgress = 8;
 // 5 ms. Resending any sooner takes the CPU from the very process that is behind.
 constexpr uint8_t kRnrTimer = 18;
 constexpr Wait kStalled = 400ms;
+// A lie can fail one QP, or stall one of its directions, while all else goes on.
+constexpr Wait kLeftBehind = 3s;
 
 lab::Fd take_signals() {
     sigset_t signals;
@@ -90,6 +92,8 @@ class Traffic {
     // True if the streams ended in good order, and false if they failed.
     bool carry() {
         lab::Time heard = lab::Clock::now();
+        lab::Time all_moved = heard;
+        uint64_t least = 0;
         while (!std::ranges::all_of(streams_, &Stream::is_flushed)) {
             if (std::ranges::all_of(streams_, &Stream::has_finished)) {
                 return true;
@@ -101,13 +105,26 @@ class Traffic {
             if (take_completions()) {
                 heard = lab::Clock::now();
             }
-            if (mode_ == Mode::kWary && (stopping_ || lab::Clock::now() > heard + kStalled)) {
+            if (fewest_steps() != least) {
+                least = fewest_steps();
+                all_moved = lab::Clock::now();
+            }
+            const lab::Time deadline = std::min(heard + kStalled, all_moved + kLeftBehind);
+            if (mode_ == Mode::kWary && (stopping_ || lab::Clock::now() > deadline)) {
                 std::ranges::for_each(streams_, &Stream::abort);
             }
             read_signals();
             report_progress();
         }
         return false;
+    }
+
+    uint64_t fewest_steps() const {
+        uint64_t fewest = UINT64_MAX;
+        for (const Stream& stream : streams_) {
+            fewest = std::min({fewest, stream.sent(), stream.received()});
+        }
+        return fewest;
     }
 
     // Sleeps a little if there are none, to leave the machine's CPUs to the other guest.
