@@ -9,9 +9,12 @@
 namespace lab {
 
 void thunderbolt_net_up(const Lab& lab) {
+    // The interface needs the peer's module. udev there may not load it: for some seconds it goes
+    // on obeying a blacklist that `strixadm down` has removed.
+    lab.a.output("modprobe thunderbolt_net");
+    lab.b.output("modprobe thunderbolt_net");
     for (const auto& [host, address] :
          {std::pair(lab.a, kThunderboltNetA), std::pair(lab.b, std::string("198.18.0.2"))}) {
-        host.output("modprobe thunderbolt_net");
         host.await("test -e /sys/class/net/thunderbolt0");
         host.output(fmt::format(
             "ip address replace {}/30 dev thunderbolt0 && ip link set thunderbolt0 mtu 9000 up",
