@@ -117,7 +117,7 @@ void Turn::configure(unsigned lanes, const std::string& mode) {
         run_on_both(lab.a, lab.b, "udevadm settle").checked();
     }
     if (mode != mode_) {
-        set_on_both(lab, "zero_copy", mode);
+        strix_zero_copy(lab, mode);
         mode_ = mode;
     }
 }

@@ -78,7 +78,7 @@ class Faults : public FaultScenario {
         ASSERT_TRUE(traffic.moves());
         for (size_t mode = 0; mode < kZeroCopyModes.size(); ++mode) {
             SCOPED_TRACE(kZeroCopyModes[mode]);
-            set_zero_copy(kZeroCopyModes[mode]);
+            strix_zero_copy(lab(), kZeroCopyModes[mode]);
             for (size_t i = 0; i < kFaults.size(); ++i) {
                 if ((i + mode + seed()) % kZeroCopyModes.size() < count) {
                     ASSERT_NO_FATAL_FAILURE(endure(traffic, kFaults[i]));
@@ -89,7 +89,7 @@ class Faults : public FaultScenario {
         EXPECT_GT(counted("placed_bytes"), placed);
         EXPECT_GT(lab().counters().sum("*.tx_audited"), 1000U);
         EXPECT_EQ(lab().counters().sum("*.tx_unclean"), 0U) << "stale bytes reached the wire";
-        set_zero_copy("send");
+        strix_zero_copy(lab(), "send");
     }
 
     // The program fails if a byte outside its MRs is read or written. Afterwards, the link has to
@@ -132,7 +132,7 @@ TEST_F(Faults, OfFramesAndInterruptsCostNothing) {
 }
 
 TEST_F(Faults, InAPeersPacketsReachNothingOutsideAnMr) {
-    set_zero_copy("direct");
+    strix_zero_copy(lab(), "direct");
     const uint64_t before = counted("bad_packets") + counted("refused_requests");
     ASSERT_NO_FATAL_FAILURE(hear_lies("frames packet-lie any 20 SEED", "*.tx_altered", 60));
     EXPECT_GT(counted("bad_packets") + counted("refused_requests"), before);
@@ -169,7 +169,7 @@ TEST_F(Faults, LongOfHellosCostNothing) {
 TEST_F(Faults, LongAStalledRingIsLeftOutAndNamed) {
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
-        set_zero_copy(mode);
+        strix_zero_copy(lab(), mode);
         Traffic traffic(a(), b(), "strict", seed());
         ASSERT_TRUE(traffic.moves());
         for (const std::string ring : {"a.0.ring1", "a.0.ring2"}) {
@@ -184,7 +184,7 @@ TEST_F(Faults, LongAStalledRingIsLeftOutAndNamed) {
         }
         ASSERT_TRUE(traffic.stops());
     }
-    set_zero_copy("send");
+    strix_zero_copy(lab(), "send");
 }
 
 TEST_F(Faults, LongALaneThatSpoilsOnlyFullFramesIsWorkedAround) {
@@ -199,7 +199,7 @@ TEST_F(Faults, LongALaneThatSpoilsOnlyFullFramesIsWorkedAround) {
 TEST_F(Faults, LongWithEveryRingStalledRequestsFailAndProcessesCanBeKilled) {
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
-        set_zero_copy(mode);
+        strix_zero_copy(lab(), mode);
         Traffic traffic(a(), b(), "recover", seed());
         Traffic doomed(b(), a(), "strict", seed());
         ASSERT_TRUE(traffic.moves());
@@ -212,14 +212,14 @@ TEST_F(Faults, LongWithEveryRingStalledRequestsFailAndProcessesCanBeKilled) {
         ASSERT_TRUE(traffic.moves());
         ASSERT_TRUE(traffic.stops());
     }
-    set_zero_copy("send");
+    strix_zero_copy(lab(), "send");
     expect_no_pinned_page();
 }
 
 TEST_F(Faults, LongAStoppedReceiverHoldsUpOnlyItsOwnQueuePairs) {
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
-        set_zero_copy(mode);
+        strix_zero_copy(lab(), mode);
         Traffic stopped(a(), b(), "strict", seed());
         Traffic other(b(), a(), "strict", seed());
         ASSERT_TRUE(stopped.moves());
@@ -234,7 +234,7 @@ TEST_F(Faults, LongAStoppedReceiverHoldsUpOnlyItsOwnQueuePairs) {
         ASSERT_TRUE(stopped.stops());
         ASSERT_TRUE(other.stops());
     }
-    set_zero_copy("send");
+    strix_zero_copy(lab(), "send");
 }
 
 TEST_F(Faults, LongProgramsThatAreKilledOrBreakTheRulesLeaveAnotherAlone) {
@@ -243,7 +243,7 @@ TEST_F(Faults, LongProgramsThatAreKilledOrBreakTheRulesLeaveAnotherAlone) {
     ASSERT_TRUE(traffic.moves());
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
-        set_zero_copy(mode);
+        strix_zero_copy(lab(), mode);
         run_rogue(random() % 1000);
         // Some die while setting up, and the others in mid-transfer.
         for (int round = 0; round < 4; ++round) {
@@ -257,26 +257,26 @@ TEST_F(Faults, LongProgramsThatAreKilledOrBreakTheRulesLeaveAnotherAlone) {
         }
         ASSERT_TRUE(traffic.moves());
     }
-    set_zero_copy("send");
+    strix_zero_copy(lab(), "send");
     EXPECT_TRUE(traffic.stops());
     expect_no_pinned_page();
 }
 
 TEST_F(Faults, LongLiesInPacketsReachNothingOutsideAnMr) {
     for (const std::string& mode : kZeroCopyModes) {
-        set_zero_copy(mode);
+        strix_zero_copy(lab(), mode);
         ASSERT_NO_FATAL_FAILURE(hear_lies("frames packet-lie any 10 SEED", "*.tx_altered", 200));
     }
-    set_zero_copy("send");
+    strix_zero_copy(lab(), "send");
     EXPECT_TRUE(link_works());
 }
 
 TEST_F(Faults, LongLiesInHeadersEndAtWorstTheSession) {
     for (const std::string& mode : kZeroCopyModes) {
-        set_zero_copy(mode);
+        strix_zero_copy(lab(), mode);
         ASSERT_NO_FATAL_FAILURE(hear_lies("frames header-lie any 5 SEED", "*.tx_altered", 200));
     }
-    set_zero_copy("send");
+    strix_zero_copy(lab(), "send");
     EXPECT_TRUE(link_works());
     expect_no_pinned_page();
 }

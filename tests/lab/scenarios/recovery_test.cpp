@@ -18,7 +18,7 @@ class Recovery : public FaultScenario {
         std::this_thread::sleep_for(std::chrono::milliseconds(random() % most.count()));
     }
     static void use_mode_of(uint64_t round) {
-        set_zero_copy(kZeroCopyModes[round % kZeroCopyModes.size()]);
+        strix_zero_copy(lab(), kZeroCopyModes[round % kZeroCopyModes.size()]);
     }
     static std::string addresses() {
         const std::string command =
@@ -118,7 +118,7 @@ TEST_F(Recovery, LongFromAFrozenPeer) {
     ASSERT_TRUE(traffic.moves());
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
-        set_zero_copy(mode);
+        strix_zero_copy(lab(), mode);
         b().freeze();
         EXPECT_TRUE(traffic.fails(10s));
         EXPECT_TRUE(printed(a().run("ibv_devinfo"), "PORT_DOWN"));
@@ -165,7 +165,7 @@ TEST_F(Recovery, LongFromEitherHostsShutdown) {
 // Rings too slow to drain before the peer's are gone wedge their controller. Only a reboot mends
 // that, but nothing may hang on the way there.
 TEST_F(Recovery, LongAWedgedControllerHoldsNoProcess) {
-    set_zero_copy("send");
+    strix_zero_copy(lab(), "send");
     {
         Traffic traffic(a(), b(), "recover", seed());
         ASSERT_TRUE(traffic.moves());

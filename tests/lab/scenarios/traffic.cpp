@@ -87,11 +87,6 @@ void FaultScenario::inject(std::string command) {
     lab().control(command);
 }
 
-void FaultScenario::set_zero_copy(const std::string& mode) {
-    run_on_both(a(), b(), "echo " + mode + " >/sys/devices/platform/strix_rdma/zero_copy")
-        .checked();
-}
-
 void FaultScenario::await_link() {
     for (const Host* host : {&a(), &b()}) {
         host->await(

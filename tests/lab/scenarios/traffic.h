@@ -43,7 +43,6 @@ class FaultScenario : public ConnectedScenario {
     static uint64_t rounds(uint64_t otherwise);
     // An emulator command, with "SEED" standing for that.
     static void inject(std::string command);
-    static void set_zero_copy(const std::string& mode);
     // Both hosts have two lanes and an address, and carry verified traffic.
     static testing::AssertionResult link_works();
     static void await_link();
