@@ -10,6 +10,7 @@ source "$STRIX_SOURCE/packaging/lib/rdma-core.sh"
 # So each has its own trees, and ccache shares the work between them by content.
 LAB_TREES=/cache/trees/$(stat -c %d-%i-%W "$STRIX_SOURCE")
 export CCACHE_DIR=/cache/ccache CCACHE_NOHASHDIR=1 CCACHE_BASEDIR=$LAB_TREES
+LAB_DEBUG_KERNEL=/cache/debug-kernel
 
 # Runs a step, showing its output only if it fails.
 lab_quietly() {
@@ -19,10 +20,19 @@ lab_quietly() {
     root_die "this failed: $*"
 }
 
-# Prints the kernel release of a series.
+# Prints the kernel release of a series. "debug" is one too, once debug-kernel/build has made it.
 lab_release() {
+    if [[ $1 == debug ]]; then
+        /src/tests/lab/debug-kernel/build && cat "$LAB_DEBUG_KERNEL/release"
+        return
+    fi
     awk -v series="$1" '$1 "" == series { print $2; found = 1 } END { exit !found }' /.kernels ||
         root_die "the lab has no Linux $1; it has ${LAB_SERIES[*]}"
+}
+
+# Prints the directory under which a kernel release has its usr/lib/modules.
+lab_kernel_root() {
+    [[ $1 != *-debug ]] || printf '%s' "$LAB_DEBUG_KERNEL/root"
 }
 
 # Prints a short digest of its input.
@@ -96,8 +106,8 @@ lab_make_module() (
     rsync --recursive --links --perms --checksum --exclude={'*.o','*.ko','.*'} /src/kernel/ "$copy/"
     version=$(sed -n 's/^project(.* VERSION \([0-9.]*\).*/\1/p' /src/CMakeLists.txt)
     echo "STRIX_VERSION := $version" >"$copy/version.mk"
-    PATH=/usr/lib/ccache:$PATH make -s -j "$(nproc)" -C "/usr/lib/modules/$release/build" \
-        M="$copy" "$@" modules >&2
+    PATH=/usr/lib/ccache:$PATH make -s -j "$(nproc)" \
+        -C "$(lab_kernel_root "$release")/usr/lib/modules/$release/build" M="$copy" "$@" modules >&2
 )
 
 # Builds the whole project and all its tests, in $LAB_TREES/tests.
