@@ -133,7 +133,7 @@ void plan_thunderbolt_net(Plan& plan, const Host& host, const Config& config) {
     if (!blocked) {
         plan.add(
             "keep thunderbolt-net from loading by itself, in " + host.paths.thunderbolt_net_block(),
-            [&host] { thunderbolt_net::block(host.paths); });
+            [&host] { thunderbolt_net::block(host); });
     }
     if (thunderbolt_net::loaded(host.paths)) {
         plan.notes.emplace_back(

@@ -3,8 +3,12 @@
 
 #include <fmt/core.h>
 #include <libkmod.h>
+#include <spawn.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <new>
 #include <thread>
@@ -65,6 +69,19 @@ class Kmod final : public Modules {
                 throw in_use(name);
             }
             std::this_thread::sleep_for(Milliseconds(100));
+        }
+    }
+
+    // udev notices by itself within some seconds, so a failure is not worth reporting.
+    void reread_settings() override {
+        if (!exists("/run/udev/control")) {
+            return;
+        }
+        const std::array<const char*, 5> words{"udevadm", "control", "--reload", "--timeout=5"};
+        pid_t child = 0;
+        if (::posix_spawnp(&child, words[0], nullptr, nullptr,
+                           const_cast<char* const*>(words.data()), environ) == 0) {
+            ::waitpid(child, nullptr, 0);
         }
     }
 

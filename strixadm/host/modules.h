@@ -29,6 +29,9 @@ class Modules {
     virtual void load(const std::string& name) = 0;
     virtual void unload(const std::string& name) = 0;
 
+    // Makes a change in /etc/modprobe.d hold for the very next device that asks for its driver.
+    virtual void reread_settings() = 0;
+
     // The file that `load` would use under that kernel, if there is one.
     virtual std::optional<ModuleFile> installed(const std::string& name,
                                                 const std::string& kernel) = 0;

@@ -93,11 +93,12 @@ bool blocked(const Paths& paths) {
     return exists(paths.thunderbolt_net_block());
 }
 
-void block(const Paths& paths) {
-    replace_file(paths.thunderbolt_net_block(),
+void block(const Host& host) {
+    replace_file(host.paths.thunderbolt_net_block(),
                  "# Written by `strixadm up` and removed by `strixadm down`.\n"
                  "# Leaves both ring pairs of each USB4 port to strix-rdma.\n"
                  "blacklist thunderbolt_net\n");
+    host.modules->reread_settings();
 }
 
 bool loaded(const Paths& paths) {
@@ -126,9 +127,14 @@ void release_rings(const Host& host) {
 }
 
 void restore(const Host& host) {
-    const bool would_have_loaded = blocked(host.paths) && peer_offers_it(host.paths);
+    const bool was_blocked = blocked(host.paths);
+    if (was_blocked) {
+        remove_file(host.paths.thunderbolt_net_block());
+        host.modules->reread_settings();
+    }
+    // In this order, udev or we will see an offer that the peer is making just now.
+    const bool would_have_loaded = was_blocked && peer_offers_it(host.paths);
     const auto were_up = read_file(record(host.paths));
-    remove_file(host.paths.thunderbolt_net_block());
     remove_file(record(host.paths));
     if (!were_up && !would_have_loaded) {
         return;

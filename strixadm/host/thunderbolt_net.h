@@ -16,7 +16,7 @@ std::optional<std::string> wanted_because(const Host& host, const Config& config
 
 // Whether it is kept from loading by itself.
 bool blocked(const Paths& paths);
-void block(const Paths& paths);
+void block(const Host& host);
 
 bool loaded(const Paths& paths);
 

@@ -86,6 +86,10 @@ class FakeModules final : public Modules {
         }
     }
 
+    void reread_settings() override {
+        owner_.udev_blocks_thunderbolt_net = exists(owner_.host.paths.thunderbolt_net_block());
+    }
+
     std::optional<ModuleFile> installed(const std::string& /*name*/,
                                         const std::string& kernel) override {
         const auto file = owner_.built.find(kernel);

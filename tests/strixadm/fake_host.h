@@ -62,6 +62,7 @@ class FakeHost {
     NetworkState network;
     std::set<std::string> unloadable;
     std::vector<std::string> module_log;
+    bool udev_blocks_thunderbolt_net = false;
     std::map<std::string, ModuleFile> built;  // by kernel
     Reply reply = Reply::answered;
     std::vector<std::string> knocks;

@@ -147,7 +147,9 @@ TEST_F(Lifecycle, AnUnconfiguredThunderboltNetGoesFirstAndComesBack) {
     fake.up();
     EXPECT_TRUE(contains(module_log(), "unload thunderbolt_net, load ib_uverbs"));
     EXPECT_TRUE(thunderbolt_net::blocked(paths));
+    EXPECT_TRUE(fake.udev_blocks_thunderbolt_net);
     fake.down();
+    EXPECT_FALSE(fake.udev_blocks_thunderbolt_net);
     EXPECT_TRUE(module_log().ends_with("unload strix_rdma, load thunderbolt_net"));
     EXPECT_TRUE(fake.network.find("thunderbolt0")->up);
 }
