@@ -45,6 +45,16 @@ std::string memlock_fix(const Patient& patient) {
     return "run " + grant_command(caller) + ", then log in again";
 }
 
+// `option` is the one of packaging/build that takes the source.
+std::string rebuild_fix(const Patient& patient, const char* option) {
+    const std::string& release = patient.library.release;
+    return fmt::format(
+        "install the strix-rdma-provider that `packaging/build {} SOURCE` makes, with the source "
+        "for {}{}",
+        option, release.empty() ? "this libibverbs" : "rdma-core " + release,
+        patient.caller.in_container ? "; do that on the host, and start the container again" : "");
+}
+
 }  // namespace
 
 void check_provider(const Patient& patient, Check& check) {
@@ -65,9 +75,6 @@ void check_provider(const Patient& patient, Check& check) {
         return;
     }
     const auto provider = find_provider(patient.host.paths, patient.caller.rdmav_drivers);
-    const std::string rebuild =
-        fmt::format("install a strix-rdma-provider for rdma-core {}; `packaging/build` makes one{}",
-                    library.release, patient.caller.in_container ? " when run in this image" : "");
     if (!provider || provider->abis.empty()) {
         check.add(Verdict::failure, "no_provider", "libibverbs has no provider for strix-rdma",
                   patient.caller.in_container ? container_fix : "install strix-rdma-provider");
@@ -75,13 +82,16 @@ void check_provider(const Patient& patient, Check& check) {
         check.add(Verdict::failure, "provider_abi",
                   fmt::format("this libibverbs loads {}, which is not installed",
                               provider->library(library.abi)),
-                  rebuild);
+                  rebuild_fix(patient, "--also"));
     } else if (!missing.empty()) {
         check.add(Verdict::failure, "provider_refused",
                   fmt::format("{} does not take {}: it was built for another rdma-core, C library "
                               "or module",
                               provider->library(library.abi), join(missing, ", ")),
-                  rebuild);
+                  patient.caller.in_container
+                      ? "install the strix-rdma-provider that `packaging/build` makes when run in "
+                        "this image, and mount no other"
+                      : rebuild_fix(patient, "--rdma-core"));
     } else {
         check.skip("installed for private ABI " + std::to_string(library.abi) +
                    ", but there is no device to try it on");

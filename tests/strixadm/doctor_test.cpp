@@ -220,8 +220,10 @@ TEST_F(Doctor, TheProviderAgainstTheLoadedLibrary) {
     EXPECT_EQ(findings(), "provider failure provider_abi");
     EXPECT_TRUE(contains(text, "/usr/lib/verbs/libstrix_nhi-rdmav59.so, which is not installed"));
     EXPECT_TRUE(contains(text, "for rdma-core 61.0"));
+    EXPECT_TRUE(contains(text, "`packaging/build --also SOURCE`"));
     a.add_provider({34, 59});
     EXPECT_EQ(findings(), "provider failure provider_refused");
+    EXPECT_TRUE(contains(text, "`packaging/build --rdma-core SOURCE`"));
     a.erase("/etc/libibverbs.d/strix_nhi.driver");
     EXPECT_EQ(findings(), "provider failure no_provider");
     caller.rdmav_drivers = "rxe:/usr/lib/verbs/libstrix_nhi";
