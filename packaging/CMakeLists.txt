@@ -66,6 +66,10 @@ strix_package(strixadm strixadm
     "The tool that sets up, shows and tests the link, with its device rules.")
 strix_package(meta strix-rdma
     "Installs the kernel module, the verbs provider and the administration tool.")
+if(TARGET strixadm_gpu)
+    strix_package(gpu strixadm-gpu
+        "Lets the self-test verify transfers of memory that an AMD GPU writes.")
+endif()
 if(STRIX_PROVIDER_RELEASES)
     list(JOIN STRIX_PROVIDER_RELEASES ", " releases)
     strix_package(provider strix-rdma-provider

@@ -8,7 +8,8 @@ find_package(nlohmann_json 3.10 REQUIRED)
 pkg_check_modules(STRIXADM_LIBS REQUIRED IMPORTED_TARGET
     libacl libibverbs libkmod libnl-route-3.0 libudev)
 
-# Each directory uses only those listed before it, except that verbs/ needs just base/.
+# Each directory uses only those listed before it, except that verbs/ and gpu/ need just base/ and
+# each other's headers.
 add_library(strixadm_core STATIC
     base/error.cpp
     base/files.cpp
@@ -43,6 +44,7 @@ add_library(strixadm_core STATIC
     verbs/measure.cpp
     verbs/pattern.cpp
     verbs/sweep.cpp
+    gpu/load.cpp
     doctor/doctor.cpp
     doctor/kernel.cpp
     doctor/link.cpp
@@ -65,6 +67,10 @@ target_compile_definitions(strixadm_core PUBLIC STRIX_VERSION="${PROJECT_VERSION
 target_link_libraries(strixadm_core
     PUBLIC PkgConfig::STRIXADM_LIBS
     PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+set_source_files_properties(gpu/load.cpp PROPERTIES
+    COMPILE_DEFINITIONS STRIX_GPU_LIBRARY="${CMAKE_INSTALL_FULL_LIBDIR}/strixadm/gpu.so")
+include(gpu/Hip.cmake)
 
 add_executable(strixadm main.cpp)
 target_link_libraries(strixadm PRIVATE strixadm_core CLI11::CLI11 fmt::fmt)

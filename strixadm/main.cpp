@@ -161,6 +161,8 @@ void add_measuring_commands(CLI::App& app, Arguments& arguments) {
     add_meeting_options(*selftest, arguments.selftest);
     selftest->add_flag("--loopback", arguments.selftest.loopback,
                        "Test this host alone, without the cable");
+    selftest->add_flag("--gpu", arguments.selftest.gpu,
+                       "Also verify memory that the GPU writes; needs the package strixadm-gpu");
     selftest->callback([&] { run_selftest(Host::real(), arguments.selftest); });
 
     auto* bench = add_command(app, "bench", "Measure latency and bandwidth, beside TCP",

@@ -44,9 +44,12 @@ set(CPACK_DEBIAN_STRIXADM_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_STRIXADM_PACKAGE_DEPENDS "passwd, udev")
 strix_deb_control(strixadm conffiles postinst postrm)
 
+set(same "(= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_GPU_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_GPU_PACKAGE_DEPENDS "strixadm ${same}")
+
 set(CPACK_DEBIAN_META_PACKAGE_ARCHITECTURE all)
 set(CPACK_DEBIAN_META_PACKAGE_SECTION metapackages)
-set(same "(= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_META_PACKAGE_DEPENDS
     "strix-rdma-dkms ${same}, strix-rdma-provider ${same}, strixadm ${same}")
 set(CPACK_DEBIAN_META_PACKAGE_RECOMMENDS ibverbs-utils)

@@ -67,8 +67,10 @@ strix_rpm_script(strixadm POST_INSTALL postinst "set -- configure")
 # rpm has no purge, so erasing the last copy is one.
 strix_rpm_script(strixadm POST_UNINSTALL postrm "[ \"$1\" = 0 ] || exit 0\nset -- purge")
 
-set(CPACK_RPM_META_PACKAGE_ARCHITECTURE noarch)
 set(same "= ${PROJECT_VERSION}")
+set(CPACK_RPM_GPU_PACKAGE_REQUIRES "strixadm ${same}")
+
+set(CPACK_RPM_META_PACKAGE_ARCHITECTURE noarch)
 set(CPACK_RPM_META_PACKAGE_REQUIRES
     "strix-rdma-dkms ${same}, strix-rdma-provider ${same}, strixadm ${same}")
 set(CPACK_RPM_META_PACKAGE_SUGGESTS libibverbs-utils)

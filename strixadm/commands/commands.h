@@ -33,6 +33,7 @@ struct MeetingOptions {
 
 struct SelftestOptions : MeetingOptions {
     bool loopback = false;
+    bool gpu = false;
 };
 
 struct BenchOptions : MeetingOptions {

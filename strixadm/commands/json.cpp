@@ -73,11 +73,17 @@ Json link_json(const Link& link, const Topology& topology) {
             {"dead_lanes", link.dead_lanes}};
 }
 
-void add_results(Json& document, const Results& results) {
-    for (const Verified& verified : results.verified) {
-        document["verified"][operation_name(verified.operation)] = {{"messages", verified.messages},
-                                                                    {"bytes", verified.bytes}};
+Json verified_json(const std::vector<Verified>& all) {
+    Json object = Json::object();
+    for (const Verified& verified : all) {
+        object[operation_name(verified.operation)] = {{"messages", verified.messages},
+                                                      {"bytes", verified.bytes}};
     }
+    return object;
+}
+
+void add_results(Json& document, const Results& results) {
+    document["verified"] = verified_json(results.verified);
     document["latency"] = {{"operation", "send"},
                            {"size", results.latency.size},
                            {"samples", results.latency.samples},
@@ -87,6 +93,11 @@ void add_results(Json& document, const Results& results) {
                              {"size", results.bandwidth.size},
                              {"tx_bytes_per_second", results.bandwidth.tx},
                              {"rx_bytes_per_second", results.bandwidth.rx}};
+    if (results.gpu) {
+        document["gpu"] = {{"name", results.gpu->name},
+                           {"host_memory", verified_json(results.gpu->host_memory)},
+                           {"device_memory", verified_json(results.gpu->device_memory)}};
+    }
 }
 
 Json machine_json(const Machine& machine) {

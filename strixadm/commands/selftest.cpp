@@ -5,19 +5,22 @@
 #include "commands/commands.h"
 #include "commands/json.h"
 #include "control/settle.h"
+#include "gpu/load.h"
 #include "verbs/exercise.h"
 
 namespace strixadm {
 namespace {
 
-void test_loopback(const Host& host, const SelftestOptions& options, SelftestReport& report) {
+void test_loopback(const Host& host, const SelftestOptions& options, Gpu* gpu,
+                   SelftestReport& report) {
     const Device device = assess_choice(host, options.device).devices.front().device;
     report.device = device.name;
     const auto context = open_context(device.name, device_node(host.paths, device));
-    report.results = exercise_loopback(context.get());
+    report.results = exercise_loopback(context.get(), gpu);
 }
 
-void test_cable(const Host& host, const SelftestOptions& options, SelftestReport& report) {
+void test_cable(const Host& host, const SelftestOptions& options, Gpu* gpu,
+                SelftestReport& report) {
     const Deadline deadline(options.wait);
     const DeviceHealth link =
         await_link(host, options.device, deadline, "to test this host alone, add --loopback");
@@ -31,7 +34,20 @@ void test_cable(const Host& host, const SelftestOptions& options, SelftestReport
                         report.peer_address));
     }
     report.results =
-        exercise(context.get(), Channel::meet("selftest", own, peer, options.port, deadline));
+        exercise(context.get(), Channel::meet("selftest", own, peer, options.port, deadline), gpu);
+}
+
+void say_gpu(const GpuResults& gpu) {
+    const auto say_kind = [](const std::vector<Verified>& all, const char* kind) {
+        uint64_t messages = 0;
+        for (const Verified& verified : all) {
+            messages += verified.messages;
+        }
+        say(fmt::format("  {:<10} every byte correct in {} messages, in {}", "", messages, kind));
+    };
+    say(fmt::format("  {:<10} {}", "gpu", gpu.name));
+    say_kind(gpu.host_memory, "hipHostRegister memory");
+    say_kind(gpu.device_memory, "hipMalloc memory, as a dma-buf");
 }
 
 void say_results(const SelftestReport& report, const Results& results) {
@@ -49,6 +65,9 @@ void say_results(const SelftestReport& report, const Results& results) {
     say(fmt::format("  {:<10} {:.1f} MiB/s out, {:.1f} MiB/s in ({:.0f} MiB write)", "bandwidth",
                     mebibytes(results.bandwidth.tx), mebibytes(results.bandwidth.rx),
                     mebibytes(results.bandwidth.size)));
+    if (results.gpu) {
+        say_gpu(*results.gpu);
+    }
     say(report.loopback
             ? "selftest passed on " + report.device + " in loopback; the cable was not tested"
             : "selftest passed on " + report.device + " across the cable to " +
@@ -61,7 +80,8 @@ void run_selftest(const Host& host, const SelftestOptions& options) {
     SelftestReport report;
     report.loopback = options.loopback;
     try {
-        (options.loopback ? test_loopback : test_cable)(host, options, report);
+        const auto gpu = options.gpu ? load_gpu(host.paths) : nullptr;
+        (options.loopback ? test_loopback : test_cable)(host, options, gpu.get(), report);
     } catch (const Error& error) {
         if (options.json) {
             say(selftest_json(report, &error));

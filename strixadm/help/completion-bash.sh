@@ -44,7 +44,7 @@ _strixadm() {
         *:up:* | *:reload:*) words='--wait --address --zero-copy --dry-run --new-host-id --force' ;;
         *:down:*) words=--force ;;
         *:status:* | *:doctor:*) words=--json ;;
-        *:selftest:*) words='--json --device --wait --port --loopback' ;;
+        *:selftest:*) words='--json --device --wait --port --loopback --gpu' ;;
         *:bench:*) words='--json --device --wait --port --sizes --duration' ;;
         *:monitor:*) words='--json --interval --count' ;;
         2:access:*) words='grant revoke list' ;;

@@ -45,7 +45,11 @@ up | reload)
     ;;
 down) _arguments $help '--force[even though programs use the device]' ;;
 status | doctor) _arguments $help $json ;;
-selftest) _arguments $meeting '--loopback[test this host alone]' ;;
+selftest)
+    _arguments $meeting \
+        '--loopback[test this host alone]' \
+        '--gpu[also verify memory that the GPU writes]'
+    ;;
 bench)
     _arguments $meeting \
         '--sizes=[message sizes]:list such as 64,4K,1M: ' \

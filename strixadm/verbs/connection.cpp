@@ -55,9 +55,18 @@ std::string operation_name(Operation operation) {
 Connection::Connection(ibv_context* context, Channel& channel, size_t buffer_size, unsigned access)
     : channel_(channel), memory_(buffer_size + page) {
     const size_t lead = -reinterpret_cast<uintptr_t>(memory_.data()) % page;
-    buffer_ = std::span(memory_).subspan(lead, buffer_size);
+    connect(context, {.bytes = std::span(memory_).subspan(lead, buffer_size)}, access);
+}
+
+Connection::Connection(ibv_context* context, Channel& channel, const Place& place)
+    : channel_(channel) {
+    connect(context, place, 0);
+}
+
+void Connection::connect(ibv_context* context, const Place& place, unsigned access) {
+    buffer_ = place.bytes;
     domain_.reset(created(ibv_alloc_pd(context), "allocate a protection domain"));
-    register_buffer(access);
+    register_buffer(place, access_rights | access);
     create_queue_pair(context);
     const Endpoint own = describe(context);
     remote_ = introduce(own);
@@ -65,9 +74,21 @@ Connection::Connection(ibv_context* context, Channel& channel, size_t buffer_siz
     channel_.meet_up();
 }
 
-void Connection::register_buffer(unsigned access) {
-    ibv_mr* region =
-        ibv_reg_mr(domain_.get(), buffer_.data(), buffer_.size(), access_rights | access);
+void Connection::register_buffer(const Place& place, unsigned access) {
+    if (place.dmabuf >= 0) {
+        ibv_mr* region = ibv_reg_dmabuf_mr(domain_.get(), place.dmabuf_offset, buffer_.size(),
+                                           reinterpret_cast<uintptr_t>(buffer_.data()),
+                                           place.dmabuf, static_cast<int>(access));
+        if (region == nullptr) {
+            const int error = errno;
+            throw Error(Exit::selftest, "cannot register a dma-buf: " + errno_text(error),
+                        "let programs send from host memory, and report this with the file from "
+                        "`sudo strixadm report`");
+        }
+        region_.reset(region);
+        return;
+    }
+    ibv_mr* region = ibv_reg_mr(domain_.get(), buffer_.data(), buffer_.size(), access);
     if (region == nullptr && (errno == ENOMEM || errno == EPERM)) {
         throw Error(Exit::permission,
                     fmt::format("cannot lock {} KiB of memory", buffer_.size() / 1024),

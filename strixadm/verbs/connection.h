@@ -8,6 +8,7 @@
 
 #include "verbs/channel.h"
 #include "verbs/context.h"
+#include "verbs/memory.h"
 
 namespace strixadm {
 
@@ -15,12 +16,6 @@ enum class Operation { send, write, read };
 
 // "send", "write" or "read".
 std::string operation_name(Operation operation);
-
-// A part of the buffer.
-struct Range {
-    size_t offset = 0;
-    size_t size = 0;
-};
 
 // One end of an RC connection: a queue pair, its completion queues and a registered buffer that
 // the other end may read and write.
@@ -32,8 +27,10 @@ class Connection {
     // outlive this one, as must `context`.
     // `access` adds to the buffer's access flags.
     Connection(ibv_context* context, Channel& channel, size_t buffer_size, unsigned access = 0);
+    // The same with the caller's buffer, which must outlive this too.
+    Connection(ibv_context* context, Channel& channel, const Place& place);
 
-    // It starts on a page boundary.
+    // Unless it is the caller's, it starts on a page boundary.
     std::span<std::byte> buffer() { return buffer_; }
     Channel& channel() { return channel_; }
 
@@ -56,7 +53,8 @@ class Connection {
         uint32_t rkey;
     };
 
-    void register_buffer(unsigned access);
+    void connect(ibv_context* context, const Place& place, unsigned access);
+    void register_buffer(const Place& place, unsigned access);
     void create_queue_pair(ibv_context* context);
     Endpoint describe(ibv_context* context);
     Endpoint introduce(const Endpoint& own);

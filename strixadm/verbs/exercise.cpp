@@ -13,6 +13,8 @@ namespace {
 
 // "strixst" and a version. Anything that changes what the two sides do needs a new one.
 constexpr uint64_t protocol = 0x7374726978737401;
+// "strixgp", for a side that goes on to its GPU's memory.
+constexpr uint64_t gpu_protocol = 0x7374726978677001;
 
 constexpr size_t mebibyte = size_t{1} << 20;
 constexpr size_t frame = 4096;
@@ -32,6 +34,22 @@ std::vector<size_t> message_sizes() {
     return sizes;
 }
 
+class CpuMemory final : public Memory {
+  public:
+    explicit CpuMemory(std::span<std::byte> bytes) : bytes_(bytes) {}
+
+    [[nodiscard]] Place place() const override { return {.bytes = bytes_}; }
+    void fill(Range range, const Pattern& pattern) override {
+        pattern.fill(bytes_.subspan(range.offset, range.size));
+    }
+    std::span<const std::byte> read(Range range) override {
+        return bytes_.subspan(range.offset, range.size);
+    }
+
+  private:
+    std::span<std::byte> bytes_;
+};
+
 struct Message {
     Operation operation;
     Range range;
@@ -39,8 +57,8 @@ struct Message {
     bool posted_here;
 
     [[nodiscard]] bool lands_here() const { return posted_here == (operation == Operation::read); }
-    [[nodiscard]] std::span<std::byte> with_margins(Connection& connection) const {
-        return connection.buffer().subspan(range.offset - margin, range.size + 2 * margin);
+    [[nodiscard]] Range with_margins() const {
+        return {range.offset - margin, range.size + 2 * margin};
     }
 };
 
@@ -52,8 +70,8 @@ struct Message {
                 "`sudo strixadm report` on both hosts");
 }
 
-void check_landing(Connection& connection, const Message& message) {
-    const auto bytes = message.with_margins(connection);
+void check_landing(Memory& memory, const Message& message) {
+    const auto bytes = memory.read(message.with_margins());
     const size_t size = message.range.size;
     if (const auto at = message.pattern.first_mismatch(bytes.subspan(margin, size), margin)) {
         fail(message, fmt::format("arrived with byte {} wrong", *at));
@@ -65,10 +83,10 @@ void check_landing(Connection& connection, const Message& message) {
     }
 }
 
-void verify(Connection& connection, const Message& message) {
+void verify(Connection& connection, Memory& memory, const Message& message) {
     const bool receives = message.operation == Operation::send && message.lands_here();
-    (message.lands_here() ? message.pattern.inverse() : message.pattern)
-        .fill(message.with_margins(connection));
+    memory.fill(message.with_margins(),
+                message.lands_here() ? message.pattern.inverse() : message.pattern);
     if (receives) {
         connection.post_receive(message.range);
     }
@@ -85,19 +103,21 @@ void verify(Connection& connection, const Message& message) {
         }
     }
     if (message.lands_here()) {
-        check_landing(connection, message);
+        check_landing(memory, message);
     }
 }
 
-Verified verify_all(Connection& connection, Operation operation, uint64_t& serial) {
+Verified verify_sizes(Connection& connection, Memory& memory, Operation operation,
+                      uint64_t& serial) {
     Verified verified{operation, 0, 0};
     for (const size_t size : message_sizes()) {
         for (const bool leader_posts : {true, false}) {
             ++serial;
             // A prime stride gives every alignment and some page crossings.
             const Range range{margin + serial * 509 % frame, size};
-            verify(connection, {operation, range, Pattern(serial),
-                                connection.channel().leads() == leader_posts});
+            verify(
+                connection, memory,
+                {operation, range, Pattern(serial), connection.channel().leads() == leader_posts});
             ++verified.messages;
             verified.bytes += size;
         }
@@ -105,29 +125,74 @@ Verified verify_all(Connection& connection, Operation operation, uint64_t& seria
     return verified;
 }
 
-}  // namespace
+std::vector<Verified> verify_all(Connection& connection, Memory& memory) {
+    std::vector<Verified> all;
+    uint64_t serial = 0;
+    for (const Operation operation : {Operation::send, Operation::write, Operation::read}) {
+        all.push_back(verify_sizes(connection, memory, operation, serial));
+    }
+    return all;
+}
 
-Results exercise(ibv_context* context, Channel channel) {
-    if (channel.exchange(protocol) != protocol) {
+void agree(Channel& channel, uint64_t own) {
+    const uint64_t other = channel.exchange(own);
+    if (other != protocol && other != gpu_protocol) {
         throw Error(Exit::selftest, "the other side does not run this version of the selftest",
                     "run `strixadm selftest` on both hosts, from the same release");
     }
-    Connection connection(context, channel, buffer_size);
-    Results results;
-    uint64_t serial = 0;
-    for (const Operation operation : {Operation::send, Operation::write, Operation::read}) {
-        results.verified.push_back(verify_all(connection, operation, serial));
+    if (other != own) {
+        throw Error(Exit::usage, "only one host was given --gpu", "give it on both, or on neither");
     }
+}
+
+Results exercise_cpu(ibv_context* context, Channel& channel) {
+    Connection connection(context, channel, buffer_size);
+    CpuMemory memory(connection.buffer());
+    Results results;
+    results.verified = verify_all(connection, memory);
     results.latency = measure_latency(connection, 64, Milliseconds(1000));
     results.bandwidth = measure_bandwidth(connection, mebibyte, Milliseconds(1000));
     return results;
 }
 
-Results exercise_loopback(ibv_context* context) {
-    auto ends = Channel::pair();
-    auto follower = std::async(std::launch::async, exercise, context, std::move(ends.second));
+// `stage` tells the user what had passed by the time of a failure.
+std::vector<Verified> exercise_gpu(ibv_context* context, Channel& channel, Memory& memory,
+                                   const std::string& stage) {
     try {
-        Results results = exercise(context, std::move(ends.first));
+        Connection connection(context, channel, memory.place());
+        std::vector<Verified> verified = verify_all(connection, memory);
+        // A side must not pass while the other is about to find its last message wrong.
+        channel.meet_up();
+        return verified;
+    } catch (const PeerLeft&) {
+        throw;
+    } catch (const Error& error) {
+        throw Error(error.code(), stage + ": " + error.what(), error.fix());
+    }
+}
+
+}  // namespace
+
+Results exercise(ibv_context* context, Channel channel, Gpu* gpu) {
+    agree(channel, gpu != nullptr ? gpu_protocol : protocol);
+    Results results = exercise_cpu(context, channel);
+    if (gpu != nullptr) {
+        GpuResults& found = results.gpu.emplace();
+        found.name = gpu->name();
+        found.host_memory = exercise_gpu(context, channel, *gpu->host_memory(buffer_size),
+                                         "ordinary memory passed, but in hipHostRegister memory");
+        found.device_memory =
+            exercise_gpu(context, channel, *gpu->device_memory(buffer_size),
+                         "hipHostRegister memory passed, but in hipMalloc memory");
+    }
+    return results;
+}
+
+Results exercise_loopback(ibv_context* context, Gpu* gpu) {
+    auto ends = Channel::pair();
+    auto follower = std::async(std::launch::async, exercise, context, std::move(ends.second), gpu);
+    try {
+        Results results = exercise(context, std::move(ends.first), gpu);
         follower.get();
         return results;
     } catch (const PeerLeft&) {

@@ -15,17 +15,10 @@ Pattern Pattern::inverse() const {
     return other;
 }
 
-uint64_t Pattern::word(size_t index) const {
-    constexpr uint64_t odd = 0x9e3779b97f4a7c15;
-    uint64_t value = ((seed_ << 32) + index + 1) * odd;
-    value = (value ^ (value >> 32)) * odd;
-    return htole64(value ^ (value >> 29) ^ flip_);
-}
-
 void Pattern::fill(std::span<std::byte> bytes, size_t start) const {
     constexpr size_t width = sizeof(uint64_t);
     for (size_t done = 0; done < bytes.size();) {
-        const uint64_t value = word((start + done) / width);
+        const uint64_t value = htole64(word((start + done) / width));
         const size_t skip = (start + done) % width;
         const size_t count = std::min(width - skip, bytes.size() - done);
         if (count == width) {

@@ -15,6 +15,8 @@ add_executable(strixadm_tests
 target_link_libraries(strixadm_tests
     PRIVATE strixadm_core nlohmann_json::nlohmann_json GTest::gtest_main)
 target_compile_definitions(strixadm_tests PRIVATE STRIX_DOCS="${PROJECT_SOURCE_DIR}/docs")
+set_source_files_properties(selftest_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS STRIX_GPU_LIBRARY="${CMAKE_INSTALL_FULL_LIBDIR}/strixadm/gpu.so")
 gtest_discover_tests(strixadm_tests TEST_PREFIX strixadm. DISCOVERY_MODE PRE_TEST
     PROPERTIES LABELS unit TIMEOUT 60)
 

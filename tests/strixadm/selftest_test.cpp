@@ -5,6 +5,7 @@
 #include "fake_host.h"
 #include "host/machine.h"
 #include "verbs/channel.h"
+#include "verbs/exercise.h"
 #include "verbs/pattern.h"
 #include "verbs/sweep.h"
 
@@ -21,6 +22,15 @@ TEST(TestPattern, FindsAnySingleWrongByte) {
         EXPECT_EQ(pattern.first_mismatch(bytes, 3), at);
         bytes[at] ^= std::byte{0x10};
     }
+}
+
+TEST(TestPattern, IsTheSameByteByByte) {
+    const Pattern pattern = Pattern(7).inverse();
+    std::vector<std::byte> bytes(100);
+    for (size_t at = 0; at < bytes.size(); ++at) {
+        bytes[at] = pattern.at(at);
+    }
+    EXPECT_EQ(pattern.first_mismatch(bytes), std::nullopt);
 }
 
 TEST(TestPattern, ShowsMisplacedStaleAndUnwrittenData) {
@@ -46,6 +56,34 @@ TEST(SideChannel, ExchangesWordsAndNoticesTheOtherSideLeaving) {
     EXPECT_EQ(other.get(), uint64_t{1} << 40);
     EXPECT_EQ(error_of([&] { ends.first.check_open(); }).code(), Exit::selftest);
     EXPECT_EQ(error_of([&] { ends.first.meet_up(); }).code(), Exit::selftest);
+}
+
+TEST(GpuCheck, NamesThePackageThatIsMissingOrBroken) {
+    const FakeHost fake;
+    SelftestOptions options;
+    options.gpu = true;
+    const Error missing = error_of([&] { run_selftest(fake.host, options); });
+    EXPECT_EQ(missing.code(), Exit::selftest);
+    EXPECT_TRUE(contains(missing.fix(), "install strixadm-gpu"));
+    fake.put(STRIX_GPU_LIBRARY, "not a library");
+    const Error broken = error_of([&] { run_selftest(fake.host, options); });
+    EXPECT_EQ(broken.code(), Exit::selftest);
+    EXPECT_TRUE(contains(broken.what(), "cannot load the GPU check: " + fake.host.paths.root));
+}
+
+TEST(GpuCheck, BothSidesRefuseIfOnlyOneAsksForIt) {
+    class Unused final : public Gpu {
+        [[nodiscard]] std::string name() const override { return ""; }
+        std::unique_ptr<Memory> host_memory(size_t /*size*/) override { return nullptr; }
+        std::unique_ptr<Memory> device_memory(size_t /*size*/) override { return nullptr; }
+    } gpu;
+    const auto side = [](Channel channel, Gpu* own) -> std::string {
+        return error_of([&] { exercise(nullptr, std::move(channel), own); }).what();
+    };
+    auto ends = Channel::pair();
+    auto other = std::async(std::launch::async, side, std::move(ends.second), nullptr);
+    EXPECT_EQ(side(std::move(ends.first), &gpu), "only one host was given --gpu");
+    EXPECT_EQ(other.get(), "only one host was given --gpu");
 }
 
 TEST(Bench, ReadsSizesAndRefusesOthers) {
