@@ -7,6 +7,8 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../../../packaging/lib/root.sh"
 
 LAB_SUITE=trixie
+# The guests' provider serves this release's rdma-core too, for their containers.
+LAB_LATER_SUITE=forky
 LAB_SERIES=(6.12 7.2 7.3)
 
 # Prints the newest release of a series that has both an image and headers. The signed image
@@ -67,5 +69,6 @@ lab_build_packages() {
         esac
         previous=$argument
     done
-    [[ $kind != debs ]] || "$STRIX_SOURCE/packaging/build" --suite "$LAB_SUITE" >&2
+    [[ $kind != debs ]] ||
+        "$STRIX_SOURCE/packaging/build" --suite "$LAB_SUITE" --also "$LAB_LATER_SUITE" >&2
 }
