@@ -334,6 +334,12 @@ TEST_F(Doctor, AFirewallThatDropsOrRejects) {
     EXPECT_TRUE(contains(text, "rejects TCP"));
 }
 
+TEST_F(Doctor, ACheckThatCannotRunLeavesTheOthers) {
+    a.knock_error = EMFILE;
+    denial = EACCES;
+    EXPECT_EQ(findings(), "firewall warning not_checked, access failure no_access");
+}
+
 TEST_F(Doctor, AConfigurationThatIsWrongOrNotInForce) {
     a.erase("/etc/modules-load.d");
     EXPECT_EQ(findings(), "configuration warning not_applied");

@@ -38,6 +38,9 @@ class FakeNetwork final : public Network {
     }
     Reply knock(const std::string& name, const Cidr& peer, uint16_t /*port*/) override {
         owner_.knocks.push_back(name + ' ' + peer.address_text());
+        if (owner_.knock_error != 0) {
+            throw system_failure("open a socket", owner_.knock_error);
+        }
         return owner_.reply;
     }
 

@@ -65,6 +65,7 @@ class FakeHost {
     bool udev_blocks_thunderbolt_net = false;
     std::map<std::string, ModuleFile> built;  // by kernel
     Reply reply = Reply::answered;
+    int knock_error = 0;
     std::vector<std::string> knocks;
 };
 
