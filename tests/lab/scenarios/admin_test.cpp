@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // strixadm's tools for measuring and for finding faults, against the real module.
 #include "harness/json.h"
-#include "scenarios/scenario.h"
+#include "scenarios/tools.h"
 
 namespace lab {
 namespace {
@@ -10,33 +10,11 @@ uint64_t number(const std::string& document, const std::string& pointer) {
     return parse_count(json_value(document, pointer));
 }
 
-// The ids of doctor's findings, apart from those about the other kernels that a guest has.
-std::string findings(const Host& host, const std::string& prefix = "") {
-    const Result result = host.run(prefix + " strixadm doctor --json");
-    EXPECT_EQ(result.status, json_value(result.out, "/healthy") == "true" ? 0 : 9);
-    std::string ids;
-    const std::string all = json_value(result.out, "/findings");
-    std::string finding = "[";
-    for (int index = 0; !all.ends_with(finding + "]"); ++index) {
-        finding = json_value(all, "/" + std::to_string(index));
-        if (json_value(finding, "/check") != "dkms" ||
-            json_value(finding, "/verdict") != "warning") {
-            ids += json_value(finding, "/id") + " ";
-        }
-    }
-    return trim(ids);
-}
-
 // Runs what follows in private namespaces, after `setup`, as a container engine would.
 std::string contained(const std::string& setup, const std::string& options = "") {
     return "container=test unshare --mount " + options + " sh -c " +
            quote(setup + " && exec \"$@\"") + " -";
 }
-
-// IPv6 is off throughout, since the other suites have it on.
-class Tools : public ConnectedScenario {
-    Options options() const override { return {.append = "ipv6.disable=1"}; }
-};
 
 TEST_F(Tools, DoctorFindsWhatAContainerLacks) {
     EXPECT_EQ(findings(a().as_user()), "");
@@ -208,38 +186,23 @@ TEST_F(Tools, LongDownWarnsAnSshSessionOnTheCable) {
     strix_up(lab());
 }
 
-class ToolsWithSystemd : public ConnectedScenario {
-    Options options() const override { return {.systemd = true}; }
-};
-
-TEST_F(ToolsWithSystemd, LongNetworkdLeavesTheInterfaceAloneAndDoctorSeesIfItDoesNot) {
-    const auto await_setup = [](const std::string& state) {
-        a().await("networkctl list strix0 | grep -q " + state);
-    };
-    a().output(
-        "printf '[Match]\\nType=ether\\n[Network]\\nDHCP=yes\\n' "
-        ">/etc/systemd/network/10-all.network && systemctl start systemd-networkd");
-    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
-    await_setup("unmanaged");
-    EXPECT_EQ(findings(a()), "");
-
-    // Without the udev rule's mark, as before systemd 255.
-    a().output(
-        "sed '/ID_NET_MANAGED_BY/d' /usr/lib/udev/rules.d/90-strix-rdma.rules "
-        ">/etc/udev/rules.d/90-strix-rdma.rules && udevadm control --reload");
-    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
-    await_setup("unmanaged");
-    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
-
-    a().output("cd /etc/systemd/network && mv 10-all.network 00-all.network && networkctl reload");
-    await_setup("configur");
-    EXPECT_TRUE(contains(findings(a()), "networkd"));
-    a().output(
-        "sed -i '1a Driver=!strix_rdma' /etc/systemd/network/00-all.network && "
-        "networkctl reload");
-    await_setup("unmanaged");
-    ASSERT_TRUE(succeeded(a().run("strixadm up --wait")));
-    EXPECT_EQ(findings(a()), "");
+TEST_F(Tools, LongThunderboltNetLoadsByItselfStraightAfterDown) {
+    const std::string loaded = "test -e /sys/module/thunderbolt_net";
+    const std::string mask = "/etc/udev/rules.d/90-nm-thunderbolt.rules";
+    // Only the peer's offer may load it: not NetworkManager's rule, and not `down`, which brings
+    // back a driver that `up` displaced.
+    run_on_both(a(), b(), "ln -s /dev/null " + mask + " && udevadm control --reload").checked();
+    strix_down(lab());
+    run_on_both(a(), b(), "udevadm settle && modprobe -r thunderbolt_net").checked();
+    strix_up(lab());
+    b().output("strixadm down");
+    // The unloading makes udev read the blacklist, and unasked it would not read it again so soon.
+    a().output("strixadm down");
+    ASSERT_FALSE(a().run(loaded).ok());
+    b().output("modprobe thunderbolt_net");
+    a().await(loaded, 30s);
+    run_on_both(a(), b(), "rm " + mask).checked();
+    strix_up(lab());
 }
 
 }  // namespace

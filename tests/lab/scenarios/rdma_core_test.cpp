@@ -1,40 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
-// The provider under other Debian releases' libibverbs, against a host with the lab's own.
-#include "harness/process.h"
-#include "scenarios/scenario.h"
+// The installed provider under other Debian releases' libibverbs, against a host with the lab's.
+#include "scenarios/tools.h"
 
 namespace lab {
 namespace {
 
-class RdmaCore : public ConnectedScenario {
-  protected:
-    // Returns the release of that suite's rdma-core.
-    static int ping_pong_from(const std::string& suite) {
-        Process fetch({"/src/tests/packaging/userland", suite});
-        const std::string release = fetch.output();
-        if (!fetch.wait(Clock::now() + 10s) || !fetch.succeeded()) {
-            throw std::runtime_error("could not prepare Debian " + suite + "'s libibverbs");
-        }
-        // -N posts with ibv_wr_*, which depends on where libibverbs keeps a private field.
-        for (const std::string options : {"", " -N -e"}) {
-            const std::string command = "ibv_rc_pingpong -c -n 20 -s 100000" + options;
-            const Pair pair = run_server_and_client(
-                a(), command, b(),
-                "/lab/userland/" + suite + "/run " + command + " " + quote(strix_address(a())));
-            EXPECT_TRUE(succeeded(pair));
-            EXPECT_TRUE(printed(pair.b, "20 iters"));
-            EXPECT_EQ(pair.b.err, "");
-        }
-        return std::stoi(release);
+// Returns the release of that suite's rdma-core.
+int ping_pong_from(const Lab& lab, const std::string& suite) {
+    const int release = std::stoi(prepare_for_guests("userland", suite));
+    const std::string address = quote(strix_address(lab.a));
+    // -N posts with ibv_wr_*, which depends on where libibverbs keeps a private field.
+    for (const std::string options : {"", " -N -e"}) {
+        const std::string command = "ibv_rc_pingpong -c -n 20 -s 100000" + options;
+        const Pair pair = run_server_and_client(
+            lab.a, command, lab.b, "/lab/userland/" + suite + "/run " + command + " " + address);
+        EXPECT_TRUE(succeeded(pair));
+        EXPECT_TRUE(printed(pair.b, "20 iters"));
+        EXPECT_EQ(pair.b.err, "");
     }
-};
-
-TEST_F(RdmaCore, LongServesAnOlderLayoutOfTheSameAbi) {
-    EXPECT_EQ(ping_pong_from("bookworm"), 44);
+    return release;
 }
 
-TEST_F(RdmaCore, LongServesALaterAbi) {
-    EXPECT_GE(ping_pong_from("forky"), 65);
+TEST_F(Tools, TheProviderServesAnOlderLayoutOfTheSameAbi) {
+    EXPECT_EQ(ping_pong_from(lab(), "bookworm"), 44);
+}
+
+TEST_F(Tools, TheProviderServesALaterAbi) {
+    EXPECT_GE(ping_pong_from(lab(), "forky"), 65);
 }
 
 }  // namespace

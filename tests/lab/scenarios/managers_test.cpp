@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+// The real network managers and a real firewall, and doctor's fix for each that is in the way.
+#include "scenarios/tools.h"
+
+namespace lab {
+namespace {
+
+TEST_F(Tools, DoctorSeesAFirewallThatDropsOrRejects) {
+    for (const std::string verdict : {"drop", "reject"}) {
+        b().output(
+            "nft 'flush ruleset; table ip filter { chain input { type filter hook input "
+            "priority 0; ct state established accept; " +
+            verdict + "; }; }'");
+        EXPECT_TRUE(printed(a().as_user().run("strixadm doctor"), "a firewall " + verdict + "s"));
+    }
+    b().output("nft insert rule ip filter input iifname strix0 accept");
+    EXPECT_EQ(findings(a().as_user()), "");
+    b().output("nft flush ruleset");
+}
+
+TEST_F(ToolsWithSystemd, LongNetworkManagerLeavesTheInterfaceAloneAndDoctorSeesIfItDoesNot) {
+    const auto await_state = [](const std::string& state) {
+        a().await("nmcli -g GENERAL.STATE device show strix0 | grep -q " + quote(state));
+    };
+    const std::string address = strix_address(a());
+    const std::string ping = "ping -c 1 -w 10 " + address;
+    // A desktop's profile, which takes any Ethernet interface that it may.
+    a().output(
+        "systemctl start NetworkManager && "
+        "nmcli connection add type ethernet con-name any connection.multi-connect multiple",
+        180s);
+    await_state("unmanaged");
+    EXPECT_TRUE(succeeded(b().run(ping)));
+    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
+    await_state("unmanaged");
+    EXPECT_EQ(findings(a()), "");
+    EXPECT_TRUE(succeeded(b().run(ping)));
+
+    a().output(
+        "nmcli device set strix0 managed yes && nmcli --wait 0 connection up any ifname strix0");
+    await_state("connecting");
+    EXPECT_TRUE(eventually([] { return contains(findings(a()), "networkmanager"); }));
+    ASSERT_TRUE(succeeded(a().run("nmcli device set strix0 managed no && strixadm up --wait")));
+    await_state("unmanaged");
+    EXPECT_EQ(findings(a()), "");
+    EXPECT_TRUE(succeeded(b().run(ping)));
+    a().output("systemctl stop NetworkManager");
+}
+
+TEST_F(ToolsWithSystemd, LongNetworkdLeavesTheInterfaceAloneAndDoctorSeesIfItDoesNot) {
+    const auto await_setup = [](const std::string& state) {
+        a().await("networkctl list strix0 | grep -q " + state);
+    };
+    a().output(
+        "printf '[Match]\\nType=ether\\n[Network]\\nDHCP=yes\\n' "
+        ">/etc/systemd/network/10-all.network && systemctl start systemd-networkd");
+    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
+    await_setup("unmanaged");
+    EXPECT_EQ(findings(a()), "");
+
+    // Without the udev rule's mark, as before systemd 255.
+    a().output(
+        "sed '/ID_NET_MANAGED_BY/d' /usr/lib/udev/rules.d/90-strix-rdma.rules "
+        ">/etc/udev/rules.d/90-strix-rdma.rules && udevadm control --reload");
+    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
+    await_setup("unmanaged");
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+
+    a().output("cd /etc/systemd/network && mv 10-all.network 00-all.network && networkctl reload");
+    await_setup("configur");
+    EXPECT_TRUE(contains(findings(a()), "networkd"));
+    a().output(
+        "sed -i '1a Driver=!strix_rdma' /etc/systemd/network/00-all.network && "
+        "networkctl reload");
+    await_setup("unmanaged");
+    ASSERT_TRUE(succeeded(a().run("strixadm up --wait")));
+    EXPECT_EQ(findings(a()), "");
+}
+
+}  // namespace
+}  // namespace lab
