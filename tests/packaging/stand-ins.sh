@@ -48,3 +48,15 @@ make_stand_ins() {
         '[stand-ins-source]' 'name=Their source' "baseurl=file://$STAND_INS/SRPMS" enabled=0 \
         >/etc/yum.repos.d/stand-ins.repo
 }
+
+# Also makes the sandbox pass for a relative of Fedora, to build in.
+stand_in_for_fedora() {
+    make_stand_ins
+    # Debian's flags let ccache reuse what it compiled for the .deb packages.
+    echo "optflags: $(uname -m) $(dpkg-buildflags --get CPPFLAGS) $(dpkg-buildflags --get CXXFLAGS)" \
+        >~/.rpmrc
+    echo "%build_ldflags $(dpkg-buildflags --get LDFLAGS)" >~/.rpmmacros
+    rm /etc/debian_version /etc/os-release
+    printf '%s\n' ID=stand-in ID_LIKE=fedora VERSION_ID=1 >/etc/os-release
+    rm -rf /cache/rdma-core/stand-in1
+}
