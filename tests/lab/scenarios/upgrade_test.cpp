@@ -28,6 +28,7 @@ TEST_F(Upgrade, LongLeavesALinkInUseAloneUntilReload) {
     ASSERT_NE(next, old);
     a().output(kShowOnlyLoadedModules);
     a().output("cp -r /lab/next/headers /usr/src/linux-headers-$(uname -r)");
+    a().output("mkdir -p /var/lib/apt/lists /var/cache/apt/archives");
     const std::string address = strix_address(a());
     const std::string host_id = strix_status(a(), "/host_id");
     const uint64_t sessions = strix_counters(b()).sum("sessions");
