@@ -42,6 +42,10 @@ TEST_F(ToolsWithSystemd, LongNetworkManagerLeavesTheInterfaceAloneAndDoctorSeesI
     EXPECT_TRUE(eventually([] { return contains(findings(a()), "networkmanager"); }));
     ASSERT_TRUE(succeeded(a().run("nmcli device set strix0 managed no && strixadm up --wait")));
     await_state("unmanaged");
+    EXPECT_FALSE(contains(findings(a()), "networkmanager"));
+    EXPECT_TRUE(succeeded(b().run(ping)));
+    // Its time in NetworkManager's hands can leave the GIDs in another order.
+    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
     EXPECT_EQ(findings(a()), "");
     EXPECT_TRUE(succeeded(b().run(ping)));
     a().output("systemctl stop NetworkManager");
