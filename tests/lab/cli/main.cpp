@@ -34,7 +34,7 @@ class CommandLine {
   private:
     CLI::App* add_with_options(const char* name, const char* summary) {
         CLI::App* c = app_.add_subcommand(name, summary);
-        c->add_option("--kernel", options_.kernel, "Linux series: 6.12, 7.2 or 7.3");
+        c->add_option("--kernel", options_.kernel, "Linux series: 6.12, 7.2, 7.3 or debug");
         c->add_option("--kernel-b", options_.kernel_b, "Another series for host B");
         c->add_option("--iommu", options_.iommu, "The guests' IOMMU")
             ->check(CLI::IsMember({"off", "intel", "amd"}));

@@ -7,13 +7,14 @@
 #include <stdexcept>
 
 #include "common/command_socket.h"
+#include "harness/debug_kernel.h"
 
 namespace lab {
 
 using namespace std::chrono_literals;
 
 bool eventually(const std::function<bool()>& condition, Duration timeout) {
-    const Time deadline = Clock::now() + timeout;
+    const Time deadline = deadline_after(timeout);
     while (!condition()) {
         if (Clock::now() >= deadline) {
             return false;

@@ -5,6 +5,8 @@
 
 #include "common/text.h"
 
+#include "harness/debug_kernel.h"
+
 namespace lab {
 
 using Type = JobMessage::Type;
@@ -59,7 +61,7 @@ bool Job::receive(Time deadline) {
 }
 
 Result Job::wait(Duration timeout) {
-    const Time deadline = Clock::now() + timeout;
+    const Time deadline = deadline_after(timeout);
     while (receive(deadline)) {
     }
     if (!ended_) {
@@ -70,7 +72,7 @@ Result Job::wait(Duration timeout) {
 }
 
 bool Job::wait_for_output(std::string_view text, Duration timeout) {
-    const Time deadline = Clock::now() + timeout;
+    const Time deadline = deadline_after(timeout);
     const auto seen = [&] { return contains(result_.out, text) || contains(result_.err, text); };
     while (!seen() && receive(deadline)) {
     }

@@ -44,8 +44,8 @@ Pair run_server_and_client(const Host& a, const std::string& server, const Host&
 }
 
 Pair strix_up(const Lab& lab, const std::string& options) {
-    return run_on_both(lab.a.as_user(), lab.b.as_user(), trim("sudo strixadm up --wait " + options),
-                       180s)
+    return run_on_both(lab.a.as_user(), lab.b.as_user(),
+                       trim("sudo strixadm up --wait=170 " + options), 180s)
         .checked();
 }
 

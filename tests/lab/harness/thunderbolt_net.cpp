@@ -9,8 +9,7 @@
 namespace lab {
 
 void thunderbolt_net_up(const Lab& lab) {
-    // The interface needs the peer's module. udev there may not load it: for some seconds it goes
-    // on obeying a blacklist that `strixadm down` has removed.
+    // The interface needs the peer's module too.
     lab.a.output("modprobe thunderbolt_net");
     lab.b.output("modprobe thunderbolt_net");
     for (const auto& [host, address] :

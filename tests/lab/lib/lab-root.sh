@@ -64,7 +64,7 @@ lab_build_packages() {
     for argument; do
         [[ $previous != --packages ]] || kind=$argument
         case $argument in
-        --dev | --no-packages | --help | -h) kind=none ;;
+        --dev | --debug-kernel | --no-packages | --help | -h) kind=none ;;
         --packages=*) kind=${argument#*=} ;;
         esac
         previous=$argument

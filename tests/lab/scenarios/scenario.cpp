@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "scenarios/scenario.h"
 
+#include <future>
 #include <iostream>
 #include <memory>
+
+#include "harness/debug_kernel.h"
 
 namespace lab {
 namespace {
@@ -26,7 +29,8 @@ Lab& Scenario::lab() {
 void Scenario::SetUp() {
     if (!running) {
         const auto* test = testing::UnitTest::GetInstance()->current_test_info();
-        running = std::make_unique<Lab>(test->test_suite_name(), options());
+        running = std::make_unique<Lab>(
+            test->test_suite_name(), wants_debug_kernel() ? on_debug_kernel(options()) : options());
         prepare();
     }
 }
@@ -52,7 +56,13 @@ void Scenario::TearDown() {
 }
 
 void Scenario::TearDownTestSuite() {
-    running.reset();
+    const std::unique_ptr<Lab> last = std::move(running);
+    if (last && wants_debug_kernel()) {
+        auto on_a = std::async(std::launch::async, final_debug_problems, last->a);
+        EXPECT_EQ(final_debug_problems(last->b), "");
+        EXPECT_EQ(on_a.get(), "");
+        EXPECT_EQ(last->take_problems(), "");
+    }
 }
 
 testing::AssertionResult succeeded(const Result& result) {

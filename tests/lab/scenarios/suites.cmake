@@ -1,12 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 # Read by CTest. A suite's cases share a boot, so each suite is one test.
+set(taken "*")
 set(left_out "-*.Long*")
 set(timeout 1200)
 if(DEFINED ENV{STRIX_LAB_LONG})
     set(left_out "")
     set(timeout 7200)
 endif()
-execute_process(COMMAND ${program} --gtest_list_tests --gtest_filter=*${left_out}
+if(DEFINED ENV{STRIX_LAB_DEBUG_KERNEL})
+    # Those in which things go wrong. That kernel moves about a thirtieth of the data in the time.
+    set(taken "Faults.*:Lifecycle.*:Recovery.*:Streams.*")
+    set(timeout 21600)
+endif()
+execute_process(COMMAND ${program} --gtest_list_tests --gtest_filter=${taken}${left_out}
     OUTPUT_VARIABLE listing RESULT_VARIABLE failed)
 if(failed)
     add_test(lab.not-built ${program})
