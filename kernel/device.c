@@ -5,7 +5,7 @@
 #include <linux/unaligned.h>
 
 #include "device.h"
-#include "link/service.h"
+#include "link/cable.h"
 #include "net/netdev.h"
 #include "verbs/verbs.h"
 

@@ -4,7 +4,8 @@
 #include <linux/module.h>
 
 #include "device.h"
-#include "link/service.h"
+#include "link/cable.h"
+#include "verbs/quota.h"
 
 #define MAX_DEVICES	16
 
@@ -17,9 +18,15 @@ static u32 device_count;
 static enum strix_zero_copy zero_copy = STRIX_ZERO_COPY_SEND;
 
 static DEFINE_MUTEX(start_mutex);
-static bool started;
+static u8 host_id[STRIX_HOST_ID_SIZE];
+static u32 max_lanes = STRIX_LINK_LANES;
 
 static int bind_link(struct strix_link *link, const u8 *peer_id);
+
+static u32 lanes_wanted(struct strix_link *link)
+{
+	return READ_ONCE(max_lanes);
+}
 
 static void sync_link(struct strix_link *link, struct strix_link_sync *sync)
 {
@@ -35,12 +42,12 @@ static void unbind_link(struct strix_link *link)
 }
 
 static const struct strix_link_ops link_ops = {
+	.shape = { .tx_size = STRIX_TX_RING, .rx_size = STRIX_RX_RING },
+	.lanes_wanted = lanes_wanted,
 	.bind = bind_link,
 	.sync = sync_link,
 	.unbind = unbind_link,
 };
-
-static struct strix_link_config config = { .ops = &link_ops, .max_lanes = STRIX_LINK_LANES };
 
 static struct strix_device *add_device(void)
 {
@@ -49,7 +56,7 @@ static struct strix_device *add_device(void)
 	lockdep_assert_held(&devices_mutex);
 	if (device_count == MAX_DEVICES)
 		return ERR_PTR(-ENOSPC);
-	dev = strix_device_create(&host->dev, device_count, config.host_id);
+	dev = strix_device_create(&host->dev, device_count, host_id);
 	if (IS_ERR(dev))
 		return dev;
 	strix_peer_set_zero_copy(dev->peer, zero_copy);
@@ -71,7 +78,7 @@ static struct strix_device *device_for(const u8 *peer_id)
 			dev = devices[i];
 	dev = dev ?: add_device();
 	if (!IS_ERR(dev))
-		strix_device_assign(dev, config.host_id, peer_id);
+		strix_device_assign(dev, host_id, peer_id);
 	return dev;
 }
 
@@ -109,7 +116,7 @@ static int start(void)
 		err = PTR_ERR_OR_ZERO(add_device());
 	if (err)
 		return err;
-	err = strix_service_start(&config);
+	err = strix_cables_start(&link_ops, host_id);
 	if (err)
 		remove_devices();
 	return err;
@@ -118,7 +125,7 @@ static int start(void)
 static ssize_t host_id_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
 	guard(mutex)(&start_mutex);
-	return strix_show_host_id(buf, config.host_id);
+	return strix_show_host_id(buf, host_id);
 }
 
 static ssize_t host_id_store(struct device *dev, struct device_attribute *attr, const char *buf,
@@ -132,16 +139,13 @@ static ssize_t host_id_store(struct device *dev, struct device_attribute *attr, 
 		return -EINVAL;
 
 	guard(mutex)(&start_mutex);
-	if (started)
-		return memcmp(id, config.host_id, sizeof(id)) ? -EBUSY : count;
-	memcpy(config.host_id, id, sizeof(id));
+	if (strix_cables_started())
+		return memcmp(id, host_id, sizeof(id)) ? -EBUSY : count;
+	memcpy(host_id, id, sizeof(id));
 	err = start();
-	if (err) {
-		memset(config.host_id, 0, sizeof(id));
-		return err;
-	}
-	started = true;
-	return count;
+	if (err)
+		memset(host_id, 0, sizeof(id));
+	return err ?: count;
 }
 static DEVICE_ATTR_RW(host_id);
 
@@ -180,7 +184,7 @@ static DEVICE_ATTR_RW(zero_copy);
 
 static ssize_t max_lanes_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%u\n", READ_ONCE(config.max_lanes));
+	return sysfs_emit(buf, "%u\n", READ_ONCE(max_lanes));
 }
 
 static ssize_t max_lanes_store(struct device *dev, struct device_attribute *attr, const char *buf,
@@ -190,16 +194,23 @@ static ssize_t max_lanes_store(struct device *dev, struct device_attribute *attr
 
 	if (kstrtou32(buf, 10, &lanes) || !lanes || lanes > STRIX_LINK_LANES)
 		return -EINVAL;
-	WRITE_ONCE(config.max_lanes, lanes);
+	WRITE_ONCE(max_lanes, lanes);
 	return count;
 }
 static DEVICE_ATTR_RW(max_lanes);
+
+static ssize_t silent_cables_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return strix_cables_show_silent(buf);
+}
+static DEVICE_ATTR_RO(silent_cables);
 
 static struct attribute *host_attrs[] = {
 	&dev_attr_host_id.attr,
 	&dev_attr_wire_version.attr,
 	&dev_attr_zero_copy.attr,
 	&dev_attr_max_lanes.attr,
+	&dev_attr_silent_cables.attr,
 	NULL
 };
 ATTRIBUTE_GROUPS(host);
@@ -221,9 +232,10 @@ module_init(strix_init);
 static void __exit strix_exit(void)
 {
 	device_remove_groups(&host->dev, host_groups);
-	if (started)
-		strix_service_stop();
+	if (strix_cables_started())
+		strix_cables_stop();
 	remove_devices();
+	strix_quota_exit();
 	platform_device_unregister(host);
 }
 module_exit(strix_exit);

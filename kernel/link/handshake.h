@@ -13,6 +13,7 @@
 #define STRIX_WIRE_VERSION	1
 #define STRIX_HOST_ID_SIZE	16
 #define STRIX_OFFER_SIZE	96
+#define STRIX_NAME_SIZE		32
 
 #define STRIX_HELLO_RETRY_NS		(100 * NSEC_PER_MSEC)
 #define STRIX_HELLO_SLOW_RETRY_NS	(400 * NSEC_PER_MSEC)
@@ -33,6 +34,12 @@ struct strix_intro {
 	char offer[STRIX_OFFER_SIZE];
 };
 
+/* What a stream tells its other end, in place of an introduction. */
+struct strix_note {
+	char name[STRIX_NAME_SIZE];	/* padded with zeros */
+	__le32 words[(sizeof(struct strix_intro) - STRIX_NAME_SIZE) / 4];
+};
+
 struct strix_hello {
 	/* These four keep their places in every wire version. */
 	__le16 version;
@@ -46,8 +53,12 @@ struct strix_hello {
 	__le32 ack;			/* the receiver's seq, as last seen */
 	__le16 hops[STRIX_LINK_LANES];	/* the HopIDs that the sender transmits on */
 	u8 ready;			/* lanes stocked, with their paths enabled */
-	u8 reserved[7];
-	struct strix_intro intro;
+	u8 named;			/* this link is a stream's, and @note has its name */
+	u8 reserved[6];
+	union {
+		struct strix_intro intro;
+		struct strix_note note;
+	};
 };
 
 enum strix_hello_news {

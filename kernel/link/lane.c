@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/export.h>
 #include <linux/interrupt.h>
 #include <linux/io.h>
 #include <linux/slab.h>
@@ -9,6 +10,8 @@
 #define TAG_START	1
 #define TAG_HEADER	2
 #define TAG_BARE	3
+
+static DEFINE_MUTEX(create_mutex);
 
 /* Hard interrupt, under the core's locks. The core has just masked the ring. */
 static void ring_interrupted(void *data)
@@ -30,27 +33,42 @@ static bool has_free_ring(struct tb_nhi *nhi, struct tb_ring *const *rings)
 	return false;
 }
 
-/* Returns NULL when the controller has no free ring pair. */
-struct strix_lane *strix_lane_create(struct tb_nhi *nhi, struct strix_traffic *traffic)
+bool strix_lane_available(struct tb_nhi *nhi)
 {
+	return has_free_ring(nhi, nhi->tx_rings) && has_free_ring(nhi, nhi->rx_rings);
+}
+EXPORT_SYMBOL_GPL(strix_lane_available);
+
+/* Returns NULL when the controller has no free ring pair. */
+struct strix_lane *strix_lane_create(struct tb_nhi *nhi, const struct strix_lane_shape *shape,
+				     struct strix_traffic *traffic)
+{
+	u32 flags = RING_FLAG_FRAME | (shape->flow_control ? RING_FLAG_E2E : 0);
 	struct strix_lane *lane;
 
-	if (!has_free_ring(nhi, nhi->tx_rings) || !has_free_ring(nhi, nhi->rx_rings))
+	/* Or a link and a stream could both see the last pair, and take half of it each. */
+	guard(mutex)(&create_mutex);
+	if (!strix_lane_available(nhi))
 		return NULL;
 
-	lane = kvzalloc(sizeof(*lane), GFP_KERNEL);
+	lane = kvzalloc(struct_size(lane, frames, shape->tx_size + shape->rx_size), GFP_KERNEL);
 	if (!lane)
 		return NULL;
 
 	lane->traffic = traffic;
-	lane->tx.ring = tb_ring_alloc_tx(nhi, -1, STRIX_TX_RING, RING_FLAG_FRAME);
+	lane->tx.frames = lane->frames;
+	lane->tx.mask = shape->tx_size - 1;
+	lane->rx.frames = lane->frames + shape->tx_size;
+	lane->rx.mask = shape->rx_size - 1;
+	lane->tx.ring = tb_ring_alloc_tx(nhi, -1, shape->tx_size, flags);
 	if (!lane->tx.ring)
 		goto free_lane;
 	/* The TX allocator takes no poll hook, but the interrupt code honours one. */
 	lane->tx.ring->start_poll = ring_interrupted;
 	lane->tx.ring->poll_data = &lane->tx;
 
-	lane->rx.ring = tb_ring_alloc_rx(nhi, -1, STRIX_RX_RING, RING_FLAG_FRAME, 0, BIT(TAG_START),
+	lane->rx.ring = tb_ring_alloc_rx(nhi, -1, shape->rx_size, flags,
+					 shape->flow_control ? lane->tx.ring->hop : 0, BIT(TAG_START),
 					 BIT(TAG_HEADER) | BIT(TAG_BARE), ring_interrupted,
 					 &lane->rx);
 	if (!lane->rx.ring)
@@ -63,6 +81,7 @@ free_lane:
 	kvfree(lane);
 	return NULL;
 }
+EXPORT_SYMBOL_GPL(strix_lane_create);
 
 void strix_lane_destroy(struct strix_lane *lane)
 {
@@ -71,6 +90,7 @@ void strix_lane_destroy(struct strix_lane *lane)
 	tb_ring_free(lane->tx.ring);
 	kvfree(lane);
 }
+EXPORT_SYMBOL_GPL(strix_lane_destroy);
 
 static void ring_start(struct strix_ring *ring, struct napi_struct *napi)
 {
@@ -108,12 +128,14 @@ void strix_lane_start(struct strix_lane *lane, struct napi_struct *napi)
 	ring_start(&lane->tx, napi);
 	ring_start(&lane->rx, napi);
 }
+EXPORT_SYMBOL_GPL(strix_lane_start);
 
 void strix_lane_stop(struct strix_lane *lane)
 {
 	ring_stop(&lane->tx);
 	ring_stop(&lane->rx);
 }
+EXPORT_SYMBOL_GPL(strix_lane_stop);
 
 /* The only way to withdraw descriptors. It can hang the ring, so it is for stalled ones. */
 void strix_ring_restart(struct strix_ring *ring)
@@ -131,7 +153,7 @@ void strix_ring_restart(struct strix_ring *ring)
 void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
 		     enum strix_frame_kind kind)
 {
-	struct ring_frame *frame = &lane->tx_frames[lane->tx.posted % STRIX_TX_RING];
+	struct ring_frame *frame = &lane->tx.frames[lane->tx.posted & lane->tx.mask];
 
 	frame->buffer_phy = dma;
 	frame->size = length % STRIX_FRAME_SIZE;	/* 0 stands for a full frame */
@@ -141,6 +163,7 @@ void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
 	WRITE_ONCE(lane->traffic->tx_bytes, lane->traffic->tx_bytes + length);
 	tb_ring_tx(lane->tx.ring, frame);
 }
+EXPORT_SYMBOL_GPL(strix_lane_send);
 
 /* Retires the oldest TX descriptor, if the controller has finished with it. */
 bool strix_lane_sent(struct strix_lane *lane)
@@ -150,14 +173,16 @@ bool strix_lane_sent(struct strix_lane *lane)
 	lane->tx.done++;
 	return true;
 }
+EXPORT_SYMBOL_GPL(strix_lane_sent);
 
 void strix_lane_stock(struct strix_lane *lane, dma_addr_t dma)
 {
-	struct ring_frame *frame = &lane->rx_frames[lane->rx.posted++ % STRIX_RX_RING];
+	struct ring_frame *frame = &lane->rx.frames[lane->rx.posted++ & lane->rx.mask];
 
 	frame->buffer_phy = dma;
 	tb_ring_rx(lane->rx.ring, frame);
 }
+EXPORT_SYMBOL_GPL(strix_lane_stock);
 
 /* If the oldest RX descriptor has been filled, retires it and sets @frame's length and kind. */
 bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame)
@@ -180,6 +205,7 @@ bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame)
 		frame->kind = done->eof == TAG_BARE ? STRIX_FRAME_BARE : STRIX_FRAME_DAMAGED;
 	return true;
 }
+EXPORT_SYMBOL_GPL(strix_lane_receive);
 
 /*
  * Returns true if the ring was masked. The caller must then poll it once more:
@@ -193,3 +219,4 @@ bool strix_ring_unmask(struct strix_ring *ring)
 	tb_ring_poll_complete(ring->ring);
 	return true;
 }
+EXPORT_SYMBOL_GPL(strix_ring_unmask);

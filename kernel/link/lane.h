@@ -14,6 +14,8 @@
 
 struct strix_ring {
 	struct tb_ring *ring;
+	struct ring_frame *frames;
+	u32 mask;
 	struct napi_struct *napi;	/* scheduled by the interrupt; may be NULL */
 	u32 posted;
 	u32 done;
@@ -31,11 +33,19 @@ struct strix_lane {
 	struct strix_traffic *traffic;
 	struct strix_ring tx;
 	struct strix_ring rx;
-	struct ring_frame tx_frames[STRIX_TX_RING];
-	struct ring_frame rx_frames[STRIX_RX_RING];
+	struct ring_frame frames[];
 };
 
-struct strix_lane *strix_lane_create(struct tb_nhi *nhi, struct strix_traffic *traffic);
+/* Descriptors per ring, as powers of two. A ring holds one frame fewer. */
+struct strix_lane_shape {
+	u32 tx_size;
+	u32 rx_size;
+	bool flow_control;		/* the controller's own, end to end */
+};
+
+bool strix_lane_available(struct tb_nhi *nhi);
+struct strix_lane *strix_lane_create(struct tb_nhi *nhi, const struct strix_lane_shape *shape,
+				     struct strix_traffic *traffic);
 void strix_lane_destroy(struct strix_lane *lane);
 void strix_lane_start(struct strix_lane *lane, struct napi_struct *napi);
 void strix_lane_stop(struct strix_lane *lane);

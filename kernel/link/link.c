@@ -9,6 +9,7 @@
  * that closing a link never waits for a call that waits for it.
  */
 #include <linux/delay.h>
+#include <linux/export.h>
 #include <linux/random.h>
 #include <linux/unaligned.h>
 
@@ -43,6 +44,7 @@ struct strix_link_status strix_link_status(struct strix_link *link)
 	guard(spinlock_bh)(&link->lock);
 	return link->status;
 }
+EXPORT_SYMBOL_GPL(strix_link_status);
 
 /* Has the link look at its state again, and with @ping ask the peer for a hello. */
 void strix_link_kick(struct strix_link *link, bool ping)
@@ -52,9 +54,20 @@ void strix_link_kick(struct strix_link *link, bool ping)
 	if (link->open)
 		mod_delayed_work(link->wq, &link->work, 0);
 }
+EXPORT_SYMBOL_GPL(strix_link_kick);
 
-/* Takes the message if it came by this link. @length counts from the envelope's end. */
-bool strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
+/* Of another version's hello only the start can be read, and that is news for every link. */
+static bool is_addressee(const struct strix_link *link, const struct strix_hello *hello)
+{
+	if (le16_to_cpu(hello->version) != STRIX_WIRE_VERSION)
+		return true;
+	if (!link->name[0])
+		return !hello->named;
+	return hello->named && !memcmp(hello->note.name, link->name, sizeof(link->name));
+}
+
+/* Takes the message if it is for this link. @length counts from the envelope's end. */
+void strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
 		       size_t length)
 {
 	struct tb_xdomain *xd = link->paths.xd;
@@ -63,14 +76,15 @@ bool strix_link_accept(struct strix_link *link, const struct strix_envelope *env
 
 	if (route != xd->route || !uuid_equal(&envelope->from, xd->remote_uuid) ||
 	    !uuid_equal(&envelope->to, xd->local_uuid))
-		return false;
+		return;
 
 	memcpy(&mail.hello, envelope + 1, mail.length);
+	if (!is_addressee(link, &mail.hello))
+		return;
 	/* A full mailbox is one more way to lose a hello, and hellos are repeated. */
 	scoped_guard(spinlock_bh, &link->lock)
 		kfifo_put(&link->mailbox, mail);
 	strix_link_kick(link, false);
-	return true;
 }
 
 static void send_hello(struct strix_link *link, u64 now)
@@ -120,17 +134,19 @@ static enum strix_hello_news read_mail(struct strix_link *link, u64 now)
 	return news;
 }
 
-static struct strix_link_sync sync_owner(struct strix_link *link, u32 lanes, bool fresh)
+static struct strix_link_sync sync_owner(struct strix_link *link, u32 lanes,
+					 enum strix_hello_news news)
 {
 	struct strix_link_sync sync = {
 		.peer = &link->handshake.peer.intro,
 		.lanes = lanes,
-		.fresh = fresh,
+		.fresh = news == STRIX_HELLO_FRESH,
+		.restarted = news == STRIX_HELLO_RESTARTED,
 		.self = &link->handshake.self.intro,
 	};
 
 	if (link->owner)
-		link->config->ops->sync(link, &sync);
+		link->ops->sync(link, &sync);
 	return sync;
 }
 
@@ -178,7 +194,7 @@ static bool route(struct strix_link *link, bool connect)
 	if (!memcmp(link->wanted_hops, paths->in_hops, sizeof(paths->in_hops)))
 		return true;
 	if (time_after_eq(jiffies, link->route_after)) {
-		sync_owner(link, hs->self.ready, false);
+		sync_owner(link, hs->self.ready, STRIX_HELLO_IGNORED);
 		link->routing = true;
 		queue_work(paths->xd->tb->wq, &link->route_work);
 	}
@@ -188,8 +204,14 @@ static bool route(struct strix_link *link, bool connect)
 static void acquire_rings(struct strix_link *link)
 {
 	struct strix_hello *self = &link->handshake.self;
+	u32 wanted = link->ops->lanes_wanted(link);
 
-	strix_paths_acquire(&link->paths, READ_ONCE(link->config->max_lanes));
+	if (link->owner)
+		return;
+	if (!wanted)
+		strix_paths_release(&link->paths);
+	else if (!link->paths.count)
+		strix_paths_acquire(&link->paths, &link->ops->shape, wanted);
 	self->rings = link->paths.count;
 	for (u32 i = 0; i < STRIX_LINK_LANES; i++)
 		self->hops[i] = cpu_to_le16(link->paths.out_hops[i]);
@@ -197,23 +219,25 @@ static void acquire_rings(struct strix_link *link)
 
 static void bind(struct strix_link *link)
 {
-	int err = link->config->ops->bind(link, link->handshake.peer.host_id);
+	int err = link->ops->bind(link, link->handshake.peer.host_id);
 
-	if (err)
-		dev_warn_once(&link->service->dev, "cannot use this cable: %pe\n", ERR_PTR(err));
-	else
+	if (!err)
 		memcpy(link->owner_peer_id, link->handshake.peer.host_id, STRIX_HOST_ID_SIZE);
+	else if (err != -EAGAIN)
+		dev_warn_once(&link->service->dev, "cannot use this cable: %pe\n", ERR_PTR(err));
 }
 
 /* Gives up the rings, and forgets the peer. The paths must be disabled. */
 static void reset(struct strix_link *link)
 {
 	if (link->owner)
-		link->config->ops->unbind(link);
+		link->ops->unbind(link);
 	link->owner = NULL;
 	link->owner_name = NULL;
 	strix_paths_release(&link->paths);
-	strix_handshake_init(&link->handshake, link->config->host_id, get_random_u64() | 1);
+	strix_handshake_init(&link->handshake, link->host_id, get_random_u64() | 1);
+	link->handshake.self.named = !!link->name[0];
+	memcpy(link->handshake.self.note.name, link->name, sizeof(link->name));
 }
 
 static enum strix_link_state state_of(const struct strix_link *link,
@@ -247,7 +271,7 @@ static void publish(struct strix_link *link, const struct strix_link_sync *sync)
 
 	if (link->handshake.heard)
 		memcpy(status.peer_id, link->handshake.peer.host_id, STRIX_HOST_ID_SIZE);
-	if (status.state != link->status.state) {
+	if (status.state != link->status.state && !link->name[0]) {
 		trace_strix_link_state(dev_name(&link->service->dev),
 				       strix_link_state_name(status.state));
 		dev_info_ratelimited(&link->service->dev, "link is %s\n",
@@ -279,15 +303,14 @@ static void link_work(struct work_struct *work)
 	bool same_peer;
 
 	if (news == STRIX_HELLO_RESTARTED)
-		sync_owner(link, 0, false);
+		sync_owner(link, 0, news);
 
 	/* The rings hold the owner's buffers, so another host on this cable needs new ones. */
 	same_peer = hs->heard && !memcmp(link->owner_peer_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
 	if (link->owner && !same_peer && route(link, false))
 		reset(link);
 
-	if (!link->paths.count)
-		acquire_rings(link);
+	acquire_rings(link);
 	if (!link->owner && link->paths.count && hs->heard && !strix_handshake_is_clone(hs)) {
 		bind(link);
 		same_peer = link->owner;
@@ -296,9 +319,9 @@ static void link_work(struct work_struct *work)
 	if (link->owner && same_peer) {
 		route(link, true);
 		sync = sync_owner(link, strix_handshake_lanes(hs, now),
-				  news != STRIX_HELLO_IGNORED);
+				  news == STRIX_HELLO_IGNORED ? news : STRIX_HELLO_FRESH);
 	} else {
-		sync = sync_owner(link, 0, false);
+		sync = sync_owner(link, 0, STRIX_HELLO_IGNORED);
 	}
 	publish(link, &sync);
 
@@ -336,6 +359,7 @@ void strix_link_open(struct strix_link *link)
 	kfifo_reset(&link->mailbox);
 	queue_delayed_work(link->wq, &link->work, 0);
 }
+EXPORT_SYMBOL_GPL(strix_link_open);
 
 /* A frame sent to rings that are gone can wedge the peer's controller, so it must hear first. */
 static void say_bye(struct strix_link *link)
@@ -384,9 +408,10 @@ void strix_link_close(struct strix_link *link)
 	cancel_work_sync(&link->route_work);
 	link->routing = false;
 
-	sync_owner(link, 0, false);
+	sync_owner(link, 0, STRIX_HELLO_IGNORED);
 	say_bye(link);
 	drain(link);
 	disable_paths(link);
 	reset(link);
 }
+EXPORT_SYMBOL_GPL(strix_link_close);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A link: one cable to a host that advertises our service. */
+/*
+ * A link: one cable to a host that advertises our service. Each stream has a
+ * link of its own, with a name, beside the unnamed one of the RDMA device.
+ */
 #ifndef STRIX_LINK_LINK_H
 #define STRIX_LINK_LINK_H
 
@@ -17,6 +20,7 @@ struct strix_link_sync {
 	const struct strix_intro *peer;
 	u32 lanes;		/* how many may carry frames; no frame may leave on the rest */
 	bool fresh;		/* @peer comes from a hello that has just arrived */
+	bool restarted;		/* the peer has new rings, or is another host */
 	/* From the owner */
 	struct strix_intro *self;
 	u32 live_lanes;
@@ -25,17 +29,14 @@ struct strix_link_sync {
 
 /* Called in process context, one at a time for each link. None may take the domain's lock. */
 struct strix_link_ops {
-	/* Starts and stocks the lanes, and sets the link's @owner and @owner_name. */
+	/* How many ring pairs to hold. Without an owner, 0 gives back those that are held. */
+	u32 (*lanes_wanted)(struct strix_link *link);
+	/* Starts and stocks the lanes, and sets @owner and @owner_name. -EAGAIN is for "not yet". */
 	int (*bind)(struct strix_link *link, const u8 *peer_id);
 	void (*sync)(struct strix_link *link, struct strix_link_sync *sync);
 	/* Stops the lanes and takes its buffers back. The paths are disabled. */
 	void (*unbind)(struct strix_link *link);
-};
-
-struct strix_link_config {
-	const struct strix_link_ops *ops;
-	u8 host_id[STRIX_HOST_ID_SIZE];
-	u32 max_lanes;
+	struct strix_lane_shape shape;
 };
 
 enum strix_link_state {
@@ -64,11 +65,14 @@ struct strix_link_mail {
 };
 
 struct strix_link {
+	/* Set before strix_post_add() */
 	struct tb_service *service;
-	const struct strix_link_config *config;
+	const struct strix_link_ops *ops;
+	char name[STRIX_NAME_SIZE];
+
+	const u8 *host_id;
 	struct workqueue_struct *wq;
-	struct device *controller;
-	struct list_head node;		/* in the service's list */
+	struct list_head node;		/* in the post's list */
 
 	spinlock_t lock;		/* guards the next four */
 	bool open;
@@ -107,7 +111,7 @@ struct strix_envelope {
 void strix_link_init(struct strix_link *link);
 void strix_link_open(struct strix_link *link);
 void strix_link_close(struct strix_link *link);
-bool strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
+void strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
 		       size_t length);
 void strix_link_kick(struct strix_link *link, bool ping);
 struct strix_link_status strix_link_status(struct strix_link *link);

@@ -5,10 +5,11 @@
 #define FIRST_HOP	10
 
 /* Takes the ring pairs that are free, which may be none. */
-void strix_paths_acquire(struct strix_paths *paths, u32 max_lanes)
+void strix_paths_acquire(struct strix_paths *paths, const struct strix_lane_shape *shape,
+			 u32 max_lanes)
 {
 	while (paths->count < max_lanes) {
-		struct strix_lane *lane = strix_lane_create(paths->xd->tb->nhi,
+		struct strix_lane *lane = strix_lane_create(paths->xd->tb->nhi, shape,
 							    &paths->traffic[paths->count]);
 		int hop;
 

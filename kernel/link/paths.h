@@ -14,7 +14,8 @@ struct strix_paths {
 	u16 in_hops[STRIX_LINK_LANES];	/* nonzero while that lane's paths are enabled */
 };
 
-void strix_paths_acquire(struct strix_paths *paths, u32 max_lanes);
+void strix_paths_acquire(struct strix_paths *paths, const struct strix_lane_shape *shape,
+			 u32 max_lanes);
 void strix_paths_release(struct strix_paths *paths);
 int strix_paths_route(struct strix_paths *paths, const u16 *in_hops);
 

@@ -1,115 +1,109 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
 #include <linux/pci.h>
-#include <linux/rcupdate.h>
 
 #include "compat.h"
 #include "link/service.h"
 
-#define SERVICE_KEY	"strixrdm"
-#define PROTOCOL_ID	1
+struct binding {
+	struct list_head node;
+	struct tb_service *cable;
+	struct device *controller;
+};
 
-static const uuid_t directory_uuid =
-	UUID_INIT(0xb83e07a1, 0x25cd, 0x4f69, 0xa0, 0x1c, 0x5d, 0x94, 0xe7, 0x38, 0x62, 0xfb);
-
-static const struct strix_link_config *config;
-static struct workqueue_struct *wq;
-static struct tb_property_dir *directory;
-
-/* Opening and closing a link are serialized by its service's device lock. */
-static LIST_HEAD(links);
-static DEFINE_SPINLOCK(links_lock);
+static LIST_HEAD(bindings);
+static DEFINE_SPINLOCK(bindings_lock);
 
 /* Controllers whose driver is being unbound, by address. */
 static DEFINE_XARRAY(leaving);
+static DEFINE_MUTEX(leaving_mutex);	/* held to keep any more from leaving */
 
-/* Runs in the control ring's work item. It must not sleep: see strix_service_stop(). */
-static int handle_message(const void *buf, size_t size, void *data)
+static const struct strix_service_ops *ops_of(struct device *dev)
 {
-	struct strix_link *link;
-
-	if (size < sizeof(struct strix_envelope))
-		return 1;
-
-	guard(spinlock)(&links_lock);
-	list_for_each_entry(link, &links, node)
-		if (strix_link_accept(link, buf, size - sizeof(struct strix_envelope)))
-			break;
-	return 1;
+	return container_of(dev->driver, struct strix_service, driver.driver)->ops;
 }
 
-static struct tb_protocol_handler handler = {
-	.uuid = &strix_protocol_uuid,
-	.callback = handle_message,
-};
+static void forget(struct tb_service *cable)
+{
+	struct binding *binding;
+
+	guard(spinlock)(&bindings_lock);
+	list_for_each_entry(binding, &bindings, node) {
+		if (binding->cable == cable) {
+			list_del(&binding->node);
+			kfree(binding);
+			return;
+		}
+	}
+}
 
 static int service_probe(STRIX_PROBE_PARAMS)
 {
 	struct tb_xdomain *xd = tb_service_parent(service);
-	struct strix_link *link;
+	struct binding *binding;
+	int err;
 
 	/* A service can outlive its controller's driver, and then xd->tb is freed memory. */
 	if (xd->is_unplugged)
 		return -ENODEV;
 
-	link = kzalloc(sizeof(*link), GFP_KERNEL);
-	if (!link)
+	binding = kzalloc(sizeof(*binding), GFP_KERNEL);
+	if (!binding)
 		return -ENOMEM;
-	link->service = service;
-	link->config = config;
-	link->wq = wq;
-	link->controller = xd->tb->dev.parent;
-	strix_link_init(link);
-	tb_service_set_drvdata(service, link);
+	binding->cable = service;
+	binding->controller = xd->tb->dev.parent;
 
-	scoped_guard(spinlock, &links_lock) {
-		/* Either controller_event() finds this link, or it has left its mark by now. */
-		if (xa_load(&leaving, (unsigned long)link->controller)) {
-			kfree(link);
+	scoped_guard(spinlock, &bindings_lock) {
+		/* Either controller_event() finds this binding, or it has left its mark by now. */
+		if (xa_load(&leaving, (unsigned long)binding->controller)) {
+			kfree(binding);
 			return -ENODEV;
 		}
-		list_add_tail(&link->node, &links);
+		list_add_tail(&binding->node, &bindings);
 	}
-	strix_link_open(link);
-	return 0;
+	err = ops_of(&service->dev)->add(service);
+	if (err)
+		forget(service);
+	else
+		ops_of(&service->dev)->open(service);
+	return err;
 }
 
 static int service_suspend(struct device *dev)
 {
-	strix_link_close(dev_get_drvdata(dev));
+	ops_of(dev)->close(tb_to_service(dev));
 	return 0;
 }
 
 static int service_resume(struct device *dev)
 {
-	strix_link_open(dev_get_drvdata(dev));
+	ops_of(dev)->open(tb_to_service(dev));
 	return 0;
 }
 
-static void service_shutdown(struct tb_service *service)
+static DEFINE_SIMPLE_DEV_PM_OPS(service_pm, service_suspend, service_resume);
+
+static void service_shutdown(struct tb_service *cable)
 {
-	strix_link_close(tb_service_get_drvdata(service));
+	ops_of(&cable->dev)->close(cable);
 }
 
-static void service_remove(struct tb_service *service)
+static void service_remove(struct tb_service *cable)
 {
-	struct strix_link *link = tb_service_get_drvdata(service);
-
-	strix_link_close(link);
-	scoped_guard(spinlock, &links_lock)
-		list_del(&link->node);
-	kfree(link);
+	ops_of(&cable->dev)->close(cable);
+	ops_of(&cable->dev)->remove(cable);
+	forget(cable);
 }
 
 /* Returns a service that we drive on @controller, with a reference. */
-static struct tb_service *service_on(struct device *controller)
+static struct tb_service *cable_on(struct device *controller)
 {
-	struct strix_link *link;
+	struct binding *binding;
 
-	guard(spinlock)(&links_lock);
-	list_for_each_entry(link, &links, node)
-		if (link->controller == controller)
-			return tb_service_get(link->service);
+	guard(spinlock)(&bindings_lock);
+	list_for_each_entry(binding, &bindings, node)
+		if (binding->controller == controller)
+			return tb_service_get(binding->cable);
 	return NULL;
 }
 
@@ -120,112 +114,92 @@ static struct tb_service *service_on(struct device *controller)
  */
 static int controller_event(struct notifier_block *block, unsigned long event, void *data)
 {
-	struct tb_service *service;
+	struct tb_service *cable;
 
 	if (event == BUS_NOTIFY_UNBOUND_DRIVER)
 		xa_erase(&leaving, (unsigned long)data);
 	if (event != BUS_NOTIFY_UNBIND_DRIVER)
 		return NOTIFY_DONE;
-	xa_store(&leaving, (unsigned long)data, data, GFP_KERNEL | __GFP_NOFAIL);
-	while ((service = service_on(data))) {
-		device_release_driver(&service->dev);
-		tb_service_put(service);
+	scoped_guard(mutex, &leaving_mutex)
+		xa_store(&leaving, (unsigned long)data, data, GFP_KERNEL | __GFP_NOFAIL);
+	while ((cable = cable_on(data))) {
+		device_release_driver(&cable->dev);
+		tb_service_put(cable);
 	}
 	return NOTIFY_OK;
 }
 
 static struct notifier_block controller_notifier = { .notifier_call = controller_event };
 
-static DEFINE_SIMPLE_DEV_PM_OPS(service_pm, service_suspend, service_resume);
-
-/* No MODULE_DEVICE_TABLE: a peer's advertisement must not load us. */
-static const struct tb_service_id service_ids[] = {
-	{ TB_SERVICE(SERVICE_KEY, PROTOCOL_ID) },
-	{}
-};
-
-static struct tb_service_driver driver = {
-	.driver = {
-		.owner = THIS_MODULE,
-		.name = KBUILD_MODNAME,
-		.dev_groups = strix_link_groups,
-		.pm = pm_sleep_ptr(&service_pm),
-	},
-	.probe = service_probe,
-	.remove = service_remove,
-	.shutdown = service_shutdown,
-	.id_table = service_ids,
-};
+/* Visits every device on the Thunderbolt bus, unless a controller's driver is on its way out. */
+int strix_service_each_device(struct strix_service *service, void *data,
+			      int (*visit)(struct device *dev, void *data))
+{
+	guard(mutex)(&leaving_mutex);
+	if (!xa_empty(&leaving))
+		return 0;
+	return bus_for_each_dev(service->driver.driver.bus, NULL, data, visit);
+}
 
 /* The properties never change: a peer can read a block that does in torn halves. */
-static int advertise(void)
+static int advertise(struct strix_service *service)
 {
+	const struct tb_service_id *id = service->driver.id_table;
+	struct tb_property_dir *directory = tb_property_create_dir(&service->uuid);
 	int err;
 
-	directory = tb_property_create_dir(&directory_uuid);
 	if (!directory)
 		return -ENOMEM;
-	err = tb_property_add_immediate(directory, "prtcid", PROTOCOL_ID) ?:
+	err = tb_property_add_immediate(directory, "prtcid", id->protocol_id) ?:
 	      tb_property_add_immediate(directory, "prtcvers", 1) ?:
-	      tb_property_add_immediate(directory, "prtcrevs", 1) ?:
+	      tb_property_add_immediate(directory, "prtcrevs", service->revision) ?:
 	      tb_property_add_immediate(directory, "prtcstns", 0) ?:
-	      tb_register_property_dir(SERVICE_KEY, directory);
+	      tb_register_property_dir(id->protocol_key, directory);
 	if (err)
 		tb_property_free_dir(directory);
+	else
+		service->directory = directory;
 	return err;
 }
 
-static void unregister_handler(void)
+static void withdraw(struct strix_service *service)
 {
-	tb_unregister_protocol_handler(&handler);
-	/*
-	 * The core calls handlers with its lock dropped, so ours may be running
-	 * still. It never sleeps, so it has returned once every task has.
-	 */
-	synchronize_rcu_tasks();
+	tb_unregister_property_dir(service->driver.id_table->protocol_key, service->directory);
+	tb_property_free_dir(service->directory);
 }
 
-int strix_service_start(const struct strix_link_config *link_config)
+/* -EEXIST if another driver advertises that key. */
+int strix_service_register(struct strix_service *service)
 {
-	int err;
+	int err = advertise(service);
 
-	config = link_config;
-	wq = alloc_workqueue("strix_link", WQ_UNBOUND | WQ_HIGHPRI, 0);
-	if (!wq)
-		return -ENOMEM;
-	err = bus_register_notifier(&pci_bus_type, &controller_notifier);
 	if (err)
-		goto free_wq;
-	err = tb_register_protocol_handler(&handler);
+		return err;
+	service->driver.driver.pm = pm_sleep_ptr(&service_pm);
+	service->driver.probe = service_probe;
+	service->driver.remove = service_remove;
+	service->driver.shutdown = service_shutdown;
+	err = tb_register_service_driver(&service->driver);
 	if (err)
-		goto remove_notifier;
-	err = tb_register_service_driver(&driver);
-	if (err)
-		goto remove_handler;
-	err = advertise();
-	if (err)
-		goto remove_driver;
-	return 0;
-
-remove_driver:
-	tb_unregister_service_driver(&driver);
-remove_handler:
-	unregister_handler();
-remove_notifier:
-	bus_unregister_notifier(&pci_bus_type, &controller_notifier);
-free_wq:
-	destroy_workqueue(wq);
+		withdraw(service);
 	return err;
 }
+EXPORT_SYMBOL_GPL(strix_service_register);
 
-void strix_service_stop(void)
+void strix_service_unregister(struct strix_service *service)
 {
-	/* Links first: they need the handler to hear the peer's last answer. */
-	tb_unregister_service_driver(&driver);
-	tb_unregister_property_dir(SERVICE_KEY, directory);
-	tb_property_free_dir(directory);
-	unregister_handler();
+	tb_unregister_service_driver(&service->driver);
+	withdraw(service);
+}
+EXPORT_SYMBOL_GPL(strix_service_unregister);
+
+int strix_services_start(void)
+{
+	return bus_register_notifier(&pci_bus_type, &controller_notifier);
+}
+
+void strix_services_stop(void)
+{
 	bus_unregister_notifier(&pci_bus_type, &controller_notifier);
 	xa_destroy(&leaving);
-	destroy_workqueue(wq);
 }

@@ -1,16 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The Thunderbolt service: advertises us, and makes a link for each cable that answers. */
+/*
+ * A Thunderbolt service: advertises a key, and tells its user of each cable
+ * whose other end does too. Sleep, shutdown, unplugging and the controller's
+ * driver going away all come down to the four operations.
+ */
 #ifndef STRIX_LINK_SERVICE_H
 #define STRIX_LINK_SERVICE_H
 
-#include "link/link.h"
+#include <linux/thunderbolt.h>
 
-/* @config must stay until strix_service_stop() returns. */
-int strix_service_start(const struct strix_link_config *config);
-void strix_service_stop(void);
+/* For one cable these are serialized, by its device lock. */
+struct strix_service_ops {
+	int (*add)(struct tb_service *cable);		/* leaves it closed */
+	void (*open)(struct tb_service *cable);
+	void (*close)(struct tb_service *cable);	/* may be repeated */
+	void (*remove)(struct tb_service *cable);
+};
 
-extern const struct attribute_group *strix_link_groups[];
+struct strix_service {
+	/* The user sets the owner, the name, any groups, and an id table whose first key is used. */
+	struct tb_service_driver driver;
+	uuid_t uuid;
+	u32 revision;
+	const struct strix_service_ops *ops;
 
-ssize_t strix_show_host_id(char *buf, const u8 *id);
+	struct tb_property_dir *directory;
+};
+
+int strix_services_start(void);
+void strix_services_stop(void);
+
+int strix_service_register(struct strix_service *service);
+void strix_service_unregister(struct strix_service *service);
+int strix_service_each_device(struct strix_service *service, void *data,
+			      int (*visit)(struct device *dev, void *data));
 
 #endif

@@ -2,7 +2,7 @@
 /* A link's files, in strix/ under its Thunderbolt service. */
 #include <linux/sysfs.h>
 
-#include "link/service.h"
+#include "link/cable.h"
 
 /* An id that is not known yet is all zeros, and shows as an empty line. */
 ssize_t strix_show_host_id(char *buf, const u8 *id)

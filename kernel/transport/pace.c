@@ -11,6 +11,9 @@
 #define BATCH_FRAMES	16U
 #define SAMPLE_FRAMES	32U
 
+/* One stall in a sample must not leave the rings masked for long. */
+#define LONGEST_REST_NS	(4 * NSEC_PER_MSEC)
+
 /* Frames that are sure to come or go on some lane, up to a batch. */
 static u32 frames_ahead(struct strix_peer *peer)
 {
@@ -75,6 +78,7 @@ u64 strix_pace_rest(struct strix_peer *peer)
 
 		pace->frame_ns = div_u64(elapsed, frames_moved(peer, true));
 	}
-	pace->until = pace->frame_ns ? peer->now + ahead * pace->frame_ns : 0;
+	pace->until = pace->frame_ns ?
+		      peer->now + min_t(u64, ahead * pace->frame_ns, LONGEST_REST_NS) : 0;
 	return pace->until;
 }

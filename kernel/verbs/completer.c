@@ -6,6 +6,8 @@
  * said that it discarded it. A timeout only asks whether the responder is there,
  * and gives up once the whole session has been silent for the QP's budget.
  */
+#include <linux/jhash.h>
+
 #include "verbs/dispatch.h"
 
 #define INFINITE_RNR_RETRIES	7
@@ -15,6 +17,9 @@
 #define MIN_BUDGET_NS		(200 * NSEC_PER_MSEC)
 #define MAX_BUDGET_NS		(8ULL * NSEC_PER_SEC)
 #define QUERIES_PER_BUDGET	4
+
+/* A responder that answers queries may be busy with other QPs, but not for this long. */
+#define STANDSTILL_NS		(30ULL * NSEC_PER_SEC)
 
 static u64 ack_timeout(const struct strix_qp *qp)
 {
@@ -55,6 +60,7 @@ void strix_completer_watch(struct strix_qp *qp)
 
 	if (req->head - req->tail == 1) {
 		req->heard_at = qp->dev->peer->now;
+		req->advanced_at = req->heard_at;
 		req->queried_at = 0;
 		req->doubted = false;
 	}
@@ -79,6 +85,24 @@ void strix_completer_abort(struct strix_qp *qp, enum ib_wc_status status)
 	strix_qp_fail(qp, IB_EVENT_QP_FATAL);
 }
 
+/* Sampled by the timer, so that the fast path keeps no clock for it. */
+static bool at_standstill(struct strix_requester *req, u64 now)
+{
+	u32 position = jhash_3words(req->tail, req->acked, req->offset,
+				    strix_wqe_at(req, req->tail)->received);
+
+	if (position != req->position)
+		req->advanced_at = now;
+	req->position = position;
+	return now - req->advanced_at >= STANDSTILL_NS;
+}
+
+static void time_out(struct strix_qp *qp)
+{
+	qp->dev->stats.timeouts++;
+	strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
+}
+
 void strix_completer_timer(struct strix_qp *qp)
 {
 	struct strix_requester *req = &qp->req;
@@ -86,12 +110,18 @@ void strix_completer_timer(struct strix_qp *qp)
 
 	if (req->resume_at) {
 		req->resume_at = 0;
+		/* The program has chosen how often it may be refused. */
+		req->advanced_at = now;
 		/* With only accepted READs outstanding, nothing is resent that could be refused. */
 		req->query_due = req->next == req->head;
 		strix_completer_heard(qp);
 	}
 	if (req->tail == req->head)
 		return;
+	if (at_standstill(req, now)) {
+		time_out(qp);
+		return;
+	}
 	if (now < req->heard_at + period) {
 		strix_qp_set_timer(qp, req->heard_at + period);
 		return;
@@ -101,8 +131,7 @@ void strix_completer_timer(struct strix_qp *qp)
 	alive_at = qp->address.local ? now : max(req->heard_at, qp->dev->peer->session.heard_at);
 	if (req->doubted && (now >= alive_at + budget(qp) ||
 			     (req->queried_at && now >= req->queried_at + MAX_BUDGET_NS))) {
-		qp->dev->stats.timeouts++;
-		strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
+		time_out(qp);
 		return;
 	}
 

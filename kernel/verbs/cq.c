@@ -156,6 +156,7 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		strix_object_uncount(dev, STRIX_CQ);
 		return err;
 	}
+	mutex_init(&cq->resize_mutex);
 	spin_lock_init(&cq->poll_lock);
 	cq->kernel = !attrs;
 	ibcq->cqe = cq->queue.capacity;
@@ -169,15 +170,35 @@ static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	return 0;
 }
 
-/* The indices carry on. The provider keeps its threads from polling or arming meanwhile. */
+static void copy_entries(struct strix_queue *to, const struct strix_queue *from, u32 first, u32 end)
+{
+	for (u32 i = first; i != end; i++)
+		memcpy(strix_queue_slot(to, i), strix_queue_slot(from, i), to->stride);
+}
+
+/*
+ * The indices carry on. The provider keeps its threads from polling or arming
+ * meanwhile. A million entries would hold up every other QP, so only those that
+ * arrive during the copy are moved under the peer's lock.
+ */
 static int move_entries(struct strix_cq *cq, struct strix_queue *to, u32 limit)
 {
-	u32 first = strix_queue_consumer(&cq->queue);
+	struct strix_peer *peer = to_verbs(cq->ibcq.device)->peer;
+	u32 first, copied;
 
-	if (cq->producer - first > min(limit, cq->queue.capacity))
+	guard(mutex)(&cq->resize_mutex);
+	limit = min(limit, cq->queue.capacity);
+	first = strix_queue_consumer(&cq->queue);
+	scoped_guard(spinlock_bh, &peer->lock)
+		copied = cq->producer;
+	if (copied - first > limit)
 		return -EINVAL;
-	for (u32 i = first; i != cq->producer; i++)
-		memcpy(strix_queue_slot(to, i), strix_queue_slot(&cq->queue, i), to->stride);
+	copy_entries(to, &cq->queue, first, copied);
+
+	guard(spinlock_bh)(&peer->lock);
+	if (cq->producer - first > limit)
+		return -EINVAL;
+	copy_entries(to, &cq->queue, copied, cq->producer);
 	to->ring->consumer = first;
 	to->ring->producer = cq->producer;
 	to->ring->signal = READ_ONCE(cq->queue.ring->signal);
@@ -196,8 +217,7 @@ static int resize_cq(struct ib_cq *ibcq, strix_cqe_count entries, struct ib_udat
 	err = make_queue(&queue, entries, udata);
 	if (err)
 		return err;
-	scoped_guard(spinlock_bh, &to_verbs(ibcq->device)->peer->lock)
-		err = move_entries(to_cq(ibcq), &queue, entries);
+	err = move_entries(to_cq(ibcq), &queue, entries);
 	strix_queue_destroy(&queue);
 	return err;
 }

@@ -10,6 +10,7 @@ struct strix_cq {
 	u32 producer;			/* this and @overrun: under the peer's lock */
 	bool overrun;
 	bool kernel;
+	struct mutex resize_mutex;	/* keeps @queue in place without the peer's lock */
 	spinlock_t poll_lock;		/* serializes a kernel client's polling */
 };
 

@@ -47,7 +47,7 @@ static int requester_create(struct strix_requester *req, struct ib_qp_cap *cap,
 	req->limits.max_sge = cap->max_send_sge;
 	req->limits.max_inline = cap->max_inline_data;
 	req->wqe_size = sizeof(struct strix_wqe) + sges;
-	req->wqes = strix_queue_memory_alloc(wqes_size(req));
+	req->wqes = strix_quota_alloc(wqes_size(req));
 	return req->wqes ? 0 : -ENOMEM;
 }
 
@@ -86,7 +86,7 @@ static int publish(struct strix_qp *qp)
 
 static void qp_release(struct strix_qp *qp)
 {
-	strix_queue_memory_free(qp->req.wqes, wqes_size(&qp->req));
+	strix_quota_free(qp->req.wqes, wqes_size(&qp->req));
 	strix_queue_destroy(&qp->req.queue);
 	strix_queue_destroy(&qp->resp.rq.queue);
 	mutex_destroy(&qp->modify_mutex);

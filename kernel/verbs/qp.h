@@ -70,6 +70,8 @@ struct strix_requester {
 		u64 resume_at;	/* sending is paused until then, if nonzero */
 		u64 heard_at;	/* from the responder, or else when the wait began */
 		u64 queried_at;	/* the oldest unanswered query, if nonzero */
+		u64 advanced_at;	/* when @position was last seen to change */
+		u32 position;
 	);
 };
 

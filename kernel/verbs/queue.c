@@ -1,41 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/mm.h>
-#include <linux/vmalloc.h>
 #include <rdma/uverbs_ioctl.h>
 
 #include "verbs/queue.h"
 
-/* Queues cannot be swapped or reclaimed, so together they get a fixed share of the memory. */
-#define MEMORY_SHARE	4
-
-static atomic_long_t pages_in_use;
-
 struct strix_mapping {
+	struct strix_quota_loan loan;	/* first: freeing it frees this */
 	struct rdma_user_mmap_entry entry;
-	void *memory;
-	size_t size;
 };
-
-/* Zeroed, and charged to the caller's cgroup. */
-void *strix_queue_memory_alloc(size_t size)
-{
-	long pages = PFN_UP(size);
-	void *memory = NULL;
-
-	if (atomic_long_add_return(pages, &pages_in_use) <= totalram_pages() / MEMORY_SHARE)
-		memory = __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
-	if (!memory)
-		atomic_long_sub(pages, &pages_in_use);
-	return memory;
-}
-
-void strix_queue_memory_free(void *memory, size_t size)
-{
-	if (!memory)
-		return;
-	vfree(memory);
-	atomic_long_sub(PFN_UP(size), &pages_in_use);
-}
 
 /* From here on the mapping owns the memory, so an mmap() cannot race with its freeing. */
 static int queue_expose(struct strix_queue *queue, struct ib_udata *udata,
@@ -48,8 +20,8 @@ static int queue_expose(struct strix_queue *queue, struct ib_udata *udata,
 
 	if (!mapping)
 		return -ENOMEM;
-	mapping->memory = queue->ring;
-	mapping->size = queue->size;
+	mapping->loan.memory = queue->ring;
+	mapping->loan.size = queue->size;
 	err = rdma_user_mmap_entry_insert(context, &mapping->entry, queue->size);
 	if (err) {
 		kfree(mapping);
@@ -79,7 +51,7 @@ int strix_queue_create(struct strix_queue *queue, u32 capacity, u32 entry_size,
 		.capacity = capacity,
 	};
 	queue->size = PAGE_ALIGN(sizeof(*queue->ring) + slots * queue->stride);
-	queue->ring = strix_queue_memory_alloc(queue->size);
+	queue->ring = strix_quota_alloc(queue->size);
 	if (!queue->ring)
 		return -ENOMEM;
 	if (udata)
@@ -95,7 +67,7 @@ void strix_queue_destroy(struct strix_queue *queue)
 	if (queue->entry)
 		rdma_user_mmap_entry_remove(queue->entry);
 	else
-		strix_queue_memory_free(queue->ring, queue->size);
+		strix_quota_free(queue->ring, queue->size);
 	*queue = (struct strix_queue){};
 }
 
@@ -109,19 +81,16 @@ static int queue_mmap(struct ib_ucontext *context, struct vm_area_struct *vma)
 		return -EINVAL;
 	mapping = container_of(entry, struct strix_mapping, entry);
 	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
-	for (size_t offset = 0; offset < mapping->size && !err; offset += PAGE_SIZE)
+	for (size_t offset = 0; offset < mapping->loan.size && !err; offset += PAGE_SIZE)
 		err = vm_insert_page(vma, vma->vm_start + offset,
-				     vmalloc_to_page(mapping->memory + offset));
+				     vmalloc_to_page(mapping->loan.memory + offset));
 	rdma_user_mmap_entry_put(entry);
 	return err;
 }
 
 static void queue_mmap_free(struct rdma_user_mmap_entry *entry)
 {
-	struct strix_mapping *mapping = container_of(entry, struct strix_mapping, entry);
-
-	strix_queue_memory_free(mapping->memory, mapping->size);
-	kfree(mapping);
+	strix_quota_free_once_unmapped(&container_of(entry, struct strix_mapping, entry)->loan);
 }
 
 const struct ib_device_ops strix_queue_ops = {

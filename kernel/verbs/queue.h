@@ -7,6 +7,7 @@
 #ifndef STRIX_VERBS_QUEUE_H
 #define STRIX_VERBS_QUEUE_H
 
+#include "verbs/quota.h"
 #include "verbs/verbs.h"
 
 struct strix_queue {
@@ -23,8 +24,6 @@ extern const struct ib_device_ops strix_queue_ops;
 int strix_queue_create(struct strix_queue *queue, u32 capacity, u32 entry_size,
 		       struct ib_udata *udata, struct strix_abi_queue *abi);
 void strix_queue_destroy(struct strix_queue *queue);
-void *strix_queue_memory_alloc(size_t size);
-void strix_queue_memory_free(void *memory, size_t size);
 
 static inline void *strix_queue_slot(const struct strix_queue *queue, u32 index)
 {
