@@ -89,8 +89,8 @@ std::string loss(Fabric& fabric, Arguments arguments) {
 
 std::string frames(Fabric& fabric, Arguments arguments) {
     harm_frames(fabric,
-                choose<FrameFault::Harm>(arguments[0],
-                                         "lose burst crc overrun break header-lie packet-lie"),
+                choose<FrameFault::Harm>(
+                    arguments[0], "lose burst crc overrun break header-lie packet-lie stonewall"),
                 choose<FrameFault::Target>(arguments[1], "any first last ack full"),
                 arguments.subspan(2));
     return {};
@@ -105,8 +105,11 @@ std::string flood(Fabric& fabric, Arguments arguments) {
 }
 
 std::string trait(Fabric& fabric, Arguments arguments) {
-    constexpr std::array kTraits{&Faults::stall, &Faults::wedge, &Faults::hang, &Faults::audit};
-    const auto which = kTraits.at(choose<size_t>(arguments[0], "stall wedge hang audit"));
+    constexpr std::array kTraits{&Faults::stall, &Faults::wedge,  &Faults::hang,
+                                 &Faults::audit, &Faults::clear,  &Faults::prime,
+                                 &Faults::picky, &Faults::stingy, &Faults::sticky};
+    const auto which = kTraits.at(
+        choose<size_t>(arguments[0], "stall wedge hang audit clear prime picky stingy sticky"));
     const bool on = choose<bool>(arguments[1], "off on");
     for_rings(fabric, arguments, 2, [&](Faults& faults, uint64_t) { faults.*which = on; });
     return {};
@@ -124,6 +127,14 @@ std::string hellos(Fabric& fabric, Arguments arguments) {
     return {};
 }
 
+std::string tear(Fabric& fabric, Arguments arguments) {
+    const std::chrono::milliseconds time(parse_count(arguments[0], 60'000));
+    for (Port& port : fabric.ports) {
+        port.control.chunk_delay = time;
+    }
+    return {};
+}
+
 std::string interrupts(Fabric& fabric, Arguments arguments) {
     const std::chrono::microseconds late(parse_count(arguments[1], 60'000'000));
     for (size_t index = 0; index < fabric.ports.size(); ++index) {
@@ -137,6 +148,7 @@ std::string calm(Fabric& fabric, Arguments /*arguments*/) {
     for_rings(fabric, {}, 0, [](Faults& faults, uint64_t) { faults = {}; });
     for (Port& port : fabric.ports) {
         port.control.hellos = {};
+        port.control.chunk_delay = {};
         port.nhi.interrupts.fault = {};
     }
     return {};
@@ -201,8 +213,9 @@ constexpr auto kCommands = std::to_array<Command>({
     {"loss", "PERCENT [SEED] [RINGS]", "lose data frames at random", loss},
     {"frames", "HARM WHICH PERCENT [SEED] [RINGS]", "lose, damage or falsify data frames", frames},
     {"flood", "FRAMES_PER_MS [SEED] [RINGS]", "add frames of no session", flood},
-    {"trait", "NAME on|off [RINGS]", "switch stall, wedge, hang or audit", trait},
+    {"trait", "NAME on|off [RINGS]", "switch a trait, such as stall, wedge or hang", trait},
     {"hellos", "HARM PERCENT [SEED] [HOST]", "lose, repeat, reorder or falsify hellos", hellos},
+    {"tear", "MILLISECONDS", "pause between the chunks of a host's properties", tear},
     {"interrupts", "PERCENT MICROSECONDS [SEED]", "lose some, and delay the rest", interrupts},
     {"cap", "BYTES_PER_SECOND [RINGS]", "limit each TX ring's rate; 0 lifts the cap", cap},
     {"delay", "MICROSECONDS [RINGS]", "keep each data frame on the wire that long", delay},

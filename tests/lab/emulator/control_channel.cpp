@@ -3,6 +3,7 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "emulator/crc32c.h"
@@ -24,6 +25,18 @@ constexpr uint32_t kHotplugAcknowledged = 7;
 constexpr std::chrono::milliseconds kEventRepeat{500};
 // A host that is frozen must not make the emulator grow without bound.
 constexpr size_t kMostQueued = 256;
+
+// Words of a message of the discovery protocol.
+constexpr unsigned kProtocol = 3;
+constexpr unsigned kKind = 7;
+constexpr unsigned kGeneration = 17;
+
+bool holds_properties(const std::vector<uint32_t>& packet) {
+    constexpr uint32_t kDiscovery = 0x0ed738b6;
+    constexpr uint32_t kPropertiesResponse = 4;
+    return packet.size() > kGeneration && packet[kProtocol] == kDiscovery &&
+           packet[kKind] == kPropertiesResponse;
+}
 
 // Empty if the frame is malformed.
 std::vector<uint32_t> decode(std::span<const std::byte> bytes) {
@@ -47,6 +60,7 @@ std::vector<uint32_t> decode(std::span<const std::byte> bytes) {
 void ControlChannel::reset() {
     to_driver_.clear();
     link_events_.clear();
+    chunks_.clear();
     repeat_at_ = {};
     wedged_ = false;
 }
@@ -68,14 +82,17 @@ void ControlChannel::announce_link(bool up) {
     link_events_.push_back(up);
 }
 
-void ControlChannel::process(ControlChannel* peer) {
+bool ControlChannel::process(ControlChannel* peer) {
+    bool any = false;
     while (const auto frame = nhi_.next_frame(0)) {
+        any = true;
         Packet packet = decode(frame->bytes);
         nhi_.finish_frame(0, *frame);
         if (!packet.empty() && !wedged_) {
             handle(static_cast<Type>(frame->eof), std::move(packet), peer);
         }
     }
+    return any;
 }
 
 void ControlChannel::handle(Type type, Packet packet, ControlChannel* peer) {
@@ -98,6 +115,17 @@ void ControlChannel::handle(Type type, Packet packet, ControlChannel* peer) {
 }
 
 void ControlChannel::pass_on(Type type, Packet packet, ControlChannel& peer) {
+    if (type == Type::kHostResponse && holds_properties(packet)) {
+        if (std::exchange(generation_, packet[kGeneration]) != packet[kGeneration]) {
+            ++nhi_.counters.property_changes;
+        }
+        // The reader asks for the next chunk only once it has this one.
+        if (chunk_delay != Duration::zero()) {
+            ++nhi_.counters.property_chunks_delayed;
+            peer.chunks_.emplace_back(Clock::now() + chunk_delay, std::move(packet));
+            return;
+        }
+    }
     if (!is_hello(std::as_bytes(std::span(packet)))) {
         peer.send(type, std::move(packet));
         return;
@@ -158,11 +186,15 @@ Time ControlChannel::flush(Time now) {
         send(Type::kHotplug, {0, 0, (link_events_.front() ? 0 : bit(31)) | Router::kLaneAdapter});
         repeat_at_ = now + kEventRepeat;
     }
+    for (; !chunks_.empty() && chunks_.front().first <= now; chunks_.pop_front()) {
+        send(Type::kHostResponse, std::move(chunks_.front().second));
+    }
     while (!to_driver_.empty() &&
            nhi_.receive(0, to_driver_.front().view()) != Nhi::Receipt::kFull) {
         to_driver_.pop_front();
     }
-    return link_events_.empty() ? kNever : repeat_at_;
+    return std::min(link_events_.empty() ? kNever : repeat_at_,
+                    chunks_.empty() ? kNever : chunks_.front().first);
 }
 
 }  // namespace lab::emulator

@@ -17,14 +17,16 @@ class ControlChannel {
 
     void reset();
     void announce_link(bool up);
-    // Handles what the driver has sent. `peer` is null while the link is down.
-    void process(ControlChannel* peer);
+    // Handles what the driver has sent. `peer` is null while the link is down. False if it had sent
+    // nothing.
+    bool process(ControlChannel* peer);
     // Hands the driver what waits for it, and returns when an event must be repeated.
     Time flush(Time now);
     // Answers and passes on nothing more, until the next reset.
     void wedge();
 
     HelloFault hellos;
+    Duration chunk_delay{};  // of each answer about this host's properties
 
   private:
     enum class Type : uint8_t {
@@ -46,7 +48,9 @@ class ControlChannel {
     Nhi& nhi_;
     Router& router_;
     std::deque<StoredFrame> to_driver_;
-    std::deque<bool> link_events_;  // not acknowledged yet; true for a plug
+    std::deque<bool> link_events_;                // not acknowledged yet; true for a plug
+    std::deque<std::pair<Time, Packet>> chunks_;  // from the peer, and when each arrives
+    uint32_t generation_ = 0;
     Time repeat_at_;
     bool wedged_ = false;
 };

@@ -19,6 +19,7 @@ constexpr auto kRingFields = std::to_array<std::pair<const char*, uint64_t RingC
     {"tx_unclean", &RingCounters::tx_unclean},
     {"tx_no_path", &RingCounters::tx_no_path},
     {"tx_unready", &RingCounters::tx_unready},
+    {"tx_starved", &RingCounters::tx_starved},
     {"rx_frames", &RingCounters::rx_frames},
     {"rx_bytes", &RingCounters::rx_bytes},
     {"rx_doorbells", &RingCounters::rx_doorbells},
@@ -35,6 +36,10 @@ constexpr auto kPortFields = std::to_array<std::pair<const char*, uint64_t Count
     {"interrupts_late", &Counters::interrupts_late},
     {"hellos_harmed", &Counters::hellos_harmed},
     {"wedges", &Counters::wedges},
+    {"clears", &Counters::clears},
+    {"undrained_hops", &Counters::undrained_hops},
+    {"property_chunks_delayed", &Counters::property_chunks_delayed},
+    {"property_changes", &Counters::property_changes},
     {"dma_maps", &Counters::dma_maps},
     {"dma_faults", &Counters::dma_faults},
 });

@@ -21,6 +21,7 @@ struct RingCounters {
     uint64_t tx_unclean = 0;  // of those, the ones whose padding is not zero
     uint64_t tx_no_path = 0;  // the link is down, or the sender has no path
     uint64_t tx_unready = 0;  // the peer has no path or no started ring: wedges real hardware
+    uint64_t tx_starved = 0;  // times that the ring began to wait for credits that never come
     uint64_t rx_frames = 0;
     uint64_t rx_bytes = 0;
     uint64_t rx_doorbells = 0;
@@ -39,6 +40,10 @@ struct Counters {
     uint64_t interrupts_late = 0;
     uint64_t hellos_harmed = 0;
     uint64_t wedges = 0;
+    uint64_t clears = 0;
+    uint64_t undrained_hops = 0;
+    uint64_t property_chunks_delayed = 0;
+    uint64_t property_changes = 0;  // as seen in the generation that the host sends
     uint64_t dma_maps = 0;
     uint64_t dma_faults = 0;
 

@@ -14,7 +14,9 @@ Time Fabric::advance() {
     const Time now = Clock::now();
     Time next = kNever;
     for (Port& port : ports) {
-        port.control.process(port.peer != nullptr ? &port.peer->control : nullptr);
+        if (port.control.process(port.peer != nullptr ? &port.peer->control : nullptr)) {
+            port.follow_paths();
+        }
     }
     for (Cable& cable : cables) {
         next = std::min(next, cable.advance(now));

@@ -37,6 +37,8 @@ bool FrameFault::alter(StoredFrame& frame) {
             return break_header(frame, dice_);
         case Harm::kHeaderLie:
             return falsify_header(frame, dice_);
+        case Harm::kStonewall:
+            return misdirect_responses(frame);
         default:
             return falsify_packet(frame, dice_);
     }

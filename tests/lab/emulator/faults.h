@@ -13,7 +13,16 @@ namespace lab::emulator {
 // Harms a share of one ring's frames.
 class FrameFault {
   public:
-    enum class Harm : uint8_t { kLose, kBurst, kCrc, kOverrun, kBreak, kHeaderLie, kPacketLie };
+    enum class Harm : uint8_t {
+        kLose,
+        kBurst,
+        kCrc,
+        kOverrun,
+        kBreak,
+        kHeaderLie,
+        kPacketLie,
+        kStonewall
+    };
     enum class Target : uint8_t { kAny, kFirst, kLast, kAck, kFull };
 
     FrameFault() = default;
@@ -52,6 +61,12 @@ struct Faults {
     bool wedge = false;  // frames wait for an unready peer, and withdrawing them kills the port
     bool hang = false;   // the ring sends nothing once it has been used and restarted
     bool audit = false;  // count frames whose padding is not zero
+    bool clear = false;  // disabling its path stops all of the port's data rings
+    bool prime =
+        false;  // it sends nothing into a path that was enabled before its ring was stocked
+    bool picky = false;   // flow control works only on both rings at once, and until one restarts
+    bool stingy = false;  // flow control never gives a credit
+    bool sticky = false;  // its hop never drains if the ring stops before the path is disabled
 };
 
 // Harms a share of the hellos that one port sends.

@@ -137,6 +137,7 @@ void Nhi::write_ring(RingRegister which, uint32_t value) {
             break;
         case kIndices:
             ring.posted = is_tx ? bits(value, 31, 16) : bits(value, 15, 0);
+            ring.used |= ring.posted != 0;
             ++(is_tx ? count.tx_doorbells : count.rx_doorbells);
             break;
         case kGeometry:
@@ -148,7 +149,7 @@ void Nhi::write_ring(RingRegister which, uint32_t value) {
             if ((value & kOptionEnable) == 0) {
                 ++ring.stops;
                 ring.posted = ring.done = 0;
-                ring.halted = false;
+                ring.halted = ring.used = false;
             }
             break;
         case kMasks:
@@ -251,6 +252,22 @@ Nhi::Receipt Nhi::receive(unsigned ring, const Frame& frame) {
                  uint32_t{frame.sof} << 16 | uint32_t{frame.eof} << 12 |
                  static_cast<uint32_t>(size % kMaxFrameSize));
     return Receipt::kDelivered;
+}
+
+bool Nhi::awaits_credits(unsigned ring) const {
+    return (rings_[ring].options & kOptionEndToEnd) != 0;
+}
+
+bool Nhi::is_primed(unsigned ring) const {
+    return rings_[kRings + ring].is_running() && rings_[kRings + ring].used;
+}
+
+void Nhi::halt_data_rings() {
+    for (unsigned ring = 1; ring < kRings; ++ring) {
+        for (Ring* state : {&rings_[ring], &rings_[kRings + ring]}) {
+            state->halted = state->is_running() || state->halted;
+        }
+    }
 }
 
 bool Nhi::holds_back_senders(unsigned ring) const {

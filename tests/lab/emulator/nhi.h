@@ -33,6 +33,14 @@ class Nhi {
     // How often a TX ring has been stopped since the last reset.
     unsigned stops(unsigned ring) const { return rings_[ring].stops; }
 
+    unsigned rx_stops(unsigned ring) const { return rings_[kRings + ring].stops; }
+    bool is_sending(unsigned ring) const { return rings_[ring].is_running(); }
+    bool awaits_credits(unsigned ring) const;
+    // Whether an RX ring is running, and has been given a buffer since it started.
+    bool is_primed(unsigned ring) const;
+    // Stops the data rings behind the driver's back, until it restarts them.
+    void halt_data_rings();
+
     Receipt receive(unsigned ring, const Frame& frame);
     // Whether an RX ring has end-to-end flow control, so that senders wait for it.
     bool holds_back_senders(unsigned ring) const;
@@ -53,7 +61,8 @@ class Nhi {
         uint32_t posted = 0;  // the driver's index
         uint32_t done = 0;    // ours
         unsigned stops = 0;
-        bool halted = false;  // by a DMA fault, until the ring is restarted
+        bool halted = false;  // until the ring is restarted
+        bool used = false;    // since it started
 
         bool is_running() const;
         uint32_t entries() const { return bits(geometry, 15, 0); }

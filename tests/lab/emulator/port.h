@@ -20,6 +20,8 @@ struct Port {
     void reset();
     // Null for a link that is down.
     void set_peer(Port* other);
+    // Call it after the router may have been written to.
+    void follow_paths();
 
     const std::string name;  // such as "a.0"
     const uint16_t device_id;
@@ -29,6 +31,11 @@ struct Port {
     std::vector<Transmitter> transmitters;  // for rings 1 and up
     VfioUserServer server;
     Port* peer = nullptr;
+    // For each RX ring: it had no buffer when its path was enabled.
+    std::array<bool, kRings> enabled_empty{};
+
+  private:
+    std::array<bool, kRings> had_path_{};
 };
 
 }  // namespace lab::emulator

@@ -213,6 +213,18 @@ bool falsify_packet(StoredFrame& frame, Dice& dice) {
     return true;
 }
 
+bool misdirect_responses(StoredFrame& frame) {
+    constexpr uint64_t kNoQp = 0xfffffe;
+    bool changed = false;
+    for (const Bytes& packet : packets_of(frame.view())) {
+        if (is_verbs(packet) && kOp.get(packet) == kOpResponse) {
+            kDestQp.set(std::span(frame.bytes).subspan(packet.data() - frame.bytes.data()), kNoQp);
+            changed = true;
+        }
+    }
+    return changed;
+}
+
 StoredFrame stray_frame(Dice& dice) {
     StoredFrame frame({.bytes = {}, .sof = kStartTag, .eof = kHeaderTag});
     frame.bytes.resize(1 + dice.below(dice.chance(0.5) ? kHeaderSize : kMaxFrameSize));

@@ -33,6 +33,8 @@ bool break_header(StoredFrame& frame, Dice& dice);
 bool falsify_header(StoredFrame& frame, Dice& dice);
 // Falsifies a packet's length, opcode, QP number, PSN, range or key.
 bool falsify_packet(StoredFrame& frame, Dice& dice);
+// Sends its responses to a QP that does not exist, while ACKs still arrive.
+bool misdirect_responses(StoredFrame& frame);
 // A header frame that belongs to no session.
 StoredFrame stray_frame(Dice& dice);
 

@@ -218,6 +218,19 @@ std::optional<unsigned> Router::hop_for_ring(unsigned ring) const {
     return follow(kHostAdapter, ring, kLaneAdapter);
 }
 
+bool Router::has_path_to(unsigned ring) const {
+    for (unsigned hop = 0; hop <= kHighestLaneHop; ++hop) {
+        if (ring_for_hop(hop) == ring) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void Router::leave_pending(unsigned ring) {
+    adapters_[kHostAdapter].paths[size_t{2} * ring + 1] |= bit(28);
+}
+
 std::optional<unsigned> Router::ring_for_hop(unsigned hop) const {
     const auto ring = follow(kLaneAdapter, hop, kHostAdapter);
     return ring && *ring > 0 && *ring < kRings ? ring : std::nullopt;

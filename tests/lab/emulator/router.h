@@ -36,6 +36,10 @@ class Router {
     // The HopID on the cable for a TX ring's frames, and the RX ring for a HopID from the cable.
     std::optional<unsigned> hop_for_ring(unsigned ring) const;
     std::optional<unsigned> ring_for_hop(unsigned hop) const;
+    bool has_path_to(unsigned ring) const;
+
+    // Makes a TX ring's hop claim to have packets left, until its entry is next written.
+    void leave_pending(unsigned ring);
 
   private:
     static constexpr size_t kSpaceWords = 128;

@@ -19,6 +19,8 @@ void Transmitter::reset() {
 
 Time Transmitter::advance(Time now) {
     wedge_if_withdrawn();
+    follow_own_path();
+    follow_peers_path();
     return std::min(send(now), flood(now));
 }
 
@@ -27,6 +29,46 @@ void Transmitter::wedge_if_withdrawn() {
         port_.control.wedge();
         held_at_.reset();
     }
+}
+
+// Pulling the cable empties every hop, so only a teardown on a live link can go wrong.
+void Transmitter::follow_own_path() {
+    const bool has_path = port_.router.hop_for_ring(ring_).has_value();
+    if (!std::exchange(had_path_, has_path) || has_path || port_.peer == nullptr) {
+        return;
+    }
+    if (faults.sticky && !port_.nhi.is_sending(ring_)) {
+        ++port_.nhi.counters.undrained_hops;
+        port_.router.leave_pending(ring_);
+    }
+    if (faults.clear) {
+        ++port_.nhi.counters.clears;
+        port_.nhi.halt_data_rings();
+    }
+}
+
+void Transmitter::follow_peers_path() {
+    const auto hop = port_.router.hop_for_ring(ring_);
+    const auto ring =
+        hop && port_.peer != nullptr ? port_.peer->router.ring_for_hop(*hop) : std::nullopt;
+    if (!ring) {
+        destination_.reset();
+    } else if (!destination_ || destination_->ring != *ring) {
+        destination_ = {.ring = *ring, .stops = port_.peer->nhi.rx_stops(*ring)};
+    }
+}
+
+bool Transmitter::is_starved() const {
+    if (!destination_) {
+        return false;
+    }
+    const Port& peer = *port_.peer;
+    const bool waits = port_.nhi.awaits_credits(ring_);
+    const bool gives = peer.nhi.holds_back_senders(destination_->ring);
+    const bool restarted = peer.nhi.rx_stops(destination_->ring) != destination_->stops;
+    return (faults.prime && peer.enabled_empty[destination_->ring]) ||
+           (faults.picky && (waits != gives || (gives && restarted))) ||
+           (faults.stingy && (waits || gives));
 }
 
 bool Transmitter::is_stuck() const {
@@ -62,7 +104,10 @@ Time Transmitter::send(Time now) {
     }
     Time next = kNever;
     while (const auto frame = port_.nhi.next_frame(ring_)) {
-        if (is_stuck()) {
+        const bool starved = is_starved();
+        port_.nhi.counters.rings[ring_].tx_starved += starved && !was_starved_ ? 1 : 0;
+        was_starved_ = starved;
+        if (starved || is_stuck()) {
             break;
         }
         const Time sent = busy_until_ + faults.time_to_send(frame->bytes.size());
@@ -123,6 +168,9 @@ bool Transmitter::land(const Frame& frame, unsigned hop) {
     const auto ring = peer.router.ring_for_hop(hop);
     const auto receipt = ring ? peer.nhi.receive(*ring, frame) : Nhi::Receipt::kStopped;
     const bool was_held = std::exchange(held_at_, std::nullopt).has_value();
+    if (receipt == Nhi::Receipt::kStopped && port_.nhi.awaits_credits(ring_)) {
+        return false;  // A ring that is not running has given none.
+    }
     if (receipt == Nhi::Receipt::kStopped) {
         port_.nhi.counters.rings[ring_].tx_unready += was_held ? 0 : 1;
         if (faults.wedge) {

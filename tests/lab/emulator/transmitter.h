@@ -33,7 +33,10 @@ class Transmitter {
     Time send(Time now);
     Time flood(Time now);
     bool is_stuck() const;
+    bool is_starved() const;
     void wedge_if_withdrawn();
+    void follow_own_path();
+    void follow_peers_path();
     bool land_due_frames(Time now);
     bool launch(const Frame& frame, Time sent);
     bool land(const Frame& frame, unsigned hop);
@@ -49,6 +52,15 @@ class Transmitter {
     // The ring's count of stops when it last sent a frame, and when one met an unready peer.
     std::optional<unsigned> used_at_;
     std::optional<unsigned> held_at_;
+    bool had_path_ = false;
+    bool was_starved_ = false;
+
+    // The peer's RX ring, as it was when the path to it became whole.
+    struct Destination {
+        unsigned ring;
+        unsigned stops;
+    };
+    std::optional<Destination> destination_;
 };
 
 }  // namespace lab::emulator

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 #include <fstream>
 #include <random>
@@ -192,6 +193,29 @@ TEST(Greedy, RunsOutOfQueuePairsAndOfQueueMemory) {
                        ibv_destroy_cq);
     EXPECT_GT(largest, 0U);
     EXPECT_LE(largest * 64 * limits.max_cqe, sysconf(_SC_PHYS_PAGES) * 4 * kKiB / 4);
+}
+
+TEST(Greedy, CannotHideQueueMemoryInAChildsMappings) {
+    const Device device;
+    const auto make = [&, entries = device.limits().max_cqe] {
+        return Owned<ibv_cq>(ibv_create_cq(device.context.get(), entries, nullptr, nullptr, 0),
+                             ibv_destroy_cq);
+    };
+    std::vector<Owned<ibv_cq>> queues;
+    while (auto queue = make()) {
+        queues.push_back(std::move(queue));
+    }
+    ASSERT_FALSE(queues.empty());
+    const pid_t child = fork();
+    if (child == 0) {
+        pause();
+        _exit(0);
+    }
+    queues.clear();
+    EXPECT_EQ(make(), nullptr);
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+    EXPECT_NE(make(), nullptr);
 }
 
 }  // namespace

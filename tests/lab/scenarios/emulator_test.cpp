@@ -99,6 +99,18 @@ TEST_F(Emulator, DelaysFrames) {
     EXPECT_LT(fastest_reply(ping(b(), "-c 5 -i 0.05")), 50);
 }
 
+// thunderbolt-net has end-to-end flow control on its RX ring alone.
+TEST_F(Emulator, WithholdsCreditsFromRingsWithFlowControl) {
+    for (const std::string trait : {"picky", "stingy"}) {
+        const Counts before = lab().counters();
+        lab().control("trait " + trait + " on b");
+        EXPECT_TRUE(failed_with(ping(b(), "-c 1 -W 0.5"), "100% packet loss")) << trait;
+        EXPECT_EQ((lab().counters() - before).sum("b.0.ring1.tx_starved"), 1U) << trait;
+        lab().control("calm");
+        EXPECT_TRUE(succeeded(ping(b(), "-c 1 -W 5"))) << trait;
+    }
+}
+
 TEST_F(Emulator, AFrozenHostKeepsItsLink) {
     a().freeze();
     EXPECT_TRUE(failed_with(ping(b(), "-c 1 -W 1"), "100% packet loss"));

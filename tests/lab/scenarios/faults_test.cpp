@@ -156,11 +156,15 @@ TEST_F(Faults, LongOfHellosCostNothing) {
     ASSERT_TRUE(traffic.moves());
     // A silent lane keeps the hosts asking each other for hellos.
     inject("loss 100 1 a.0.ring1");
-    for (const std::string harm : {"lose", "repeat", "reorder"}) {
-        inject("hellos " + harm + " 40 SEED");
-        EXPECT_TRUE(happens("*.hellos_harmed", 6)) << harm;
-        ASSERT_TRUE(traffic.moves()) << harm;
+    for (const std::string& mode : kZeroCopyModes) {
+        strix_zero_copy(lab(), mode);
+        for (const std::string harm : {"lose", "repeat", "reorder"}) {
+            inject("hellos " + harm + " 40 SEED");
+            EXPECT_TRUE(happens("*.hellos_harmed", 4)) << mode << ' ' << harm;
+            ASSERT_TRUE(traffic.moves()) << mode << ' ' << harm;
+        }
     }
+    strix_zero_copy(lab(), "send");
     inject("calm");
     await_link();
     EXPECT_TRUE(traffic.stops());
@@ -191,8 +195,12 @@ TEST_F(Faults, LongALaneThatSpoilsOnlyFullFramesIsWorkedAround) {
     Traffic traffic(a(), b(), "strict", seed());
     ASSERT_TRUE(traffic.moves());
     inject("frames crc full 100 SEED a.0.ring1");
-    EXPECT_TRUE(happens("*.tx_altered", 100));
-    ASSERT_TRUE(traffic.moves(30s));
+    for (const std::string& mode : kZeroCopyModes) {
+        strix_zero_copy(lab(), mode);
+        EXPECT_TRUE(happens("*.tx_altered", 40)) << mode;
+        ASSERT_TRUE(traffic.moves(30s)) << mode;
+    }
+    strix_zero_copy(lab(), "send");
     EXPECT_TRUE(traffic.stops());
 }
 
@@ -282,9 +290,27 @@ TEST_F(Faults, LongLiesInHeadersEndAtWorstTheSession) {
 }
 
 TEST_F(Faults, LongLiesInHellosEndAtWorstTheSession) {
-    ASSERT_NO_FATAL_FAILURE(hear_lies("hellos lie 80 SEED", "*.hellos_harmed", 60));
+    for (const std::string& mode : kZeroCopyModes) {
+        strix_zero_copy(lab(), mode);
+        ASSERT_NO_FATAL_FAILURE(hear_lies("hellos lie 80 SEED", "*.hellos_harmed", 30));
+    }
+    strix_zero_copy(lab(), "send");
     EXPECT_TRUE(link_works());
     EXPECT_EQ(a().output("ls /sys/class/infiniband"), "strix0");
+}
+
+TEST_F(Faults, LongAPeerThatAnswersQueriesButNoRequestIsGivenUpOn) {
+    strix_zero_copy(lab(), "send");
+    const uint64_t timeouts = counted("timeouts");
+    const uint64_t sessions = counted("sessions");
+    inject("frames stonewall any 100");
+    const std::string command = "ib_read_bw -F -s 64 -n 5 -u 14 ";
+    const Pair pair = run_server_and_client(a(), command, b(), command + strix_address(a()));
+    EXPECT_TRUE(failed_with(pair.b, "Failed status 12"));
+    EXPECT_EQ(counted("timeouts"), timeouts + 1);
+    EXPECT_EQ(counted("sessions"), sessions);
+    inject("calm");
+    EXPECT_TRUE(link_works());
 }
 
 TEST_F(Faults, LongAPeerOfAnotherVersionIsNamedAndSentNothing) {
@@ -306,7 +332,7 @@ TEST_F(Faults, LongAPeerOfAnotherVersionIsNamedAndSentNothing) {
 TEST_F(Faults, LongAProgramThatUsesUpQueuesLeavesAnotherRunning) {
     Traffic traffic(a(), b(), "strict", seed());
     ASSERT_TRUE(traffic.moves());
-    EXPECT_TRUE(printed(a().run("rogue --gtest_filter='Greedy.*'", 300s), "[       OK ]"));
+    EXPECT_TRUE(printed(a().run("rogue --gtest_filter='Greedy.*'", 300s), "[  PASSED  ] 2"));
     EXPECT_TRUE(traffic.moves());
     EXPECT_TRUE(traffic.stops());
 }

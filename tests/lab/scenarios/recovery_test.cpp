@@ -20,6 +20,12 @@ class Recovery : public FaultScenario {
     static void use_mode_of(uint64_t round) {
         strix_zero_copy(lab(), kZeroCopyModes[round % kZeroCopyModes.size()]);
     }
+    // What real controllers are reported to do to a driver that gets its order or flags wrong.
+    static void be_unforgiving() {
+        for (const std::string trait : {"clear", "prime", "picky", "stingy", "sticky"}) {
+            inject("trait " + trait + " on");
+        }
+    }
     static std::string addresses() {
         const std::string command =
             "ip -4 -br address show strix0; cat /sys/class/infiniband/strix0/ports/1/gids/[0-3]";
@@ -50,6 +56,7 @@ TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.moves());
     const std::string before = addresses();
+    be_unforgiving();
     expect_no_leak([&] {
         for (uint64_t round = 0; round < rounds(4); ++round) {
             SCOPED_TRACE(round);
@@ -72,11 +79,13 @@ TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
     });
     EXPECT_TRUE(traffic.stops());
     EXPECT_EQ(addresses(), before);
+    EXPECT_EQ(lab().counters().sum("*.property_changes"), 0U);
 }
 
 TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
     const std::string before = addresses();
     inject("trait wedge on");
+    be_unforgiving();
     expect_no_leak([&] {
         for (uint64_t round = 0; round < rounds(4); ++round) {
             SCOPED_TRACE(round);
@@ -94,7 +103,11 @@ TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
         }
     });
     EXPECT_TRUE(link_works());
-    EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
+    const Counts counts = lab().counters();
+    EXPECT_GT(counts.sum("*.clears"), 0U);
+    for (const char* harm : {"*.tx_unready", "*.tx_starved", "*.undrained_hops"}) {
+        EXPECT_EQ(counts.sum(harm), 0U) << harm;
+    }
     EXPECT_EQ(addresses(), before);
 }
 
@@ -113,6 +126,54 @@ TEST_F(Recovery, LongFromAReloadWhileThePeersRingsAreFull) {
     EXPECT_TRUE(link_works());
 }
 
+// Loading thunderbolt-net changes a host's properties while the other is reading them.
+TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
+    Traffic traffic(a(), b(), "recover", seed());
+    ASSERT_TRUE(traffic.moves());
+    inject("unplug");
+    ASSERT_TRUE(traffic.fails(10s));
+    inject("tear 400");
+    inject("plug");
+    for (const char* command : {"modprobe thunderbolt_net", "rmmod thunderbolt_net"}) {
+        const Counts before = lab().counters();
+        ASSERT_TRUE(eventually(
+            [&] { return (lab().counters() - before).sum("b.0.property_chunks_delayed") > 0; }));
+        ASSERT_TRUE(succeeded(b().run(command)));
+    }
+    await_link();
+    EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(traffic.stops());
+    EXPECT_GT(lab().counters().sum("b.0.property_changes"), 0U);
+}
+
+// From Linux 7.2 on, the stock driver cannot be bound again once it has seen a cable: it keeps the
+// old cable's devices, whose names it would need. There, a reboot has to stand in for that.
+TEST_F(Recovery, LongFromUnbindingTheController) {
+    const bool can_rebind = a().output("uname -r").starts_with("6.");
+    const std::string before = addresses();
+    for (uint64_t round = 0; round < (can_rebind ? kZeroCopyModes.size() : 1); ++round) {
+        use_mode_of(round);
+        Traffic traffic(a(), b(), "recover", seed());
+        ASSERT_TRUE(traffic.moves());
+        const std::string driver =
+            "echo " +
+            a().output("basename $(readlink -f /sys/bus/thunderbolt/devices/?-2/../../..)") +
+            " >/sys/bus/pci/drivers/thunderbolt/";
+        pause_up_to(100ms);
+        ASSERT_TRUE(succeeded(a().run(driver + "unbind")));
+        ASSERT_TRUE(traffic.fails(10s));
+        if (can_rebind) {
+            ASSERT_TRUE(succeeded(a().run(driver + "bind")));
+            ASSERT_TRUE(traffic.moves());
+            ASSERT_TRUE(traffic.stops());
+        } else {
+            a().power_cycle();
+        }
+    }
+    EXPECT_TRUE(link_works());
+    EXPECT_EQ(addresses(), before);
+}
+
 TEST_F(Recovery, LongFromAFrozenPeer) {
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.moves());
@@ -122,6 +183,7 @@ TEST_F(Recovery, LongFromAFrozenPeer) {
         b().freeze();
         EXPECT_TRUE(traffic.fails(10s));
         EXPECT_TRUE(printed(a().run("ibv_devinfo"), "PORT_DOWN"));
+        EXPECT_EQ(strix_status(a(), "/state"), "silent");
         b().thaw();
         ASSERT_TRUE(traffic.moves());
     }
@@ -149,8 +211,10 @@ TEST_F(Recovery, LongAControllerThatHangsOnRestartIsNamed) {
 TEST_F(Recovery, LongFromEitherHostsShutdown) {
     const std::string before = addresses();
     inject("trait wedge on");
-    for (const bool b_leaves : {true, false}) {
+    for (uint64_t round = 0; round < kZeroCopyModes.size(); ++round) {
+        const bool b_leaves = round % 2 == 0;
         const Host& leaving = b_leaves ? b() : a();
+        use_mode_of(round);
         Traffic traffic(b_leaves ? a() : b(), leaving, "recover", seed());
         ASSERT_TRUE(traffic.moves());
         leaving.reboot();
@@ -176,6 +240,8 @@ TEST_F(Recovery, LongAWedgedControllerHoldsNoProcess) {
         traffic.first.signal(SIGKILL);
         EXPECT_NE(traffic.first.wait(10s).status, Result::kTimedOut);
     }
+    EXPECT_TRUE(eventually([] { return strix_status(a(), "/state") == "silent"; }));
+    EXPECT_TRUE(contains(a().run("strixadm status").out, "controller has hung"));
     EXPECT_TRUE(succeeded(a().run("rmmod strix_rdma", 120s)));
     EXPECT_GT(lab().counters().sum("a.0.wedges"), 0U);
     inject("calm");
@@ -188,14 +254,18 @@ TEST_F(Recovery, LongAWedgedControllerHoldsNoProcess) {
 // The lab's own channel to the guest does not survive that, so the other host is the witness.
 TEST_F(Recovery, LongFromEitherHostsSuspend) {
     inject("trait wedge on");
-    for (const bool b_sleeps : {true, false}) {
+    for (uint64_t round = 0; round < kZeroCopyModes.size(); ++round) {
+        const bool b_sleeps = round % 2 == 0;
         const Host& sleeper = b_sleeps ? b() : a();
+        const size_t logged = sleeper.console().size();
+        use_mode_of(round);
         Traffic traffic(b_sleeps ? a() : b(), sleeper, "recover", seed());
         ASSERT_TRUE(traffic.moves());
         const Job sleep = sleeper.start(
             "echo 1 >/sys/module/suspend/parameters/pm_test_delay && "
             "echo platform >/sys/power/pm_test && echo freeze >/sys/power/state");
-        ASSERT_TRUE(eventually([&] { return contains(sleeper.console(), "PM: suspend exit"); }));
+        ASSERT_TRUE(eventually(
+            [&] { return contains(sleeper.console().substr(logged), "PM: suspend exit"); }));
         EXPECT_TRUE(traffic.fails(10s));
         ASSERT_TRUE(traffic.moves());
         traffic.first.signal(SIGTERM);
