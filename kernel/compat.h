@@ -47,6 +47,20 @@
 #define STRIX_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
 #endif
 
+/* Without a service's own properties, upstream's streams are refused before these are reached. */
+#ifdef STRIX_HAVE_SERVICE_PROPERTIES
+#define STRIX_SERVICE_PROPERTIES	true
+#define strix_service_lock(service)	(&(service)->lock)
+#define strix_service_local(service)	(&(service)->local_properties)
+#define strix_service_remote(service)	((service)->remote_properties)
+#else
+#define STRIX_SERVICE_PROPERTIES	false
+#define strix_service_lock(service)	(&tb_service_parent(service)->lock)
+#define strix_service_local(service)	(&tb_service_parent(service)->remote_properties)
+#define strix_service_remote(service)	(tb_service_parent(service)->remote_properties)
+#define tb_service_properties_changed(service)	((void)(service))
+#endif
+
 #ifndef STRIX_HAVE_HRTIMER_SETUP
 static inline void hrtimer_setup(struct hrtimer *timer,
 				 enum hrtimer_restart (*function)(struct hrtimer *),

@@ -51,14 +51,17 @@ struct strix_lane *strix_lane_create(struct tb_nhi *nhi, const struct strix_lane
 	if (!strix_lane_available(nhi))
 		return NULL;
 
-	lane = kvzalloc(struct_size(lane, frames, shape->tx_size + shape->rx_size), GFP_KERNEL);
+	lane = kzalloc(sizeof(*lane), GFP_KERNEL);
 	if (!lane)
 		return NULL;
+	lane->tx.frames = kvcalloc(shape->tx_size + shape->rx_size, sizeof(*lane->tx.frames),
+				   GFP_KERNEL);
+	if (!lane->tx.frames)
+		goto free_lane;
 
 	lane->traffic = traffic;
-	lane->tx.frames = lane->frames;
 	lane->tx.mask = shape->tx_size - 1;
-	lane->rx.frames = lane->frames + shape->tx_size;
+	lane->rx.frames = lane->tx.frames + shape->tx_size;
 	lane->rx.mask = shape->rx_size - 1;
 	lane->tx.ring = tb_ring_alloc_tx(nhi, -1, shape->tx_size, flags);
 	if (!lane->tx.ring)
@@ -78,7 +81,8 @@ struct strix_lane *strix_lane_create(struct tb_nhi *nhi, const struct strix_lane
 free_tx:
 	tb_ring_free(lane->tx.ring);
 free_lane:
-	kvfree(lane);
+	kvfree(lane->tx.frames);
+	kfree(lane);
 	return NULL;
 }
 EXPORT_SYMBOL_GPL(strix_lane_create);
@@ -88,7 +92,8 @@ void strix_lane_destroy(struct strix_lane *lane)
 	strix_lane_stop(lane);
 	tb_ring_free(lane->rx.ring);
 	tb_ring_free(lane->tx.ring);
-	kvfree(lane);
+	kvfree(lane->tx.frames);
+	kfree(lane);
 }
 EXPORT_SYMBOL_GPL(strix_lane_destroy);
 
@@ -145,6 +150,7 @@ void strix_ring_restart(struct strix_ring *ring)
 	ring_stop(ring);
 	ring_start(ring, napi);
 }
+EXPORT_SYMBOL_GPL(strix_ring_restart);
 
 /*
  * Polling never refills a ring from the core's software queue, so the user

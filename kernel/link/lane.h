@@ -33,7 +33,6 @@ struct strix_lane {
 	struct strix_traffic *traffic;
 	struct strix_ring tx;
 	struct strix_ring rx;
-	struct ring_frame frames[];
 };
 
 /* Descriptors per ring, as powers of two. A ring holds one frame fewer. */

@@ -29,6 +29,9 @@ static_assert(sizeof(OPS->resize_user_cq));
 #line 1 "STRIX_HAVE_REPORT_PORT_EVENT"
 static_assert(sizeof(OPS->report_port_event));
 
+#line 1 "STRIX_HAVE_SERVICE_PROPERTIES"
+static_assert(sizeof(typeof(tb_service_properties_changed) *));
+
 #line 1 "STRIX_HAVE_HRTIMER_SETUP"
 static_assert(sizeof(typeof(hrtimer_setup) *));
 

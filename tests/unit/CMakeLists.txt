@@ -6,11 +6,13 @@ include(GoogleTest)
 set(kernel ${PROJECT_SOURCE_DIR}/kernel)
 add_executable(protocol_tests
     ${kernel}/link/handshake.c
+    ${kernel}/stream/accord.c
     ${kernel}/transport/burst.c
     ${kernel}/transport/grant.c
     ${kernel}/transport/receiver.c
     ${kernel}/transport/sender.c
     ${kernel}/transport/session.c
+    accord_test.cpp
     direct_test.cpp
     format_test.cpp
     handshake_test.cpp

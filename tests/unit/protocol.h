@@ -3,6 +3,7 @@
 #pragma once
 
 extern "C" {
+#include "stream/accord.h"
 #include "transport/epoch.h"
 #include "transport/session.h"
 #include "verbs/request.h"

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Opening, polling and closing a stream's node. */
+#include <linux/module.h>
+#include <linux/poll.h>
+
+#include "stream/file.h"
+
+/* A live peer confirms frames, and uses up buffers, in a few round trips of hellos. */
+#define DELIVERY_TIMEOUT	(10 * HZ)
+#define EVICTION_TIMEOUT	(2 * HZ)
+
+static int join(struct strix_stream *stream, struct file *file)
+{
+	struct strix_opening *opening;
+
+	guard(mutex)(&stream->mutex);
+	opening = stream->opening;
+	if (stream->removed)
+		return -ENODEV;
+	if (opening && opening->slot_frames)
+		return -EBUSY;
+	opening = opening ?: strix_opening_create();
+	if (!opening)
+		return -ENOMEM;
+	opening->files++;
+	file->private_data = opening;
+
+	guard(spinlock_bh)(&stream->lock);
+	stream->opening = opening;
+	return 0;
+}
+
+static bool has_alighted(struct strix_stream *stream, struct strix_opening *opening)
+{
+	guard(spinlock_bh)(&stream->lock);
+	return stream->rider != opening;
+}
+
+/* Our own pages can stay in the rings. A dma-buf is its program's again once close() returns. */
+static void return_dmabufs(struct strix_stream *stream, struct strix_opening *opening)
+{
+	if (!opening->tx.pool.dmabuf && !opening->rx.pool.dmabuf)
+		return;
+	wait_event_timeout(stream->wait, has_alighted(stream, opening), EVICTION_TIMEOUT);
+	guard(mutex)(&stream->mutex);
+	if (stream->rider == opening)
+		strix_ride_evict(stream);
+}
+
+static int stream_release(struct inode *inode, struct file *file)
+{
+	struct strix_stream *stream = strix_file_stream(file);
+	struct strix_opening *opening = file->private_data;
+
+	scoped_guard(mutex, &stream->mutex) {
+		if (--opening->files)
+			return 0;
+		guard(spinlock_bh)(&stream->lock);
+		stream->opening = NULL;
+		opening->closed = true;
+		stream->dialect->closed(stream, opening->committed && !opening->wrote &&
+					!opening->error && !opening->unheard &&
+					!(file->f_mode & FMODE_READ));
+	}
+	return_dmabufs(stream, opening);
+	strix_opening_put(opening);
+	return 0;
+}
+
+/* A file that can both read and write may want pools, so its first call decides. */
+static int stream_open_node(struct inode *inode, struct file *file)
+{
+	int err = join(strix_file_stream(file), file);
+
+	if (err)
+		return err;
+	if ((file->f_flags & O_ACCMODE) != O_RDWR)
+		err = strix_bytes_commit(file);
+	if (err)
+		stream_release(inode, file);
+	return err ?: stream_open(inode, file);
+}
+
+/* 0 if the other end has all that was sent, or with @queued all that was submitted. */
+static int delivery(struct strix_opening *opening, bool queued)
+{
+	if (!opening->undelivered && !(queued && opening->tx.posted != opening->tx.added))
+		return 0;
+	return opening->error ?: opening->unheard ? -EPIPE : -EAGAIN;
+}
+
+static bool delivery_known(struct strix_stream *stream, struct strix_opening *opening, u32 queued)
+{
+	if (delivery(opening, queued) != -EAGAIN)
+		return true;
+	if (opening->tx.posted == opening->tx.added || !queued)
+		stream->dialect->hasten(stream);
+	return false;
+}
+
+static int await_delivery(struct file *file, bool queued, long timeout)
+{
+	struct strix_stream *stream = strix_file_stream(file);
+	int err;
+
+	if (!(file->f_mode & FMODE_WRITE))
+		return 0;
+	err = strix_file_wait(file, delivery_known, queued, timeout);
+	if (err)
+		return err;
+	guard(spinlock_bh)(&stream->lock);
+	err = delivery(file->private_data, queued);
+	/* Another thread has written since. */
+	return err == -EAGAIN ? 0 : err;
+}
+
+/*
+ * So that close() reports bytes that did not arrive. Upstream's last frames
+ * wait for the reader, for as long as a signal could still end that.
+ */
+static int stream_flush(struct file *file, fl_owner_t id)
+{
+	struct strix_opening *opening = file->private_data;
+	bool patient = !strix_file_stream(file)->dialect->header_size &&
+		       !(current->flags & PF_EXITING);
+
+	if (!strix_file_committed(file) || (current->flags & PF_SIGNALED))
+		return 0;
+	return await_delivery(file, !opening->slot_frames,
+			      patient ? MAX_SCHEDULE_TIMEOUT : DELIVERY_TIMEOUT);
+}
+
+static int stream_fsync(struct file *file, loff_t start, loff_t end, int datasync)
+{
+	return await_delivery(file, true, MAX_SCHEDULE_TIMEOUT);
+}
+
+static __poll_t stream_poll(struct file *file, poll_table *table)
+{
+	struct strix_stream *stream = strix_file_stream(file);
+	struct strix_opening *opening = file->private_data;
+	__poll_t events = 0;
+	bool in, out;
+
+	if (strix_bytes_commit(file) == -ENOMEM)
+		return EPOLLERR;
+	poll_wait(file, &stream->wait, table);
+
+	guard(spinlock_bh)(&stream->lock);
+	if (opening->slot_frames) {
+		in = strix_slots_reapable(stream, opening, STRIX_STREAM_RECEIVED);
+		out = strix_slots_reapable(stream, opening, STRIX_STREAM_SENT);
+	} else {
+		in = strix_bytes_readable(stream, opening, 0);
+		out = strix_bytes_writable(stream, opening, 0);
+	}
+	if (in)
+		events |= EPOLLIN | EPOLLRDNORM;
+	if (out)
+		events |= EPOLLOUT | EPOLLWRNORM;
+	if (opening->ended)
+		events |= EPOLLHUP;
+	else if (opening->error)
+		events |= EPOLLERR;
+	return events;
+}
+
+const struct file_operations strix_stream_fops = {
+	.owner = THIS_MODULE,
+	.open = stream_open_node,
+	.flush = stream_flush,
+	.fsync = stream_fsync,
+	.release = stream_release,
+	.poll = stream_poll,
+	.read_iter = strix_bytes_read,
+	.write_iter = strix_bytes_write,
+	.splice_read = copy_splice_read,
+	.splice_write = iter_file_splice_write,
+	.unlocked_ioctl = strix_slots_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.mmap = strix_slots_mmap,
+};

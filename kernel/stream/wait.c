@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What the byte and slot calls share: starting an opening, and waiting on it. */
+#include "stream/file.h"
+
+/* The opening has its buffers, and may board. Under the stream's mutex. */
+void strix_file_commit(struct file *file)
+{
+	struct strix_stream *stream = strix_file_stream(file);
+	struct strix_opening *opening = file->private_data;
+
+	guard(spinlock_bh)(&stream->lock);
+	/* Pairs with the acquire in strix_file_committed(). */
+	smp_store_release(&opening->committed, true);
+	stream->dialect->kick(stream);
+}
+
+static bool holds(struct file *file, strix_condition *condition, u32 arg)
+{
+	struct strix_stream *stream = strix_file_stream(file);
+
+	guard(spinlock_bh)(&stream->lock);
+	return condition(stream, file->private_data, arg);
+}
+
+/* Looks at the rings itself first. A @timeout of 0 gives -EAGAIN, and one that passes -ETIMEDOUT. */
+int strix_file_wait(struct file *file, strix_condition *condition, u32 arg, long timeout)
+{
+	struct strix_stream *stream = strix_file_stream(file);
+	long left;
+
+	if (holds(file, condition, arg))
+		return 0;
+	strix_pump_run(stream);
+	if (!timeout)
+		return holds(file, condition, arg) ? 0 : -EAGAIN;
+	left = wait_event_interruptible_timeout(stream->wait, holds(file, condition, arg), timeout);
+	if (left < 0)
+		return left;
+	return left ? 0 : -ETIMEDOUT;
+}
