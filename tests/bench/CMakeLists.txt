@@ -4,23 +4,11 @@
 enable_language(C)
 find_package(benchmark REQUIRED)
 
-# kernel_shim.h stands for all of these.
-set(blanks ${CMAKE_CURRENT_BINARY_DIR}/blank-headers)
-foreach(header trace link/link linux/dma-mapping linux/hrtimer linux/kfifo linux/list
-        linux/netdevice linux/scatterlist linux/thunderbolt linux/uio)
-    file(CONFIGURE OUTPUT ${blanks}/${header}.h CONTENT "")
-endforeach()
-
-cmake_path(SET kernel NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../kernel)
-file(GLOB files CONFIGURE_DEPENDS ${kernel}/transport/*.c)
-# These schedule, allocate and map, and do nothing for each frame.
-list(FILTER files EXCLUDE REGEX "/(engine|pace|peer|pool|region)\\.c$")
-add_library(native-transport OBJECT ${files} pair.c)
-# The stand-ins have to be found before the kernel's own.
-target_include_directories(native-transport PRIVATE ${blanks} ../unit/shim ${kernel})
-# As in the kernel: no aliasing rules, and no vector registers.
-target_compile_options(native-transport PRIVATE -O2 -fno-strict-aliasing -mgeneral-regs-only
-    -Wno-sign-compare -Wno-unused-parameter -include ${CMAKE_CURRENT_SOURCE_DIR}/kernel_shim.h)
+include(native.cmake)
+add_library(native-transport OBJECT ${native_sources} pair.c)
+target_include_directories(native-transport PRIVATE ${native_includes})
+# As in the kernel, no vector registers.
+target_compile_options(native-transport PRIVATE -O2 -mgeneral-regs-only ${native_options})
 
 add_executable(transport-bench transport_bench.cpp)
 target_compile_options(transport-bench PRIVATE -O2)

@@ -6,44 +6,52 @@ if(NOT STRIX_CLANG)
     return()
 endif()
 
-set(fuzzers frames hellos packets requests)
 set(unit ${PROJECT_SOURCE_DIR}/tests/unit)
-set(includes ${unit} ${unit}/shim ${PROJECT_SOURCE_DIR}/kernel)
-list(TRANSFORM includes PREPEND -I OUTPUT_VARIABLE flags)
-list(APPEND flags -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+set(sanitize -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 
-# Sets `object`.
-function(compile_for_fuzzing source)
-    get_filename_component(name ${source} NAME)
-    if(name MATCHES "\\.cpp$")
-        set(standard -std=c++20)
-    endif()
-    set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
-    add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
-        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${STRIX_CLANG} ${standard} ${flags}
-            -MD -MF ${object}.d -c ${source} -o ${object})
-    set(object ${object} PARENT_SCOPE)
+# compile_for_fuzzing(OBJECTS SOURCE...), with `flags`, appends to that list.
+function(compile_for_fuzzing list)
+    foreach(source ${ARGN})
+        get_filename_component(name ${source} NAME)
+        set(standard)
+        if(name MATCHES "\\.cpp$")
+            set(standard -std=c++20)
+        endif()
+        set(object ${CMAKE_CURRENT_BINARY_DIR}/${list}-${name}.o)
+        add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
+            COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${STRIX_CLANG} ${standard} ${sanitize} ${flags}
+                -MD -MF ${object}.d -c ${source} -o ${object})
+        list(APPEND ${list} ${object})
+    endforeach()
+    set(${list} ${${list}} PARENT_SCOPE)
 endfunction()
 
-get_target_property(shared_sources protocol_tests SOURCES)
-list(FILTER shared_sources INCLUDE REGEX "\\.c$")
-foreach(source ${shared_sources} ${unit}/station.cpp)
-    compile_for_fuzzing(${source})
-    list(APPEND shared ${object})
-endforeach()
-
-foreach(name ${fuzzers})
-    compile_for_fuzzing(${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
-    add_custom_command(OUTPUT fuzz-${name} DEPENDS ${object} ${shared}
-        COMMAND ${STRIX_CLANG} --driver-mode=g++ ${flags} ${object} ${shared} -o fuzz-${name})
-    list(APPEND programs fuzz-${name})
+# add_fuzzer(SOURCE OBJECT...). The library is never built: it puts the source where clang-tidy looks.
+function(add_fuzzer source)
+    get_filename_component(name ${source} NAME_WE)
+    compile_for_fuzzing(own ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+    add_custom_command(OUTPUT fuzz-${name} DEPENDS ${own} ${ARGN}
+        COMMAND ${STRIX_CLANG} --driver-mode=g++ ${sanitize} ${own} ${ARGN} -o fuzz-${name})
+    add_custom_target(fuzzer-${name} ALL DEPENDS fuzz-${name})
+    add_dependencies(fuzzer-${name} fuzz-objects)
     add_test(NAME fuzz.${name}
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${CMAKE_CURRENT_BINARY_DIR}/fuzz-${name})
     set_tests_properties(fuzz.${name} PROPERTIES LABELS fuzz TIMEOUT 900)
-endforeach()
-add_custom_target(fuzzers ALL DEPENDS ${programs})
+    add_library(fuzz-source-${name} OBJECT EXCLUDE_FROM_ALL ${source})
+    target_compile_options(fuzz-source-${name} PRIVATE ${flags})
+endfunction()
 
-# Never built: it puts the sources where clang-tidy looks.
-list(TRANSFORM fuzzers APPEND .cpp OUTPUT_VARIABLE sources)
-add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL ${sources})
-target_include_directories(fuzz-sources PRIVATE ${includes})
+set(flags -I${unit} -I${unit}/shim -I${PROJECT_SOURCE_DIR}/kernel)
+get_target_property(machines protocol_tests SOURCES)
+list(FILTER machines INCLUDE REGEX "\\.c$")
+compile_for_fuzzing(shared ${machines} ${unit}/station.cpp)
+add_custom_target(fuzz-objects DEPENDS ${shared})
+foreach(name frames hellos packets requests streams)
+    add_fuzzer(${name}.cpp ${shared})
+endforeach()
+
+include(../bench/native.cmake)
+list(TRANSFORM native_includes PREPEND -I OUTPUT_VARIABLE flags)
+list(APPEND flags ${native_options})
+compile_for_fuzzing(native ${native_sources})
+add_fuzzer(placement.c ${native})

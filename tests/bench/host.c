@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "host.h"
+
+#include <stdlib.h>
+
+static struct wire* wire_of(struct strix_lane* lane) {
+    return container_of(lane, struct wire, lane);
+}
+
+void strix_lane_send(struct strix_lane* lane, dma_addr_t dma, u32 length,
+                     enum strix_frame_kind kind) {
+    bool (*loses)(void) = wire_of(lane)->host->loses;
+    struct wire* far = wire_of(lane)->far;
+    struct ring_frame* frame = &far->rx[far->filled % STRIX_RX_RING];
+    const bool full = far->filled == far->lane.rx.posted;
+
+    lane->tx.posted++;
+    if (loses && (full || loses())) {
+        return;
+    }
+    if (full) {
+        abort();
+    }
+    far->filled++;
+    frame->length = length;
+    frame->kind = kind;
+    if (loses || kind == STRIX_FRAME_HEADER) {
+        memcpy(frame->buffer, (const void*)dma, length);
+    }
+}
+
+bool strix_lane_sent(struct strix_lane* lane) {
+    if (!strix_ring_pending(&lane->tx)) {
+        return false;
+    }
+    lane->tx.done++;
+    return true;
+}
+
+void strix_lane_stock(struct strix_lane* lane, dma_addr_t dma) {
+    wire_of(lane)->rx[lane->rx.posted++ % STRIX_RX_RING].buffer = (void*)dma;
+}
+
+bool strix_lane_receive(struct strix_lane* lane, struct strix_frame* frame) {
+    const struct ring_frame* done = &wire_of(lane)->rx[lane->rx.done % STRIX_RX_RING];
+
+    if (lane->rx.done == wire_of(lane)->filled) {
+        return false;
+    }
+    lane->rx.done++;
+    frame->length = done->length;
+    frame->kind = done->kind;
+    return true;
+}
+
+// Only a ring that has stalled needs its link, and host_round() sees to that.
+void strix_peer_kick_links(struct strix_peer* peer, bool ping) {}
+
+void host_join(struct host* host, struct host* other, u32 lanes) {
+    struct strix_peer* peer = &host->peer;
+
+    INIT_LIST_HEAD(&peer->fresh);
+    INIT_LIST_HEAD(&peer->backlogged);
+    for (u32 pool = 0; pool < 2; pool++) {
+        for (u32 i = 0; i < POOL_PAGES; i++) {
+            struct strix_page* page = &host->pages[pool][i];
+
+            page->frame.data = host->frames[pool][i];
+            page->dma[0] = page->dma[1] = (dma_addr_t)page->frame.data;
+            page->refs = 1;
+            strix_pool_put(pool ? &peer->rx_pool : &peer->tx_pool, page);
+        }
+    }
+    strix_session_start(&peer->session, 1);
+    for (u32 lane = 0; lane < lanes; lane++) {
+        host->wires[lane].host = host;
+        host->wires[lane].far = &other->wires[lane];
+        peer->berths[lane].lane = &host->wires[lane].lane;
+        strix_berth_stock(peer, lane);
+        strix_session_enable(&peer->session, lane, 0);
+    }
+}
+
+static void restart_if_stalled(struct host* host, u32 lane) {
+    struct wire* wire = &host->wires[lane];
+
+    if (host->peer.berths[lane].rx_stalled) {
+        wire->filled = wire->lane.rx.done = wire->lane.rx.posted;
+        strix_berth_clear_rx(&host->peer, lane);
+    }
+}
+
+// As in engine.c, without its clock, timer and interrupts.
+void host_round(struct host* host, u64 now, u32 budget) {
+    struct strix_peer* peer = &host->peer;
+    u32 lanes = 0;
+
+    peer->now = now;
+    peer->caught_up = true;
+    for (; lanes < STRIX_LANES && peer->berths[lanes].lane; lanes++) {
+        strix_berth_reap(peer, &peer->berths[lanes]);
+    }
+    for (u32 lane = 0; lane < lanes; lane++) {
+        strix_berth_harvest(peer, lane, ROUND_FRAMES / STRIX_LINK_LANES);
+    }
+    strix_landing_poll(peer);
+    for (u32 lane = 0; lane < lanes; lane++) {
+        restart_if_stalled(host, lane);
+        strix_berth_stock(peer, lane);
+    }
+    strix_session_tick(&peer->session, now);
+    strix_scheduler_run(peer, budget);
+    strix_offer_send(peer, budget / STRIX_LINK_LANES);
+    strix_session_flush(&peer->session, now);
+    peer->timer_at = strix_session_deadline(&peer->session);
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+// Two whole transports make direct transfers, while the input loses frames, takes pages back, and
+// has one of them send packets of direct placement that it makes up.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "host.h"
+
+enum { PAGES = 48, BYTES = PAGES * PAGE_SIZE, GUARD = 0xee, STEPS = 64 };
+
+struct side {
+    struct host host;
+    struct strix_channel channel;
+    struct strix_source source;
+    struct strix_loan loan;
+    struct strix_region region;
+    void* pages[PAGES];
+    dma_addr_t addresses[PAGES];
+    u8* memory;
+    u32 offset;  // with `length`, all that it may receive into, and what it offers
+    u32 length;
+    bool lies;
+};
+
+static struct side sides[2];
+static const u8* input;
+static size_t input_left;
+static u32 losses;
+
+static u32 take(size_t bytes) {
+    u32 value = 0;
+
+    bytes = min(bytes, input_left);
+    memcpy(&value, input, bytes);
+    input += bytes;
+    input_left -= bytes;
+    return value;
+}
+
+// Usually close to `right`: a 32-bit count is not found by chance.
+static u32 near(u32 right) {
+    const u32 step = take(1);
+
+    return right + (step == 0x80 ? take(4) : (u32)(int8_t)step);
+}
+
+static void require(bool holds, const char* what) {
+    if (!holds) {
+        fprintf(stderr, "It does not hold that %s.\n", what);
+        abort();
+    }
+}
+
+static bool loses(void) {
+    const bool lost = losses & 1;
+
+    losses >>= 1;
+    return lost;
+}
+
+static struct strix_extent extent_of(struct side* side, u32 length) {
+    return (struct strix_extent){{&side->loan, &side->region}, side->offset, length};
+}
+
+static void lie(struct side* side, struct strix_builder* builder) {
+    struct strix_direct_packet packet = {
+        .op = take(1) % 6,
+        .lanes = near(2),
+        .skew = near(side->offset % PAGE_SIZE),
+        .length = near(side->length),
+    };
+    const u32 length =
+        near(sizeof(packet) + (packet.op == STRIX_DIRECT_OFFER ? STRIX_LABEL_SIZE : 0)) % 128;
+
+    for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+        packet.starts[lane] = near(side->host.peer.session.rx[lane].count);
+    }
+    if (length <= strix_builder_room(builder)) {
+        void* data = strix_builder_packet(builder, STRIX_CHANNEL_DIRECT, length);
+
+        memset(data, 0, length);
+        memcpy(data, &packet, min(length, sizeof(packet)));
+    }
+}
+
+static bool fill(struct strix_source* source, struct strix_builder* builder) {
+    static const u8 label[STRIX_LABEL_SIZE];
+    struct side* side = container_of(source, struct side, source);
+
+    if (side->lies) {
+        side->lies = false;
+        lie(side, builder);
+    } else if (strix_offer_possible(builder->peer) || strix_offer_granted(builder->peer, source)) {
+        strix_offer_make(builder, extent_of(side, side->length), label);
+    }
+    return false;
+}
+
+static void ignore(struct strix_source* source) {}
+
+static void settled(struct strix_source* source, const void* label, u32 placed) {
+    require(placed <= container_of(source, struct side, source)->length,
+            "no more is placed than was offered");
+}
+
+static bool aim(struct strix_channel* channel, const void* label, struct strix_extent* to) {
+    struct side* side = container_of(channel, struct side, channel);
+
+    *to = extent_of(side, min(to->length, side->length));
+    return true;
+}
+
+static void receive(struct strix_channel* channel, struct strix_reader* packet) {
+    static u8 sink[STRIX_RUN_BYTES + STRIX_FRAME_SIZE];
+
+    strix_reader_copy(packet, sink, packet->left);
+}
+
+static void landed(struct strix_channel* channel, const void* label, u32 placed,
+                   struct strix_reader* tail) {
+    require(placed + tail->left <= container_of(channel, struct side, channel)->length,
+            "no more lands than was aimed at");
+    receive(channel, tail);
+}
+
+static void begin(struct side* side, struct side* other) {
+    static const struct strix_source_ops ops = {fill, ignore, ignore, settled};
+
+    memset(&side->host, 0, offsetof(struct host, pages));
+    side->memory = side->memory ?: aligned_alloc(PAGE_SIZE, BYTES);
+    side->offset = take(2) % (2 * PAGE_SIZE);
+    side->length = BYTES - side->offset - take(2) % (4 * PAGE_SIZE);
+    memset(side->memory, GUARD, BYTES);
+    memset(side->memory + side->offset, 0, side->length);
+    for (u32 i = 0; i < PAGES; i++) {
+        side->pages[i] = side->memory + (size_t)i * PAGE_SIZE;
+        side->addresses[i] = (dma_addr_t)side->pages[i];
+    }
+    side->region = (struct strix_region){.pages = side->pages, .count = PAGES, .writable = true};
+    side->region.maps[0].dma = side->addresses;
+    side->channel = (struct strix_channel){.receive = receive, .aim = aim, .landed = landed};
+    side->source = (struct strix_source){};
+    side->loan = (struct strix_loan){.source = &side->source};
+    side->lies = false;
+    strix_source_init(&side->source, &ops);
+
+    side->host.loses = loses;
+    host_join(&side->host, &other->host, STRIX_LINK_LANES);
+    side->host.peer.channels[STRIX_CHANNEL_VERBS] = &side->channel;
+    side->host.peer.zero_copy = side->host.peer.session.direct = true;
+}
+
+static void run(u64* now, u32 rounds, u64 step) {
+    for (u32 i = 0; i < 2 * rounds; i++) {
+        *now += step;
+        host_round(&sides[i % 2].host, *now, ROUND_FRAMES);
+    }
+}
+
+static void act(u64* now) {
+    const u32 choice = take(1);
+    struct side* side = &sides[choice & 1];
+
+    switch ((choice >> 1) % 8) {
+        case 0:
+            losses = take(2) << (take(1) % 16);
+            break;
+        case 1:
+            strix_source_withdraw(&side->host.peer, &side->source);
+            break;
+        case 2:
+            *now += 1ULL << (18 + take(1) % 13);
+            break;
+        case 3:
+        case 4:
+            side->lies = true;
+            strix_source_wake(&side->host.peer, &side->source);
+            break;
+        case 5:
+            strix_source_wake(&side->host.peer, &side->source);
+            break;
+        default:
+            break;
+    }
+    run(now, 1, ROUND_NS);
+}
+
+static void check_guards(const struct side* side) {
+    for (u32 i = 0; i < BYTES; i++) {
+        if (i == side->offset) {
+            i += side->length - 1;
+        } else {
+            require(side->memory[i] == GUARD, "nothing is written beside the range");
+        }
+    }
+}
+
+int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
+    u64 now = 1;
+
+    input = data;
+    input_left = size;
+    losses = 0;
+    begin(&sides[0], &sides[1]);
+    begin(&sides[1], &sides[0]);
+    run(&now, 8, STRIX_PROBE_NS / 4);
+    for (u32 i = 0; i < STEPS && input_left; i++) {
+        act(&now);
+    }
+
+    for (u32 i = 0; i < 2; i++) {
+        strix_source_withdraw(&sides[i].host.peer, &sides[i].source);
+        sides[i].region.writable = false;
+    }
+    run(&now, 16, 100 * NSEC_PER_MSEC);
+    for (u32 i = 0; i < 2; i++) {
+        require(!sides[i].loan.claims && !sides[i].region.claims, "pages come back in time");
+        check_guards(&sides[i]);
+    }
+    return 0;
+}
