@@ -8,8 +8,8 @@ find_package(nlohmann_json 3.10 REQUIRED)
 pkg_check_modules(STRIXADM_LIBS REQUIRED IMPORTED_TARGET
     libacl libibverbs libkmod libnl-route-3.0 libudev)
 
-# Each directory uses only those listed before it, except that verbs/ and gpu/ need just base/ and
-# each other's headers.
+# Each directory uses only those listed before it, except that verbs/, stream/ and gpu/ need just
+# base/ and each other's headers.
 add_library(strixadm_core STATIC
     base/error.cpp
     base/files.cpp
@@ -36,6 +36,7 @@ add_library(strixadm_core STATIC
     control/reconcile.cpp
     control/settings.cpp
     control/settle.cpp
+    control/streams.cpp
     control/watch.cpp
     verbs/channel.cpp
     verbs/connection.cpp
@@ -44,11 +45,14 @@ add_library(strixadm_core STATIC
     verbs/measure.cpp
     verbs/pattern.cpp
     verbs/sweep.cpp
+    stream/pipe.cpp
+    stream/trial.cpp
     gpu/load.cpp
     doctor/doctor.cpp
     doctor/kernel.cpp
     doctor/link.cpp
     doctor/program.cpp
+    doctor/streams.cpp
     commands/access.cpp
     commands/apply.cpp
     commands/bench.cpp
@@ -61,6 +65,8 @@ add_library(strixadm_core STATIC
     commands/report.cpp
     commands/selftest.cpp
     commands/status.cpp
+    commands/stream.cpp
+    commands/stream_trial.cpp
     commands/up.cpp)
 target_include_directories(strixadm_core PUBLIC .)
 target_compile_definitions(strixadm_core PUBLIC STRIX_VERSION="${PROJECT_VERSION}")
@@ -68,6 +74,8 @@ target_link_libraries(strixadm_core
     PUBLIC PkgConfig::STRIXADM_LIBS
     PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
+set_source_files_properties(stream/pipe.cpp PROPERTIES
+    INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernel)
 set_source_files_properties(gpu/load.cpp PROPERTIES
     COMPILE_DEFINITIONS STRIX_GPU_LIBRARY="${CMAKE_INSTALL_FULL_LIBDIR}/strixadm/gpu.so")
 include(gpu/Hip.cmake)

@@ -29,6 +29,7 @@ struct Arguments {
     BenchOptions bench;
     MonitorOptions monitor;
     EnvOptions env;
+    StreamOptions stream;
     std::string user;
     std::string output;
     bool force = false;
@@ -64,17 +65,20 @@ Milliseconds parse_seconds(const char* option, const std::string& text, double l
     return std::chrono::round<Milliseconds>(std::chrono::duration<double>(seconds));
 }
 
-void add_up_options(CLI::App& command, UpOptions& options) {
-    const auto set_wait = [&options](const std::string& text) {
-        options.wait = text.empty() ? Seconds(60) : parse_wait(text);
+void add_optional_wait(CLI::App& command, std::optional<Seconds>& wait, const char* description) {
+    const auto set_wait = [&wait](const std::string& text) {
+        wait = text.empty() ? Seconds(60) : parse_wait(text);
     };
-    command
-        .add_option_function<std::string>(
-            "--wait", set_wait,
-            "Fail unless the link is active, with both addresses, within SECONDS (default 60)")
+    command.add_option_function<std::string>("--wait", set_wait, description)
         ->expected(0, 1)
         ->default_str("60")
         ->option_text("[SECONDS]");
+}
+
+void add_up_options(CLI::App& command, UpOptions& options) {
+    add_optional_wait(
+        command, options.wait,
+        "Fail unless the link is active, with both addresses, within SECONDS (default 60)");
     command
         .add_option_function<std::string>(
             "--address", [&options](const std::string& text) { options.address = text; },
@@ -85,6 +89,12 @@ void add_up_options(CLI::App& command, UpOptions& options) {
             "--zero-copy", [&options](const std::string& text) { options.zero_copy = text; },
             "How large messages move from now on: send (the default), direct or off")
         ->option_text("MODE");
+    command
+        .add_option_function<std::string>(
+            "--lanes", [&options](const std::string& text) { options.lanes = text; },
+            "Ring pairs for RDMA on each cable from now on: 2, 1, or auto for 1 only beside a "
+            "stream")
+        ->option_text("N");
     command.add_flag("--dry-run", options.dry_run, "Say what would be done, and change nothing");
     command.add_flag("--new-host-id", options.new_host_id,
                      "Draw a new host id, as a cloned disk needs; restarts the module");
@@ -105,6 +115,13 @@ void add_meeting_options(CLI::App& command, MeetingOptions& options) {
         .add_option("--port", options.port, "The TCP port on which the hosts meet (default 18620)")
         ->check(CLI::Range(1024, 65535))
         ->option_text("PORT");
+    command
+        .add_option_function<std::string>(
+            "--stream", [&options](const std::string& name) { options.stream = name; },
+            "Use a stream in place of RDMA; name it if there are several")
+        ->expected(0, 1)
+        ->option_text("[NAME]")
+        ->excludes("--device", "--port");
 }
 
 void add_bench_options(CLI::App& command, BenchOptions& options) {
@@ -163,13 +180,22 @@ void add_measuring_commands(CLI::App& app, Arguments& arguments) {
                        "Test this host alone, without the cable");
     selftest->add_flag("--gpu", arguments.selftest.gpu,
                        "Also verify memory that the GPU writes; needs the package strixadm-gpu");
-    selftest->callback([&] { run_selftest(Host::real(), arguments.selftest); });
+    selftest->get_option("--stream")->excludes("--loopback", "--gpu");
+    selftest->callback([&] {
+        if (arguments.selftest.stream) {
+            run_stream_selftest(Host::real(), arguments.selftest);
+        } else {
+            run_selftest(Host::real(), arguments.selftest);
+        }
+    });
 
     auto* bench = add_command(app, "bench", "Measure latency and bandwidth, beside TCP",
                               {"strixadm bench                  on both hosts",
                                "strixadm bench --sizes 64,1M --duration 2 --json >result.json"});
     add_bench_options(*bench, arguments.bench);
-    bench->callback([&] { run_bench(Host::real(), arguments.bench); });
+    bench->callback([&] {
+        (arguments.bench.stream ? run_stream_bench : run_bench)(Host::real(), arguments.bench);
+    });
 
     auto* monitor = add_command(
         app, "monitor", "Show rates and link events until interrupted",
@@ -212,6 +238,32 @@ void add_access_command(CLI::App& app, Arguments& arguments) {
     list->callback([&] { run_access_list(Host::real(), arguments.user, arguments.json); });
 }
 
+void add_stream_command(CLI::App& app, Arguments& arguments) {
+    auto* stream = add_command(app, "stream", "Make byte streams, /dev/tbstreamN, beside RDMA",
+                               {"sudo strixadm stream add files    on both hosts, in either order",
+                                "sudo strixadm stream remove files", "strixadm stream list"});
+    stream->require_subcommand(1);
+    StreamOptions& options = arguments.stream;
+
+    auto* add = stream->add_subcommand("add", "Make a stream, now and at every boot");
+    add->add_option("NAME", options.name, "The same on both hosts")->required();
+    add->add_flag("--upstream", options.upstream,
+                  "For a peer that runs Linux's thunderbolt_stream");
+    add_optional_wait(*add, options.wait, "Fail unless it is ready within SECONDS (default 60)");
+    add->add_flag("--force", options.force,
+                  "Restart the link, to free a ring pair, even though programs use it");
+    add->callback([&] { run_stream_add(Host::real(), options); });
+
+    auto* remove = stream->add_subcommand("remove", "End a stream and forget it");
+    remove->add_option("NAME", options.name, "The stream")->required();
+    remove->add_flag("--force", options.force, "Even though programs use it");
+    remove->callback([&] { run_stream_remove(Host::real(), options); });
+
+    auto* list = stream->add_subcommand("list", "Show the streams, and what any of them lacks");
+    list->add_flag("--json", arguments.json, "Print it as JSON");
+    list->callback([&] { run_stream_list(Host::real(), arguments.json); });
+}
+
 void add_helping_commands(CLI::App& app, Arguments& arguments) {
     auto* doctor =
         add_command(app, "doctor", "Find what keeps programs from the link, and its fix",
@@ -247,6 +299,7 @@ void run(int argc, char** argv) {
     app.require_subcommand(0, 1);
     add_link_commands(app, arguments);
     add_measuring_commands(app, arguments);
+    add_stream_command(app, arguments);
     add_access_command(app, arguments);
     add_helping_commands(app, arguments);
     app.footer(footer);

@@ -122,12 +122,15 @@ std::string read_attribute(const std::string& path) {
     return std::string(trim(read_if_possible(path)));
 }
 
-void write_attribute(const std::string& path, std::string_view value) {
+int try_write_attribute(const std::string& path, std::string_view value) {
     // The line end lets an empty value reach the driver.
     const std::string line = std::string(value) + '\n';
     const Fd file(::open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
-    if (!file || !write_all(file, line)) {
-        const int error = errno;
+    return file && write_all(file, line) ? 0 : errno;
+}
+
+void write_attribute(const std::string& path, std::string_view value) {
+    if (const int error = try_write_attribute(path, value); error != 0) {
         throw system_failure("write " + path, error);
     }
 }

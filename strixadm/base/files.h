@@ -48,6 +48,8 @@ std::string read_if_possible(const std::string& path);
 // A sysfs attribute without its line end; empty if it cannot be read.
 std::string read_attribute(const std::string& path);
 void write_attribute(const std::string& path, std::string_view value);
+// Returns the errno value, for a caller that knows what the driver means by it; 0 for success.
+int try_write_attribute(const std::string& path, std::string_view value);
 
 // Gives a file this content, atomically and durably. Does nothing if it has it already.
 void replace_file(const std::string& path, std::string_view content);

@@ -12,6 +12,7 @@ struct Paths {
     [[nodiscard]] std::string at(const std::string& path) const { return root + path; }
 
     [[nodiscard]] std::string driver() const { return at("/sys/devices/platform/strix_rdma"); }
+    [[nodiscard]] std::string streams() const { return at("/sys/class/strix_stream"); }
     [[nodiscard]] std::string thunderbolt() const { return at("/sys/bus/thunderbolt"); }
     [[nodiscard]] std::string config() const { return at("/etc/strix-rdma/strix-rdma.conf"); }
     [[nodiscard]] std::string peers() const { return at("/var/lib/strix-rdma/peers"); }

@@ -18,6 +18,7 @@ struct UpOptions {
     std::optional<Seconds> wait;
     std::optional<std::string> address;
     std::optional<std::string> zero_copy;
+    std::optional<std::string> lanes;
     bool dry_run = false;
     bool new_host_id = false;
     bool force = false;
@@ -29,6 +30,14 @@ struct MeetingOptions {
     std::string device;  // empty: the first that is ready
     Seconds wait{60};
     uint16_t port = 18620;
+    std::optional<std::string> stream;  // test that in place of RDMA; empty for the only one
+};
+
+struct StreamOptions {
+    std::string name;
+    std::optional<Seconds> wait;
+    bool upstream = false;
+    bool force = false;
 };
 
 struct SelftestOptions : MeetingOptions {
@@ -60,6 +69,12 @@ void run_apply(const Host& host);
 void run_status(const Host& host, bool json);
 void run_selftest(const Host& host, const SelftestOptions& options);
 void run_bench(const Host& host, const BenchOptions& options);
+
+void run_stream_add(const Host& host, const StreamOptions& options);
+void run_stream_remove(const Host& host, const StreamOptions& options);
+void run_stream_list(const Host& host, bool json);
+void run_stream_selftest(const Host& host, const MeetingOptions& options);
+void run_stream_bench(const Host& host, const BenchOptions& options);
 
 void run_doctor(const Host& host, bool json);
 void run_monitor(const Host& host, const MonitorOptions& options);

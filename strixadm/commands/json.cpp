@@ -73,6 +73,23 @@ Json link_json(const Link& link, const Topology& topology) {
             {"dead_lanes", link.dead_lanes}};
 }
 
+Json stream_list(const std::vector<StreamNode>& streams) {
+    Json list = Json::array();
+    for (const StreamNode& stream : streams) {
+        list.push_back({{"name", stream.name},
+                        {"protocol", stream.upstream ? "upstream" : "native"},
+                        {"state", stream.state},
+                        {"node", or_null(stream.node.empty() ? "" : "/dev/" + stream.node)},
+                        {"path", stream.stable_path()},
+                        {"link", or_null(stream.cable)},
+                        {"open_files", stream.files},
+                        {"tx_bytes", stream.tx_bytes},
+                        {"rx_bytes", stream.rx_bytes},
+                        {"failures", stream.failures}});
+    }
+    return list;
+}
+
 Json verified_json(const std::vector<Verified>& all) {
     Json object = Json::object();
     for (const Verified& verified : all) {
@@ -155,6 +172,7 @@ std::string status_json(const Health& health) {
                      {"controllers", topology.controllers},
                      {"devices", Json::array()},
                      {"links", Json::array()},
+                     {"streams", stream_list(topology.streams)},
                      {"findings", Json::array()}};
     for (const DeviceHealth& device : health.devices) {
         document["devices"].push_back(device_json(device));
@@ -182,6 +200,30 @@ std::string selftest_json(const SelftestReport& report, const Error* error) {
         document["error"] = error_json(*error);
     }
     return dump(document);
+}
+
+std::string trial_json(const TrialReport& report, const Error* error) {
+    Json document = {{"format", format_version},
+                     {"passed", error == nullptr},
+                     {"mode", "stream"},
+                     {"stream", or_null(report.stream.name)},
+                     {"points", Json::array()}};
+    for (const TrialPoint& point : report.points) {
+        document["points"].push_back({{"method", point.zero_copy != 0 ? "zero-copy" : "copied"},
+                                      {"size", point.size},
+                                      {"median_ns", point.median_ns},
+                                      {"p99_ns", point.p99_ns},
+                                      {"bytes_per_second", point.bytes_per_second},
+                                      {"verified_bytes", point.verified_bytes}});
+    }
+    if (error != nullptr) {
+        document["error"] = error_json(*error);
+    }
+    return dump(document);
+}
+
+std::string streams_json(const std::vector<StreamNode>& streams) {
+    return dump({{"format", format_version}, {"streams", stream_list(streams)}});
 }
 
 std::string bench_json(const BenchReport& report) {

@@ -9,6 +9,7 @@
 #include "control/watch.h"
 #include "doctor/doctor.h"
 #include "host/machine.h"
+#include "stream/trial.h"
 #include "verbs/exercise.h"
 #include "verbs/sweep.h"
 
@@ -33,6 +34,11 @@ struct BenchReport {
     Counters counters;  // what they gained
 };
 
+struct TrialReport {
+    StreamNode stream;
+    std::vector<TrialPoint> points;
+};
+
 struct UserAccess {
     std::string name;
     bool exists = false;
@@ -44,7 +50,9 @@ std::string status_json(const Health& health);
 
 // `error` is null if the test passed.
 std::string selftest_json(const SelftestReport& report, const Error* error);
+std::string trial_json(const TrialReport& report, const Error* error);
 
+std::string streams_json(const std::vector<StreamNode>& streams);
 std::string bench_json(const BenchReport& report);
 std::string doctor_json(const Diagnosis& diagnosis);
 std::string access_json(const std::vector<UserAccess>& users);

@@ -19,6 +19,8 @@ std::string headline(State state) {
             return "no USB4 controller";
         case State::no_cable:
             return "no cable";
+        case State::silent:
+            return "controller hung or peer frozen";
         case State::peer_not_running:
             return "peer not running strix-rdma";
         default:
@@ -74,7 +76,8 @@ void say_link(const Link& link, const Topology& topology) {
 }  // namespace
 
 void run_status(const Host& host, bool json) {
-    const Health health = assess(read_topology(host.paths), host.network->read());
+    const Health health =
+        assess(knock_on_cables(read_topology(host.paths), host.paths), host.network->read());
     if (json) {
         say(status_json(health));
         return;
@@ -94,6 +97,12 @@ void run_status(const Host& host, bool json) {
     }
     for (const Link& link : topology.links) {
         say_link(link, topology);
+    }
+    for (const StreamNode& stream : topology.streams) {
+        say("");
+        say(fmt::format("stream {}: {}", stream.name, join(split(stream.state, "_"), " ")));
+        row("node", stream.stable_path());
+        row("traffic", amount(stream.tx_bytes) + " sent, " + amount(stream.rx_bytes) + " received");
     }
     for (const Finding& finding : health.findings) {
         say("");

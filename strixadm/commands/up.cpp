@@ -51,9 +51,9 @@ void report(const Health& health, bool must_be_ready) {
 }  // namespace
 
 void bring_up(const Host& host, const UpOptions& options, bool reload) {
-    const UpRequest request{options.address, options.zero_copy,
-                            invoking_user(), options.new_host_id,
-                            reload,          options.force};
+    const UpRequest request{
+        options.address, options.zero_copy, invoking_user(), options.new_host_id,
+        reload,          options.force,     options.lanes};
     if (options.dry_run) {
         const Plan plan = plan_up(host, request);
         for (const Plan::Step& step : plan.steps) {

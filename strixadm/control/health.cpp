@@ -13,11 +13,9 @@ namespace strixadm {
 namespace {
 
 // In the order of State. From version_mismatch on, these are the kernel's words too.
-constexpr std::array<std::string_view, 11> state_names{
-    "no_controller",    "no_cable",         "not_up",
-    "peer_not_running", "version_mismatch", "same_host_id",
-    "no_rings",         "peer_no_rings",    "dead",
-    "connecting",       "active",
+constexpr std::array<std::string_view, 12> state_names{
+    "no_controller", "no_cable", "not_up",        "silent", "peer_not_running", "version_mismatch",
+    "same_host_id",  "no_rings", "peer_no_rings", "dead",   "connecting",       "active",
 };
 
 // What two wire lanes of USB4 Gen 3 give.
@@ -55,6 +53,12 @@ Finding explain_host(State state) {
 Finding explain_link(State state, const Link& link, const Topology& topology) {
     const std::string peer = peer_of(link);
     switch (state) {
+        case State::silent:
+            return passing(state,
+                           "the cable is plugged in, but nothing answers over it: a USB4 "
+                           "controller has hung, or " +
+                               peer + " is frozen or asleep",
+                           "if the peer is running, reboot both hosts");
         case State::peer_not_running:
             return passing(state, peer + " is attached but is not running strix-rdma",
                            "run `sudo strixadm up` on the peer");
@@ -96,11 +100,22 @@ void add_shortfalls(std::vector<Finding>& findings, const Link& link, const Topo
         findings.push_back({"dead_lane", fmt::format("a lane of link {} is dead", link.name),
                             "replug the cable; if that does not help, reboot both hosts"});
     }
+    if (link.rings == 2 && is_one_of("thunderbolt-net", link.other_drivers)) {
+        findings.push_back(
+            {"starved_driver",
+             fmt::format(
+                 "thunderbolt-net cannot start on link {}: strix-rdma holds both ring pairs",
+                 link.name),
+             "give its interface an address, then run `sudo strixadm up --lanes 1` on both hosts"});
+    }
+    if (!topology.streams.empty()) {
+        return;  // Then one lane is as it should be.
+    }
     if (link.rings == 1 && topology.max_lanes == 1) {
         findings.push_back(
             {"shared_rings",
-             fmt::format("link {} runs on one lane: the module's max_lanes is 1", link.name),
-             "for full bandwidth, run `sudo strixadm reload`"});
+             fmt::format("link {} runs on one lane: the setting lanes is 1", link.name),
+             "for full bandwidth, run `sudo strixadm up --lanes 2`"});
     } else if (link.rings == 1) {
         findings.push_back({"shared_rings",
                             fmt::format("link {} runs on one lane: {} had the other ring pair",
@@ -266,6 +281,9 @@ std::string state_name(State state) {
 State state_of(const Link& link, const Topology& topology) {
     if (!topology.up()) {
         return State::not_up;
+    }
+    if (link.silent) {
+        return State::silent;
     }
     if (!link.peer_advertises) {
         return State::peer_not_running;

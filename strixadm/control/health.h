@@ -17,6 +17,7 @@ enum class State {
     no_controller,
     no_cable,
     not_up,
+    silent,
     peer_not_running,
     version_mismatch,
     same_host_id,

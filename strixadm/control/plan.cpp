@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "control/reconcile.h"
+#include "control/streams.h"
 #include "host/access.h"
 #include "host/machine.h"
 #include "host/processes.h"
@@ -18,23 +19,47 @@
 namespace strixadm {
 namespace {
 
+std::string describe(const std::vector<DeviceUser>& users) {
+    std::vector<std::string> words;
+    words.reserve(users.size());
+    for (const DeviceUser& user : users) {
+        words.push_back(fmt::format("{} (pid {}) on {}", user.command, user.pid, user.device));
+    }
+    return join(words, ", ");
+}
+
+void check_streams_are_free(const Host& host, const std::vector<StreamNode>& streams,
+                            const char* fix) {
+    if (std::any_of(streams.begin(), streams.end(),
+                    [](const StreamNode& stream) { return stream.files > 0; })) {
+        const std::string users = describe(find_stream_users(host.paths, streams));
+        throw Error(Exit::busy, "a stream is in use" + (users.empty() ? "" : " by " + users), fix);
+    }
+}
+
 // The module does the teardown itself, in the safe order and in bounded time, when it is unloaded.
 void plan_unload(Plan& plan, const Host& host, const Topology& topology, bool force) {
     if (!topology.module_loaded) {
         return;
     }
-    std::vector<std::string> users;
-    for (const DeviceUser& user : find_device_users(host.paths, topology.devices)) {
-        users.push_back(fmt::format("{} (pid {}) on {}", user.command, user.pid, user.device));
+    if (!force) {
+        check_streams_are_free(host, topology.streams,
+                               "stop those programs, or add --force to end their streams");
     }
+    const std::string users = describe(find_device_users(host.paths, topology.devices));
     if (!users.empty() && !force) {
-        throw Error(Exit::busy, "the device is in use by " + join(users, ", "),
+        throw Error(Exit::busy, "the device is in use by " + users,
                     "stop those programs, or add --force to take the device from them");
     }
     if (!users.empty()) {
-        plan.notes.push_back("taking the device from " + join(users, ", "));
+        plan.notes.push_back("taking the device from " + users);
     }
-    plan.add("unload strix_rdma", [&host] { host.modules->unload(our_module); });
+    plan.add("unload strix_rdma, after strix_stream if that is loaded", [&host] {
+        if (exists(host.paths.streams())) {
+            unload_streams(host);
+        }
+        host.modules->unload(our_module);
+    });
 }
 
 void check_address_is_free(const Host& host, const Topology& topology, const Cidr& address) {
@@ -64,6 +89,25 @@ void add_user(Plan& plan, Config& config, const std::string& user) {
                          "next login");
 }
 
+void add_stream(Config& config, const StreamSetting& stream) {
+    for (const StreamSetting& other : config.streams) {
+        if (other == stream) {
+            return;
+        }
+        if (other.name == stream.name) {
+            throw Error(
+                Exit::usage, "the stream " + stream.name + " exists, with the other protocol",
+                "choose another name, or run `sudo strixadm stream remove " + stream.name + '`');
+        }
+    }
+    if (config.streams.size() == most_streams) {
+        throw Error(Exit::usage,
+                    fmt::format("this host has {} streams, which is the most", most_streams),
+                    "remove one; each cable has rings for only one at a time");
+    }
+    config.streams.push_back(stream);
+}
+
 template <typename Value>
 Value read_option(const char* name, const std::string& text, Value (*parse)(std::string_view)) {
     try {
@@ -83,6 +127,12 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
     }
     if (request.zero_copy) {
         config.zero_copy = read_option("--zero-copy", *request.zero_copy, parse_zero_copy_setting);
+    }
+    if (request.new_stream) {
+        add_stream(config, *request.new_stream);
+    }
+    if (request.lanes) {
+        config.lanes = read_option("--lanes", *request.lanes, parse_lanes_setting);
     }
     if (config.address) {
         check_address_is_free(host, topology, *config.address);
@@ -106,8 +156,16 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
 void plan_module(Plan& plan, const Host& host, const Topology& topology, const Config& config,
                  const UpRequest& request) {
     const bool other_id = topology.up() && topology.host_id != config.host_id;
-    if (request.reload || other_id) {
+    // A link keeps the rings that it has.
+    const bool other_lanes = topology.max_lanes != config.rdma_lanes() &&
+                             std::any_of(topology.links.begin(), topology.links.end(),
+                                         [](const Link& link) { return link.rings > 0; });
+    if (request.reload || other_id || other_lanes) {
         plan_unload(plan, host, topology, request.force);
+        if (other_lanes) {
+            plan.notes.push_back(fmt::format(
+                "the link restarts, for RDMA to have {} of its 2 lanes", config.rdma_lanes()));
+        }
     } else if (topology.module_loaded) {
         const auto installed = host.modules->installed(our_module, running_kernel(host.paths));
         if (installed && installed->version != topology.module_version) {
@@ -191,6 +249,7 @@ void store_access(const Paths& paths, const Config& config) {
             grant_node(device_node(paths, device), config.users);
         }
     }
+    grant_streams(paths, config.users);
 }
 
 }  // namespace
@@ -213,12 +272,24 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     plan_module(plan, host, topology, config, request);
     plan.add("set the zero-copy mode: " + config.zero_copy,
              [&host, config] { set_zero_copy(host.paths, config.zero_copy); });
+    plan.add(fmt::format("take up to {} of each port's 2 ring pairs", config.rdma_lanes()),
+             [&host, config] { set_lanes(host.paths, config.rdma_lanes()); });
     plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
              [&host, config] { persist(host.paths, config); });
     plan_thunderbolt_net(plan, host, config);
     const std::string address = config.address ? config.address->text() : "one agreed with it";
     plan.add("offer the device to the peer, and give the interface an address: " + address,
              [&host, config] { reconcile(host, config); });
+    if (!request.force) {
+        check_streams_are_free(host, unwanted_streams(topology.streams, config),
+                               "it is no longer configured: stop those programs, or add --force");
+    }
+    if (!config.streams.empty() || !topology.streams.empty()) {
+        plan.add("set up the configured streams", [&host, config] {
+            match_streams(host, config);
+            grant_streams(host.paths, config.users);
+        });
+    }
     return plan;
 }
 
@@ -230,6 +301,51 @@ Plan plan_down(const Host& host, bool force) {
     warn_about_ssh(plan, host, topology);
     plan.add("stay down at later boots", [&host, config] { stop_persisting(host.paths, config); });
     plan.add("give thunderbolt-net its rings back", [&host] { thunderbolt_net::restore(host); });
+    return plan;
+}
+
+Plan plan_stream_add(const Host& host, const StreamSetting& stream, bool force) {
+    Config config = load_config(host.paths);
+    add_stream(config, stream);
+    if (!config.enabled || !read_topology(host.paths).up()) {
+        Plan plan;
+        plan.notes.emplace_back("strix-rdma is down, so the stream waits for `sudo strixadm up`");
+        plan.add("store the stream", [&host, config] { store_config(host.paths, config); });
+        return plan;
+    }
+    UpRequest request;
+    request.force = force;
+    request.new_stream = stream;
+    Plan plan = plan_up(host, request);
+    // First, so that a stream which this kernel refuses changes nothing.
+    plan.steps.insert(plan.steps.begin(),
+                      {"add the stream", [&host, stream] { create_stream(host, stream); }});
+    return plan;
+}
+
+Plan plan_stream_remove(const Host& host, const std::string& name, bool force) {
+    Plan plan;
+    Config config = load_config(host.paths);
+    const auto is_it = [&](const auto& stream) {
+        return stream.name == (stream.upstream ? name : lower_case(name));
+    };
+    auto nodes = read_streams(host.paths);
+    std::erase_if(nodes, std::not_fn(is_it));
+    if (std::erase_if(config.streams, is_it) == 0 && nodes.empty()) {
+        throw Error(Exit::usage, "no stream is called \"" + name + '"',
+                    "see `strixadm stream list`");
+    }
+    if (!force) {
+        check_streams_are_free(host, nodes, "stop those programs, or add --force to end it");
+    }
+    plan.add("forget the stream", [&host, config] { store_config(host.paths, config); });
+    for (const StreamNode& node : nodes) {
+        plan.add("end the stream", [&host, node] { destroy_stream(host.paths, node.name); });
+        if (config.rdma_lanes() == 2) {
+            plan.notes.emplace_back(
+                "`sudo strixadm up` restarts the link with both lanes for RDMA");
+        }
+    }
     return plan;
 }
 

@@ -35,11 +35,15 @@ struct UpRequest {
     bool new_host_id = false;
     bool reload = false;
     bool force = false;
+    std::optional<std::string> lanes{};
+    std::optional<StreamSetting> new_stream{};
 };
 
 // The plans refer to `host`, which must outlive them.
 Plan plan_up(const Host& host, const UpRequest& request);
 Plan plan_down(const Host& host, bool force);
+Plan plan_stream_add(const Host& host, const StreamSetting& stream, bool force);
+Plan plan_stream_remove(const Host& host, const std::string& name, bool force);
 Plan plan_grant(const Host& host, const std::string& user);
 Plan plan_revoke(const Host& host, const std::string& user);
 

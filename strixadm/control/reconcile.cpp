@@ -7,6 +7,7 @@
 #include "addressing/peer_store.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "control/streams.h"
 #include "host/access.h"
 #include "host/thunderbolt_net.h"
 #include "host/topology.h"
@@ -32,7 +33,9 @@ void start(const Host& host, const Config& config) {
     host.modules->load("ib_uverbs");
     attempt([&] { host.modules->load("rdma_ucm"); });
     attempt([&] { set_zero_copy(host.paths, config.zero_copy); });
+    attempt([&] { set_lanes(host.paths, config.rdma_lanes()); });
     write_attribute(host.paths.driver() + "/host_id", config.host_id);
+    match_streams(host, config);
 }
 
 // Programs hard-code GID indexes. IPv4 lands on 2 and 3 only if the sole IPv6 address is the
@@ -124,6 +127,13 @@ void set_zero_copy(const Paths& paths, const std::string& mode) {
     }
 }
 
+void set_lanes(const Paths& paths, unsigned lanes) {
+    const std::string file = paths.driver() + "/max_lanes";
+    if (read_attribute(file) != std::to_string(lanes)) {
+        write_attribute(file, std::to_string(lanes));
+    }
+}
+
 void reconcile(const Host& host, const Config& config) {
     const std::string id_file = host.paths.driver() + "/host_id";
     if (!config.enabled || !exists(id_file)) {
@@ -144,6 +154,7 @@ void reconcile(const Host& host, const Config& config) {
             grant_node(device_node(host.paths, device), config.users);
         }
     }
+    grant_streams(host.paths, config.users);
 }
 
 }  // namespace strixadm

@@ -15,5 +15,7 @@ void reconcile(const Host& host, const Config& config);
 
 // Gives the loaded module this zero-copy mode, or throws.
 void set_zero_copy(const Paths& paths, const std::string& mode);
+// For links that take their rings from now on.
+void set_lanes(const Paths& paths, unsigned lanes);
 
 }  // namespace strixadm

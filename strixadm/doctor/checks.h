@@ -29,6 +29,9 @@ void check_addresses(const Patient& patient, Check& check);
 void check_network_manager(const Patient& patient, Check& check);
 void check_firewall(const Patient& patient, Check& check);
 
+// In streams.cpp.
+void check_streams(const Patient& patient, Check& check);
+
 // In program.cpp: what a verbs program needs besides.
 void check_provider(const Patient& patient, Check& check);
 void check_access(const Patient& patient, Check& check);

@@ -24,7 +24,7 @@ void check_configuration(const Patient& patient, Check& check) {
     const Topology& topology = patient.health.topology;
     if (topology.up() &&
         (!config.enabled || !exists(paths.load_at_boot()) || config.host_id != topology.host_id ||
-         config.zero_copy != topology.zero_copy)) {
+         config.zero_copy != topology.zero_copy || config.rdma_lanes() != topology.max_lanes)) {
         check.add(Verdict::warning, "not_applied",
                   "the link will not come back as it is after a reboot: it differs from " +
                       paths.config(),
@@ -39,7 +39,7 @@ struct Examination {
 };
 
 // Causes come before their effects, so the first failure is the one to fix first.
-constexpr std::array<Examination, 15> examinations{{
+constexpr std::array<Examination, 16> examinations{{
     {"dkms", check_dkms, true},
     {"secure_boot", check_secure_boot, true},
     {"configuration", check_configuration, true},
@@ -55,6 +55,7 @@ constexpr std::array<Examination, 15> examinations{{
     {"access", check_access, false},
     {"provider", check_provider, false},
     {"memlock", check_memlock, false},
+    {"streams", check_streams, false},
 }};
 
 }  // namespace
@@ -87,7 +88,7 @@ size_t Diagnosis::count(Verdict verdict) const {
 Diagnosis diagnose(const Host& host, const Caller& caller, const VerbsLibrary& library) {
     const NetworkState network = host.network->read();
     const Patient patient{host, caller, library, network,
-                          assess(read_topology(host.paths), network)};
+                          assess(knock_on_cables(read_topology(host.paths), host.paths), network)};
     Diagnosis diagnosis{caller.in_container, {}};
     for (const Examination& examination : examinations) {
         Check& check = diagnosis.checks.emplace_back();

@@ -29,7 +29,7 @@ void adopt(const Patient& patient, Check& check, const std::vector<std::string>&
     for (const Finding& finding : health.findings) {
         if (is_one_of(finding.id, ids)) {
             const bool shortfall =
-                is_one_of(finding.id, {"slow_link", "dead_lane", "shared_rings"});
+                is_one_of(finding.id, {"slow_link", "dead_lane", "shared_rings", "starved_driver"});
             check.add(health.obstacle && !shortfall ? Verdict::failure : Verdict::warning,
                       finding.id, finding.cause, on_the_host(patient, finding.fix));
         }
@@ -145,7 +145,8 @@ void check_peer(const Patient& patient, Check& check) {
                    ? fmt::format("\"{}\", {}", link.peer_name, state_name(state_of(link, topology)))
                    : "";
     });
-    adopt(patient, check, {"peer_not_running", "same_host_id", "connecting", "dead", "dead_lane"});
+    adopt(patient, check,
+          {"silent", "peer_not_running", "same_host_id", "connecting", "dead", "dead_lane"});
 }
 
 void check_versions(const Patient& patient, Check& check) {
@@ -173,7 +174,7 @@ void check_rings(const Patient& patient, Check& check) {
                                   : fmt::format("strix-rdma holds {} of 2 pairs{}", link.rings,
                                                 others.empty() ? "" : ", beside " + others);
     });
-    adopt(patient, check, {"no_rings", "peer_no_rings", "shared_rings"});
+    adopt(patient, check, {"no_rings", "peer_no_rings", "shared_rings", "starved_driver"});
 }
 
 void check_addresses(const Patient& patient, Check& check) {

@@ -10,6 +10,11 @@ _strixadm_devices() {
     done
 }
 
+# The module allows these names no letter that the shell would expand.
+_strixadm_streams() {
+    cat /sys/class/strix_stream/*/name 2>/dev/null
+}
+
 _strixadm() {
     local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} words=
     # bash makes three words of --option=value.
@@ -23,14 +28,16 @@ _strixadm() {
     case $previous in
     --zero-copy) words='send direct off' ;;
     --address) words=auto ;;
+    --lanes) words='1 2 auto' ;;
     --device) words=$(_strixadm_devices) ;;
+    --stream) words=$(_strixadm_streams) ;;
     --port | --sizes | --duration | --interval | --count) return ;;
     --output)
         compopt -o default 2>/dev/null
         return
         ;;
     grant | revoke | list)
-        if [[ $current != -* ]]; then
+        if [[ $current != -* && ${COMP_WORDS[1]} == access ]]; then
             mapfile -t COMPREPLY < <(compgen -u -- "$current")
             return
         fi
@@ -38,15 +45,21 @@ _strixadm() {
     *)
         case $COMP_CWORD:${COMP_WORDS[1]}:${COMP_WORDS[2]-} in
         1:*)
-            words='up down reload status selftest bench monitor access doctor env report apply
-                --version'
+            words='up down reload status selftest bench monitor stream access doctor env report
+                apply --version'
             ;;
-        *:up:* | *:reload:*) words='--wait --address --zero-copy --dry-run --new-host-id --force' ;;
+        *:up:* | *:reload:*)
+            words='--wait --address --zero-copy --lanes --dry-run --new-host-id --force'
+            ;;
         *:down:*) words=--force ;;
         *:status:* | *:doctor:*) words=--json ;;
-        *:selftest:*) words='--json --device --wait --port --loopback --gpu' ;;
-        *:bench:*) words='--json --device --wait --port --sizes --duration' ;;
+        *:selftest:*) words='--json --device --wait --port --stream --loopback --gpu' ;;
+        *:bench:*) words='--json --device --wait --port --stream --sizes --duration' ;;
         *:monitor:*) words='--json --interval --count' ;;
+        2:stream:*) words='add remove list' ;;
+        *:stream:add) words='--upstream --wait --force' ;;
+        *:stream:remove) words="--force $(_strixadm_streams)" ;;
+        *:stream:list) words=--json ;;
         2:access:*) words='grant revoke list' ;;
         *:access:list) words=--json ;;
         *:env:*) words='rccl ucx llama.cpp ds4 podman docker --json --device' ;;

@@ -4,6 +4,7 @@
 local curcontext=$curcontext state state_descr line
 local -A opt_args
 local -a devices=(/sys/devices/platform/strix_rdma/strix_nhi.*/infiniband/*(N:t))
+local -a streams=(/dev/strix-stream/*(N:t))
 local help='--help[show the options and examples]'
 local json='--json[print JSON]'
 local device='--device=[the RDMA device]:device:compadd -a devices'
@@ -11,6 +12,7 @@ local -a meeting=(
     $help $json $device
     '--wait=[how long to wait for the peer]:seconds: '
     '--port=[the TCP port on which the hosts meet]:port: '
+    '--stream=-[use a stream in place of RDMA]::stream:compadd -a streams'
 )
 local -a subcommands=(
     'up:start the link, now and at every boot'
@@ -20,6 +22,7 @@ local -a subcommands=(
     'selftest:verify and time SEND, WRITE and READ'
     'bench:measure latency and bandwidth, beside TCP'
     'monitor:show rates and link events'
+    'stream:make byte streams beside RDMA'
     'access:let ordinary users use the device'
     'doctor:find what keeps programs from the link'
     'env:print the settings for applications and containers'
@@ -39,6 +42,7 @@ up | reload)
         '--wait=-[fail unless the link becomes active]::seconds: ' \
         '--address=[the IPv4 address of this host]:address with prefix:(auto)' \
         '--zero-copy=[how large messages move]:mode:(send direct off)' \
+        '--lanes=[ring pairs for RDMA on each cable]:number:(1 2 auto)' \
         '--dry-run[say what would be done]' \
         '--new-host-id[draw a new host id]' \
         '--force[restart the module even though programs use the device]'
@@ -59,6 +63,12 @@ monitor)
     _arguments $help $json \
         '--interval=[the time between samples]:seconds: ' \
         '--count=[stop after this many samples]:samples: '
+    ;;
+stream)
+    _arguments $help $json '1:action:(add remove list)' '2:stream:compadd -a streams' \
+        '--upstream[for a peer that runs thunderbolt_stream]' \
+        '--wait=-[fail unless the stream becomes ready]::seconds: ' \
+        '--force[even though programs use the link or the stream]'
     ;;
 access)
     [[ $words[2] == list ]] || json='!--json'

@@ -61,9 +61,10 @@ std::optional<std::string> invoking_user() {
     return user->pw_name;
 }
 
-void grant_node(const std::string& node, const std::vector<std::string>& users) {
-    const group* rdma = ::getgrnam("rdma");
-    const gid_t group_id = rdma != nullptr ? rdma->gr_gid : 0;
+void grant_node(const std::string& node, const std::vector<std::string>& users,
+                const char* group_name) {
+    const group* owner = ::getgrnam(group_name);
+    const gid_t group_id = owner != nullptr ? owner->gr_gid : 0;
     const std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)> acl(
         ::acl_from_text(acl_text(users).c_str()), ::acl_free);
     if (acl && ::chown(node.c_str(), 0, group_id) == 0 && ::chmod(node.c_str(), 0660) == 0 &&
@@ -75,8 +76,9 @@ void grant_node(const std::string& node, const std::vector<std::string>& users) 
         return;  // A node that appears later has an event of its own.
     }
     if (error == EOPNOTSUPP) {
-        throw Error(Exit::failure, "cannot grant access to " + node + ": /dev has no ACLs",
-                    "add the users to the group rdma and have them log in again");
+        throw Error(
+            Exit::failure, "cannot grant access to " + node + ": /dev has no ACLs",
+            fmt::format("add the users to the group {} and have them log in again", group_name));
     }
     throw system_failure("set the permissions of " + node, error);
 }

@@ -15,9 +15,10 @@ void require_root(const std::string& command);
 // The ordinary user on whose behalf sudo, doas or pkexec started this process.
 std::optional<std::string> invoking_user();
 
-// Makes a device node root:rdma 0660, and usable by exactly these further users. An ACL, unlike a
-// new group membership, reaches the shells that they have open already.
-void grant_node(const std::string& node, const std::vector<std::string>& users);
+// Makes a device node root's and that group's, 0660, and usable by exactly these further users. An
+// ACL, unlike a new group membership, reaches the shells that they have open already.
+void grant_node(const std::string& node, const std::vector<std::string>& users,
+                const char* group_name = "rdma");
 
 // Lifts these users' limit on locked memory from their next login, and nobody else's.
 void store_limits(const Paths& paths, const std::vector<std::string>& users);

@@ -62,13 +62,40 @@ void read_zero_copy(Config& config, const std::string& value) {
     config.zero_copy = parse_zero_copy_setting(value);
 }
 
+void read_lanes(Config& config, const std::string& value) {
+    config.lanes = parse_lanes_setting(value);
+}
+
+template <bool upstream>
+void read_streams(Config& config, const std::string& value) {
+    for (const auto& word : split(value, " \t,")) {
+        const StreamSetting stream = parse_stream(word, upstream);
+        require(std::none_of(config.streams.begin(), config.streams.end(),
+                             [&](const StreamSetting& other) { return other.name == stream.name; }),
+                "each stream a name of its own");
+        config.streams.push_back(stream);
+    }
+    require(config.streams.size() <= most_streams, "at most 32 streams");
+}
+
+template <bool upstream>
+std::string write_streams(const Config& config) {
+    std::vector<std::string> names;
+    for (const StreamSetting& stream : config.streams) {
+        if (stream.upstream == upstream) {
+            names.push_back(stream.name);
+        }
+    }
+    return join(names, " ");
+}
+
 struct Key {
     std::string_view name;
     void (*read)(Config&, const std::string&);
     std::string (*write)(const Config&);
 };
 
-constexpr std::array<Key, 7> keys{{
+constexpr std::array<Key, 10> keys{{
     {"format", read_format, [](const Config&) { return std::string("1"); }},
     {"enabled", read_enabled,
      [](const Config& c) { return std::string(c.enabled ? "yes" : "no"); }},
@@ -79,6 +106,10 @@ constexpr std::array<Key, 7> keys{{
     {"thunderbolt_net", read_thunderbolt_net,
      [](const Config& c) { return std::string(c.keep_thunderbolt_net ? "keep" : "auto"); }},
     {"zero_copy", read_zero_copy, [](const Config& c) { return c.zero_copy; }},
+    {"lanes", read_lanes,
+     [](const Config& c) { return c.lanes ? std::to_string(*c.lanes) : std::string("auto"); }},
+    {"streams", read_streams<false>, write_streams<false>},
+    {"upstream_streams", read_streams<true>, write_streams<true>},
 }};
 
 // One line of the file, taken apart. `content` is empty on a blank or comment line.
@@ -228,6 +259,24 @@ std::string parse_zero_copy_setting(std::string_view value) {
     std::string word = lower_case(value);
     require(word == "send" || word == "direct" || word == "off", "send, direct or off");
     return word;
+}
+
+StreamSetting parse_stream(std::string_view name, bool upstream) {
+    const std::string lower = lower_case(name);
+    require(
+        !name.empty() && name.size() <= (upstream ? 8U : 31U) && name.front() != '-' &&
+            lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos,
+        upstream ? "a name of up to 8 letters, digits, _ and -, not starting with -"
+                 : "a name of up to 31 letters, digits, _ and -, not starting with -");
+    return {upstream ? std::string(name) : lower, upstream};
+}
+
+std::optional<unsigned> parse_lanes_setting(std::string_view value) {
+    if (lower_case(value) == "auto") {
+        return std::nullopt;
+    }
+    require(value == "1" || value == "2", "1, 2 or auto");
+    return value == "1" ? 1 : 2;
 }
 
 bool is_host_id(std::string_view text) {

@@ -11,6 +11,15 @@
 
 namespace strixadm {
 
+inline constexpr size_t most_streams = 32;
+
+struct StreamSetting {
+    std::string name;
+    bool upstream = false;
+
+    bool operator==(const StreamSetting&) const = default;
+};
+
 // The stored configuration; docs/strixadm.md describes the file.
 struct Config {
     bool enabled = false;
@@ -19,7 +28,10 @@ struct Config {
     std::vector<std::string> users;
     bool keep_thunderbolt_net = false;
     std::string zero_copy = "send";
+    std::optional<unsigned> lanes;  // none: automatic
+    std::vector<StreamSetting> streams;
 
+    [[nodiscard]] unsigned rdma_lanes() const { return lanes.value_or(streams.empty() ? 2 : 1); }
     bool operator==(const Config&) const = default;
 };
 
@@ -38,6 +50,12 @@ std::optional<Cidr> parse_address_setting(std::string_view value);
 
 // Reads "send", "direct" or "off", which are the module's words too. Throws in the same way.
 std::string parse_zero_copy_setting(std::string_view value);
+
+// Our own streams' names are taken in lower case. Throws in the same way.
+StreamSetting parse_stream(std::string_view name, bool upstream);
+
+// Reads "auto", 1 or 2. Throws in the same way.
+std::optional<unsigned> parse_lanes_setting(std::string_view value);
 
 bool is_host_id(std::string_view text);
 std::string random_host_id();

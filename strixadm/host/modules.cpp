@@ -120,7 +120,7 @@ class Kmod final : public Modules {
     }
 
     static std::string missing_module_fix(const std::string& name) {
-        if (name != our_module) {
+        if (name != our_module && name != stream_module) {
             return "install the distribution's full set of modules for this kernel";
         }
         return "`strixadm doctor` tells why DKMS has not built it; often the kernel's headers are "

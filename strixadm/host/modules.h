@@ -11,6 +11,7 @@
 namespace strixadm {
 
 inline constexpr const char* our_module = "strix_rdma";
+inline constexpr const char* stream_module = "strix_stream";
 
 struct ModuleFile {
     std::string version;

@@ -11,21 +11,21 @@ namespace {
 
 // Names are compared, not inodes: a container has nodes of its own, and stat() on a descriptor
 // of a dead network mount would hang.
-std::vector<std::string> open_verbs_nodes(const std::string& process) {
+std::vector<std::string> open_nodes(const std::string& directory, std::string_view kind) {
     std::vector<std::string> nodes;
-    const std::string directory = process + "/fd/";
-    for (const auto& fd : list_directory(directory)) {
-        const std::string target = link_target(directory + fd);
-        if (target.find("/infiniband/uverbs") != std::string::npos) {
+    for (const auto& entry : list_directory(directory)) {
+        const std::string target = link_target(directory + entry);
+        if (has(target, kind)) {
             nodes.push_back(base_name(target));
         }
     }
     return nodes;
 }
 
-}  // namespace
-
-std::vector<DeviceUser> find_device_users(const Paths& paths, const std::vector<Device>& devices) {
+// `devices` are pairs of a node's name and the name to report.
+std::vector<DeviceUser> find_users(
+    const Paths& paths, std::string_view kind, bool by_mapping,
+    const std::vector<std::pair<std::string, std::string>>& devices) {
     std::vector<DeviceUser> users;
     if (devices.empty()) {
         return users;
@@ -36,14 +36,39 @@ std::vector<DeviceUser> find_device_users(const Paths& paths, const std::vector<
             continue;
         }
         const std::string process = paths.at("/proc/" + entry);
-        const auto nodes = open_verbs_nodes(process);
-        for (const Device& device : devices) {
-            if (std::find(nodes.begin(), nodes.end(), device.uverbs) != nodes.end()) {
-                users.push_back({*pid, printable(read_attribute(process + "/comm")), device.name});
+        auto nodes = open_nodes(process + "/fd/", kind);
+        if (by_mapping && nodes.empty()) {
+            nodes = open_nodes(process + "/map_files/", kind);
+        }
+        for (const auto& [node, name] : devices) {
+            if (is_one_of(node, nodes)) {
+                users.push_back({*pid, printable(read_attribute(process + "/comm")), name});
             }
         }
     }
     return users;
+}
+
+}  // namespace
+
+std::vector<DeviceUser> find_device_users(const Paths& paths, const std::vector<Device>& devices) {
+    std::vector<std::pair<std::string, std::string>> nodes;
+    nodes.reserve(devices.size());
+    for (const Device& device : devices) {
+        nodes.emplace_back(device.uverbs, device.name);
+    }
+    return find_users(paths, "/infiniband/uverbs", false, nodes);
+}
+
+std::vector<DeviceUser> find_stream_users(const Paths& paths,
+                                          const std::vector<StreamNode>& streams) {
+    std::vector<std::pair<std::string, std::string>> nodes;
+    for (const StreamNode& stream : streams) {
+        if (stream.files > 0) {
+            nodes.emplace_back(stream.node, "the stream " + stream.name);
+        }
+    }
+    return find_users(paths, "/dev/tbstream", true, nodes);
 }
 
 bool is_running(const Paths& paths, const std::string& command) {

@@ -18,6 +18,10 @@ struct DeviceUser {
 // The processes that have one of the devices open. Only root sees them all.
 std::vector<DeviceUser> find_device_users(const Paths& paths, const std::vector<Device>& devices);
 
+// Likewise, or have one of their pools mapped.
+std::vector<DeviceUser> find_stream_users(const Paths& paths,
+                                          const std::vector<StreamNode>& streams);
+
 // `command` is a process's name as the kernel keeps it: at most 15 characters.
 bool is_running(const Paths& paths, const std::string& command);
 

@@ -3,6 +3,8 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "base/text.h"
 
@@ -83,8 +85,27 @@ Device read_device(const std::string& path) {
 
 }  // namespace
 
+std::vector<StreamNode> read_streams(const Paths& paths) {
+    std::vector<StreamNode> streams;
+    for (const auto& node : list_directory(paths.streams())) {
+        const std::string directory = paths.streams() + '/' + node + '/';
+        const auto count = [&](const char* file) {
+            return parse_number<uint64_t>(read_attribute(directory + file)).value_or(0);
+        };
+        if (const std::string name = read_attribute(directory + "name"); !name.empty()) {
+            streams.push_back({name, node, read_attribute(directory + "protocol") == "upstream",
+                               read_attribute(directory + "state"),
+                               read_attribute(directory + "cable"),
+                               read_number(directory + "files"), count("tx_bytes"),
+                               count("rx_bytes"), count("failures")});
+        }
+    }
+    return streams;
+}
+
 Topology read_topology(const Paths& paths) {
     Topology topology;
+    topology.streams = read_streams(paths);
     read_thunderbolt(topology, paths);
     const std::string driver = paths.driver() + '/';
     topology.module_loaded = exists(paths.at("/sys/module/strix_rdma"));
@@ -97,6 +118,18 @@ Topology read_topology(const Paths& paths) {
         if (name.starts_with("strix_nhi.")) {
             topology.devices.push_back(read_device(driver + name));
         }
+    }
+    return topology;
+}
+
+Topology knock_on_cables(Topology topology, const Paths& paths) {
+    if (std::all_of(topology.links.begin(), topology.links.end(),
+                    [](const Link& link) { return link.state == "active"; })) {
+        return topology;
+    }
+    const auto silent = split(read_attribute(paths.driver() + "/silent_cables"), "\n");
+    for (Link& link : topology.links) {
+        link.silent = std::count(silent.begin(), silent.end(), link.name) > 0;
     }
     return topology;
 }

@@ -27,6 +27,7 @@ struct Link {
     Rate rx;
     Rate tx;
     bool peer_advertises = false;
+    bool silent = false;                     // set only by knock_on_cables()
     std::vector<std::string> other_drivers;  // bound on this cable, so they may hold rings
 
     // From our driver, once it is bound.
@@ -58,6 +59,22 @@ struct Device {
     }
 };
 
+// One of strix_stream's devices.
+struct StreamNode {
+    std::string name;
+    std::string node;  // "tbstreamN"
+    bool upstream = false;
+    std::string state;
+    std::string cable;
+    unsigned files = 0;
+    uint64_t tx_bytes = 0;
+    uint64_t rx_bytes = 0;
+    uint64_t failures = 0;
+
+    // udev makes this link to the node.
+    [[nodiscard]] std::string stable_path() const { return "/dev/strix-stream/" + name; }
+};
+
 // What sysfs says at one moment; docs/sysfs.md describes the files.
 struct Topology {
     unsigned controllers = 0;
@@ -71,12 +88,17 @@ struct Topology {
     unsigned max_lanes = 0;
     std::vector<Device> devices;
 
+    std::vector<StreamNode> streams;
+
     [[nodiscard]] bool up() const { return !host_id.empty(); }
 };
 
 using Counters = std::vector<std::pair<std::string, uint64_t>>;
 
 Topology read_topology(const Paths& paths);
+std::vector<StreamNode> read_streams(const Paths& paths);
+// Finds the cables over which nothing answers at all. That can take a second for each.
+Topology knock_on_cables(Topology topology, const Paths& paths);
 Counters read_counters(const Device& device);
 
 // "lane0_tx_bytes" and the like.

@@ -11,6 +11,7 @@ add_executable(strixadm_tests
     lifecycle_test.cpp
     selftest_test.cpp
     status_test.cpp
+    stream_test.cpp
     tools_test.cpp)
 target_link_libraries(strixadm_tests
     PRIVATE strixadm_core nlohmann_json::nlohmann_json GTest::gtest_main)

@@ -8,14 +8,16 @@ namespace strixadm {
 namespace {
 
 Config sample() {
-    return {true, low_id, cidr("10.77.0.1/30"), {"alice", "Bob"}, true, "direct"};
+    return {true,     low_id, cidr("10.77.0.1/30"),        {"alice", "Bob"}, true,
+            "direct", 1,      {{"ours"}, {"Theirs", true}}};
 }
 
 TEST(ConfigFile, SpellingMakesNoDifference) {
     const std::string text =
         "\xEF\xBB\xBF# mine\r\n\r\n  FORMAT=1\r\nEnabled\t=\xC2\xA0TRUE ; why not\r"
         "Host-Id = \"0123456789ABCDEF0123456789ABCDEF\"\naddress = 10.77.0.1/30# fixed\n"
-        "users = alice,  Bob\nthunderbolt_net = Keep\nZero-Copy=DIRECT";
+        "users = alice,  Bob\nthunderbolt_net = Keep\nZero-Copy=DIRECT\n"
+        "LANES=1\nStreams = OURS,\nupstream-streams = Theirs";
     EXPECT_TRUE(parse_config(text, "file") == sample());
 }
 

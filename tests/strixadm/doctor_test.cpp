@@ -136,7 +136,9 @@ TEST_F(Doctor, ALinkThatFallsShort) {
     EXPECT_TRUE(contains(text, "thunderbolt-net had the other ring pair"));
     a.put("/sys/devices/platform/strix_rdma/max_lanes", "1");
     findings();
-    EXPECT_TRUE(contains(text, "max_lanes is 1"));
+    EXPECT_TRUE(contains(text, "lanes is 1"));
+    a.put(xdomain + "/0-1.1/strix/rings", "2");
+    EXPECT_TRUE(contains(findings(), "rings warning starved_driver"));
 }
 
 TEST_F(Doctor, ReleasesThatDiffer) {

@@ -105,6 +105,7 @@ class FakeModules final : public Modules {
         owner_.put("/sys/devices/platform/strix_rdma/host_id", "");
         owner_.put("/sys/devices/platform/strix_rdma/wire_version", "1");
         owner_.put("/sys/devices/platform/strix_rdma/zero_copy", "send");
+        owner_.put("/sys/devices/platform/strix_rdma/max_lanes", "2");
         owner_.put(in_device("state"), "down");
         owner_.put(in_device("offer"), "");
         owner_.put(in_device("infiniband/renamed/ports/1/hw_counters/rdma_tx_bytes"), "5000000000");

@@ -76,6 +76,17 @@ TEST_F(Status, JsonHasThePromisedShape) {
     }
 }
 
+TEST_F(Status, NamesACableOverWhichNothingAnswers) {
+    a.add_controller();
+    a.up();
+    a.plug_cable();
+    a.put("/sys/devices/platform/strix_rdma/silent_cables", "1-1");
+    EXPECT_TRUE(contains(text(), "strix-rdma: peer not running"));
+    a.put("/sys/devices/platform/strix_rdma/silent_cables", "1-1\n0-1");
+    EXPECT_TRUE(contains(output_of([&] { run_status(a.host, true); }), R"("state":"silent")"));
+    EXPECT_TRUE(contains(text(), "controller has hung"));
+}
+
 TEST_F(Status, APeersNameStaysText) {
     connect(a, b);
     a.put(xdomain + "/device_name", "a\033[2J\n\"\xff{}");
