@@ -88,6 +88,20 @@ foreach(entry ${guest_entries})
     endif()
 endforeach()
 
+cmake_path(SET top NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+add_guest_program(stream_pools ${top}/docs/examples/stream_pools.cpp)
+add_dependencies(guest-programs guest-stream_pools)
+foreach(target guest-stream_pools guest-support guest-streams guest-streamrate)
+    target_include_directories(${target} PRIVATE ${top}/kernel/uapi)
+endforeach()
+# It has no library, so it needs none for 32 bits either.
+add_guest_program(stream32 clients/stream32.cpp)
+target_include_directories(guest-stream32 PRIVATE ${top}/kernel/uapi)
+target_compile_options(guest-stream32 PRIVATE -m32 -ffreestanding -fno-pie -fno-stack-protector
+    -fno-exceptions -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+target_link_options(guest-stream32 PRIVATE -m32 -nostdlib -static -no-pie -Wl,--entry=begin)
+add_dependencies(guest-programs guest-stream32)
+
 # What the client scenarios need beside Debian's programs.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)

@@ -43,12 +43,11 @@ class Run {
     void take_turn(const Transport& transport, unsigned round, std::vector<const Measure*>& left) {
         bool fit = true;
         try {
-            if (!lab_) {
-                lab_.emplace("bench", options_);
-            }
+            const std::string kernel = left.front()->kernel;
+            boot(kernel);
             Turn turn(*lab_, transport, round);
             note(transport.name, "is up");
-            while (fit && !left.empty()) {
+            while (fit && !left.empty() && left.front()->kernel == kernel) {
                 const Measure& measure = *left.front();
                 left.erase(left.begin());
                 const bool taken = take(measure, transport.name, &turn);
@@ -70,6 +69,18 @@ class Run {
         if (!fit) {
             lab_.reset();
         }
+    }
+
+    void boot(const std::string& kernel) {
+        if (lab_ && kernel == kernel_) {
+            return;
+        }
+        Options options = options_;
+        if (!kernel.empty()) {
+            options.kernel = options.kernel_b = kernel;
+        }
+        kernel_ = kernel;
+        lab_.emplace("bench", options);
     }
 
     bool take(const Measure& measure, const std::string& transport, Turn* turn) {
@@ -116,6 +127,7 @@ class Run {
     Options options_;
     Results& results_;
     std::optional<Lab> lab_;
+    std::string kernel_;
     Time start_ = Clock::now();
 };
 

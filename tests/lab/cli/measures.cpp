@@ -10,6 +10,7 @@
 #include "harness/json.h"
 #include "harness/paths.h"
 #include "harness/process.h"
+#include "harness/streams.h"
 
 namespace lab::cli {
 namespace {
@@ -177,6 +178,50 @@ Measure direct(unsigned lanes, const std::string& verb) {
             }};
 }
 
+double stream_rate(const Lab& lab, const std::string& method, const std::string& node_a,
+                   const std::string& node_b) {
+    constexpr unsigned kMessages = 256;
+    Job reader = lab.a.start(fmt::format("streamrate {} receive {} {}", method, node_a, kMessages));
+    reader.wait_for_output("opened");
+    const Result writer =
+        lab.b.run(fmt::format("streamrate {} send {} {}", method, node_b, kMessages));
+    const Pair pair = Pair{.a = reader.wait(), .b = writer}.checked();
+    return parse_number(split_lines(pair.a.out).back()) / kMiB;
+}
+
+Values compare_streams(Turn* turn) {
+    const Lab& lab = turn->lab;
+    const double two_lanes = turn->bandwidth("ib_write_bw");
+    strix_stream_add(lab);
+    const double one_lane = turn->bandwidth("ib_write_bw");
+    const double copied = stream_rate(lab, "copy", kStream, kStream);
+    const double pools = stream_rate(lab, "pools", kStream, kStream);
+    run_on_both(lab.a, lab.b, "strixadm stream remove lab && modprobe thunderbolt_stream")
+        .checked();
+
+    const std::string node_a = in_tree_stream_add(lab.a, true);
+    const double in_tree = stream_rate(lab, "copy", node_a, in_tree_stream_add(lab.b, false));
+    in_tree_stream_remove(lab.a);
+    in_tree_stream_remove(lab.b);
+    return {in_tree, copied, pools, one_lane, two_lanes, copied / in_tree, pools / in_tree};
+}
+
+// Debian builds the in-tree driver only from 7.3 on.
+Measure streams() {
+    const std::string title = "Streams on Linux 7.3, 1 MiB: ";
+    return {"stream",
+            kOursOnly,
+            {{title + "in-tree", "MiB/s"},
+             {title + "copied", "MiB/s"},
+             {title + "zero-copy", "MiB/s"},
+             {title + "ib_write_bw on 1 lane", "MiB/s"},
+             {title + "ib_write_bw on 2 lanes", "MiB/s"},
+             {title + "copied, against in-tree", "times", {{kAtLeast, 1}}},
+             {title + "zero-copy, against in-tree", "times", {{kAtLeast, 2}}}},
+            compare_streams,
+            "7.3"};
+}
+
 Values run_natively(Turn* /*turn*/) {
     Process program({paths::built("transport-bench"), "--benchmark_format=json"});
     const std::string report = program.output();
@@ -231,6 +276,7 @@ std::vector<Measure> all_measures() {
             all.push_back(direct(lanes, "write"));
         }
     }
+    all.push_back(streams());
     all.push_back(native());
     return all;
 }

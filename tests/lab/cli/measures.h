@@ -39,6 +39,8 @@ struct Measure {
     std::vector<Figure> figures;
     // The turn is null for kNoLab.
     std::function<Values(Turn*)> run;
+    // The series that it needs on both hosts, if not the one that was asked for.
+    std::string kernel{};
 };
 
 // Those whose names match any of the shell patterns, or all if there are none.

@@ -194,7 +194,7 @@ TEST_F(Lifecycle, TheControllersDriverCanBeUnbound) {
         ASSERT_TRUE(succeeded(host->run("echo " + controller + driver + "unbind")));
         EXPECT_TRUE(printed(host->run("ibv_devinfo"), "PORT_DOWN"));
         // Later kernels keep the old cable's devices, whose names a new binding would need.
-        if (host == &a()) {
+        if (host->output("uname -r").starts_with("6.")) {
             ASSERT_TRUE(succeeded(host->run("echo " + controller + driver + "bind")));
             expect_a_working_link();
         }
@@ -278,6 +278,26 @@ TEST_F(Admin, ThunderboltNetKeepsItsRingOnlyIfItHasAnAddress) {
     await_lanes(a(), 2);
     strix_down(lab());
     EXPECT_TRUE(succeeded(run_on_both(a(), b(), "test -e /sys/module/thunderbolt_net")));
+}
+
+TEST_F(Admin, LongThunderboltNetThatComesLaterIsToldWhoHoldsTheRings) {
+    connect();
+    await_lanes(a(), 2);
+    run_on_both(a(), b(), "modprobe thunderbolt_net").checked();
+    for (const Host* host : {&a(), &b()}) {
+        host->await("test -e /sys/class/net/thunderbolt0");
+    }
+    EXPECT_TRUE(contains(a().run("strixadm status").out, "strix-rdma holds both ring pairs"));
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+
+    EXPECT_TRUE(succeeded(run_on_both(
+        a(), b(), "ip address add 198.18.0.9/32 dev thunderbolt0 && strixadm up --lanes 1")));
+    thunderbolt_net_up(lab());
+    strix_up(lab());
+    await_lanes(a(), 1);
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+    thunderbolt_net_down(lab());
+    strix_up(lab(), "--lanes 2");
 }
 
 class NoController : public Scenario {
