@@ -254,6 +254,10 @@ Nhi::Receipt Nhi::receive(unsigned ring, const Frame& frame) {
     return Receipt::kDelivered;
 }
 
+bool Nhi::is_started(unsigned ring) const {
+    return (rings_[ring].options & kOptionEnable) != 0;
+}
+
 bool Nhi::awaits_credits(unsigned ring) const {
     return (rings_[ring].options & kOptionEndToEnd) != 0;
 }

@@ -34,7 +34,8 @@ class Nhi {
     unsigned stops(unsigned ring) const { return rings_[ring].stops; }
 
     unsigned rx_stops(unsigned ring) const { return rings_[kRings + ring].stops; }
-    bool is_sending(unsigned ring) const { return rings_[ring].is_running(); }
+    // By the driver, whether or not the controller has halted it since.
+    bool is_started(unsigned ring) const;
     bool awaits_credits(unsigned ring) const;
     // Whether an RX ring is running, and has been given a buffer since it started.
     bool is_primed(unsigned ring) const;

@@ -37,7 +37,7 @@ void Transmitter::follow_own_path() {
     if (!std::exchange(had_path_, has_path) || has_path || port_.peer == nullptr) {
         return;
     }
-    if (faults.sticky && !port_.nhi.is_sending(ring_)) {
+    if (faults.sticky && !port_.nhi.is_started(ring_)) {
         ++port_.nhi.counters.undrained_hops;
         port_.router.leave_pending(ring_);
     }
