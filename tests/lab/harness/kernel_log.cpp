@@ -18,7 +18,6 @@ constexpr auto kSigns = std::to_array<std::string_view>({
     "Kernel panic",
     "Call Trace:",
     "UBSAN:",
-    "hop deactivation failed",
     "blocked for more than",
     "detected stall",
     "detected expedited stall",

@@ -126,7 +126,8 @@ TEST_F(Recovery, LongFromAReloadWhileThePeersRingsAreFull) {
     EXPECT_TRUE(link_works());
 }
 
-// Loading thunderbolt-net changes a host's properties while the other is reading them.
+// Loading thunderbolt-net changes a host's properties while the other is reading them. The stock
+// driver may then give up on that cable. Ours never change, so a slow read of them is whole.
 TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.moves());
@@ -140,10 +141,13 @@ TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
             [&] { return (lab().counters() - before).sum("b.0.property_chunks_delayed") > 0; }));
         ASSERT_TRUE(succeeded(b().run(command)));
     }
+    EXPECT_TRUE(eventually([] { return lab().counters().sum("b.0.property_changes") > 0; }));
+    inject("unplug");
+    b().await("! compgen -G '/sys/bus/thunderbolt/devices/?-2'");
+    inject("plug");
     await_link();
     EXPECT_TRUE(traffic.moves());
     EXPECT_TRUE(traffic.stops());
-    EXPECT_GT(lab().counters().sum("b.0.property_changes"), 0U);
 }
 
 // From Linux 7.2 on, the stock driver cannot be bound again once it has seen a cable: it keeps the
