@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // strixadm's tools for measuring and for finding faults, against the real module.
 #include "harness/json.h"
+#include "harness/thunderbolt_net.h"
 #include "scenarios/tools.h"
 
 namespace lab {
@@ -193,7 +194,15 @@ TEST_F(Tools, LongThunderboltNetLoadsByItselfStraightAfterDown) {
     // back a driver that `up` displaced.
     run_on_both(a(), b(), "ln -s /dev/null " + mask + " && udevadm control --reload").checked();
     strix_down(lab());
-    run_on_both(a(), b(), "udevadm settle && modprobe -r thunderbolt_net").checked();
+    // A host that is still offered the service would load the driver again a moment later.
+    run_on_both(a(), b(), "modprobe thunderbolt_net").checked();
+    for (const Host* host : {&a(), &b()}) {
+        host->await("test -e /sys/class/net/thunderbolt0 && udevadm settle");
+    }
+    thunderbolt_net_down(lab());
+    for (const Host* host : {&a(), &b()}) {
+        host->await("! grep -qsx network /sys/bus/thunderbolt/devices/*/key");
+    }
     strix_up(lab());
     b().output("strixadm down");
     // The unloading makes udev read the blacklist, and unasked it would not read it again so soon.
