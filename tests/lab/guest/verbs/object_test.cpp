@@ -78,7 +78,13 @@ TEST_F(Object, SqdFinishesWhatHasBegunAndHoldsTheRest) {
     const Qp qp = connected();
     qp.post({.id = 1});
     channel.barrier();
-    ASSERT_EQ(qp.move_to(IBV_QPS_SQD), 0);
+    // A post that finds the engine busy begins later, and until then there is nothing to drain.
+    ASSERT_TRUE(await([&] {
+        must(qp.move_to(IBV_QPS_SQD), "to SQD");
+        const bool begun = !device.event(kMoment);
+        must(begun ? 0 : qp.move_to(IBV_QPS_RTS), "to RTS");
+        return begun;
+    }));
     qp.post({.opcode = IBV_WR_RDMA_WRITE, .id = 2});
     EXPECT_FALSE(device.event(kMoment));
     channel.barrier();
