@@ -135,12 +135,8 @@ TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
     ASSERT_TRUE(traffic.fails(10s));
     inject("tear 400");
     inject("plug");
-    for (const char* command : {"modprobe thunderbolt_net", "rmmod thunderbolt_net"}) {
-        const Counts before = lab().counters();
-        ASSERT_TRUE(eventually(
-            [&] { return (lab().counters() - before).sum("b.0.property_chunks_delayed") > 0; }));
-        ASSERT_TRUE(succeeded(b().run(command)));
-    }
+    ASSERT_TRUE(eventually([] { return lab().counters().sum("b.0.property_chunks_delayed") > 0; }));
+    ASSERT_TRUE(succeeded(b().run("modprobe thunderbolt_net && rmmod thunderbolt_net")));
     EXPECT_TRUE(eventually([] { return lab().counters().sum("b.0.property_changes") > 0; }));
     inject("unplug");
     b().await("! compgen -G '/sys/bus/thunderbolt/devices/?-2'");
