@@ -27,6 +27,9 @@ struct strix_trailer {
 	__le64 reserved1;
 };
 
+/* A byte stream's tag: the next frame has its credit already, and the two are read together. */
+#define STRIX_TAG_CONTINUED	1
+
 #define STRIX_STANCE_CLOSED	0x01
 #define STRIX_STANCE_FAILED	0x02	/* with CLOSED: not all that was meant has been sent */
 #define STRIX_STANCE_NOTED	0x04	/* the partner's closing */

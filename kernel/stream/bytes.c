@@ -3,6 +3,10 @@
  * read() and write(). Each frame has a page of its own, which belongs to the
  * holder of the flow's mutex from @reaped to @done, and from @added on. Nobody
  * sleeps for the peer while holding that mutex.
+ *
+ * tar refuses a short read that ends inside a block, and a frame's payload is no
+ * whole number of blocks. So a write is cut into batches of whole blocks, and
+ * the reader sees a batch only once all of it has come.
  */
 #include <linux/uio.h>
 
@@ -10,6 +14,7 @@
 
 /* Frames copied before they are posted, or given back. */
 #define BATCH	32U
+#define BLOCK	512U
 
 /* Makes the opening a byte stream, unless it has pools. */
 int strix_bytes_commit(struct file *file)
@@ -36,9 +41,20 @@ static long patience(const struct kiocb *iocb)
 	       0 : MAX_SCHEDULE_TIMEOUT;
 }
 
+static u32 frames_to_read(struct strix_opening *opening)
+{
+	struct strix_flow *rx = &opening->rx;
+	u32 end = rx->done;
+
+	if (!opening->ended && !opening->error)
+		while (end != rx->reaped && strix_flow_at(rx, end - 1)->tag == STRIX_TAG_CONTINUED)
+			end--;
+	return end - rx->reaped;
+}
+
 bool strix_bytes_readable(struct strix_stream *stream, struct strix_opening *opening, u32 arg)
 {
-	return opening->rx.reaped != opening->rx.done || opening->ended || opening->error;
+	return frames_to_read(opening) || opening->ended || opening->error;
 }
 
 /* Copies a batch. Returns the bytes, or else why there are none: 0 for the end, or -EAGAIN. */
@@ -51,7 +67,7 @@ static ssize_t read_some(struct strix_stream *stream, struct strix_opening *open
 
 	guard(mutex)(&rx->mutex);
 	scoped_guard(spinlock_bh, &stream->lock) {
-		ready = min(rx->done - rx->reaped, BATCH);
+		ready = min(frames_to_read(opening), BATCH);
 		if (!ready)
 			return opening->ended ? 0 : opening->error ?: -EAGAIN;
 	}
@@ -109,9 +125,9 @@ bool strix_bytes_writable(struct strix_stream *stream, struct strix_opening *ope
 static ssize_t write_some(struct strix_stream *stream, struct strix_opening *opening,
 			  struct iov_iter *from)
 {
+	size_t total = 0, payload = STRIX_FRAME_SIZE - opening->header_size, budget;
 	struct strix_flow *tx = &opening->tx;
 	u32 count = 0, most;
-	size_t total = 0;
 
 	guard(mutex)(&tx->mutex);
 	scoped_guard(spinlock_bh, &stream->lock) {
@@ -121,16 +137,20 @@ static ssize_t write_some(struct strix_stream *stream, struct strix_opening *ope
 	}
 	if (!most)
 		return 0;
+	budget = round_down(most * payload, BLOCK);
 	for (; count < most; count++) {
 		u32 index = tx->added + count;
 		size_t copied = copy_from_iter(strix_flow_frame(tx, index) + opening->header_size,
-					       STRIX_FRAME_SIZE - opening->header_size, from);
+					       min(payload, budget - total), from);
 
 		if (!copied)
 			break;
 		strix_flow_at(tx, index)->length = copied;
+		strix_flow_at(tx, index)->tag = STRIX_TAG_CONTINUED;
 		total += copied;
 	}
+	if (count)
+		strix_flow_at(tx, tx->added + count - 1)->tag = 0;
 	scoped_guard(spinlock_bh, &stream->lock)
 		tx->added += count;
 	strix_pump_run(stream);

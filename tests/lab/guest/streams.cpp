@@ -86,6 +86,30 @@ TEST_F(Bytes, CrossBothWaysAtOnceInPiecesOfAnySize) {
     EXPECT_TRUE(matches(in.data(), kSize, theirs()));
 }
 
+// The reader starts late, so that the writer also runs out of room in the middle of a record.
+TEST_F(Bytes, WrittenInWholeBlocksAreReadInWholeBlocks) {
+    constexpr ssize_t kRecord = 10240;
+    constexpr ssize_t kSize = 1000 * kRecord;
+    const lab::Fd file = open_stream(kNode, is_first() ? O_WRONLY : O_RDONLY);
+    std::vector<uint8_t> data(kSize);
+    if (is_first()) {
+        fill(data.data(), kSize, 3);
+        channel.barrier();
+        for (ssize_t at = 0; at < kSize; at += kRecord) {
+            ASSERT_EQ(write(file.get(), &data[at], kRecord), kRecord);
+        }
+        return;
+    }
+    channel.barrier();
+    std::this_thread::sleep_for(1s);
+    for (ssize_t at = 0, moved = 0; at < kSize; at += moved) {
+        moved = read(file.get(), &data[at], kSize - at);
+        ASSERT_GT(moved, 0) << strerror(errno);
+        ASSERT_EQ(moved % 512, 0) << "at " << at;
+    }
+    EXPECT_TRUE(matches(data.data(), kSize, 3));
+}
+
 TEST_F(Bytes, ABadAddressLosesNothing) {
     const lab::Fd file = open_stream(kNode, O_RDWR);
     void* nowhere = mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
