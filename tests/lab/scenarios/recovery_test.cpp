@@ -136,8 +136,12 @@ TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
     inject("tear 400");
     inject("plug");
     ASSERT_TRUE(eventually([] { return lab().counters().sum("b.0.property_chunks_delayed") > 0; }));
-    ASSERT_TRUE(succeeded(b().run("modprobe thunderbolt_net && rmmod thunderbolt_net")));
+    // The reader stands still between two chunks, however long the change takes.
+    a().freeze();
+    EXPECT_TRUE(succeeded(b().run("modprobe thunderbolt_net")));
+    a().thaw();
     EXPECT_TRUE(eventually([] { return lab().counters().sum("b.0.property_changes") > 0; }));
+    ASSERT_TRUE(succeeded(b().run("rmmod thunderbolt_net")));
     inject("unplug");
     b().await("! compgen -G '/sys/bus/thunderbolt/devices/?-2'");
     inject("plug");
