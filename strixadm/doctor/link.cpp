@@ -70,7 +70,8 @@ void check_address(const Patient& patient, Check& check, const Device& device,
         add(Verdict::warning, "gid_moved",
             fmt::format("{} is GID {} of {}, and many recipes assume {}", address.address_text(),
                         *index, device.name, usual_gid_index),
-            "give programs the settings that `strixadm env` prints");
+            "give programs the settings that `strixadm env` prints; if the interface has no other "
+            "address any more, `sudo strixadm reload` restores the order");
     }
     const auto used = patient.network.used_apart_from(device.netdev);
     if (const UsedSubnet* other = find_collision(address, used, Claim::settled)) {
