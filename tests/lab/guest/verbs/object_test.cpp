@@ -50,6 +50,27 @@ TEST_F(Object, ACqKeepsItsEntriesWhenResizedAndReportsOverrun) {
     EXPECT_FALSE(cq.poll(0ms));
 }
 
+TEST_F(Object, ACqLosesNothingThatArrivesWhileItIsResized) {
+    constexpr uint32_t kCount = 2000;
+    const Cq cq(device, kCount);
+    const Qp qp(device, sent, cq, {.cap = {kCount, kCount, 1, 1, 0}});
+    for (uint32_t id = 0; id < kCount; ++id) {
+        qp.receive({}, id);
+    }
+    qp.connect(channel);
+    for (uint32_t id = 1; id <= kCount; ++id) {
+        qp.post({.flags = id == kCount ? unsigned{IBV_SEND_SIGNALED} : 0});
+        if (id % 50 == 0) {
+            ASSERT_EQ(ibv_resize_cq(cq.cq.get(), id % 100 == 0 ? kCount : 2 * kCount), 0);
+        }
+    }
+    sent.good();
+    for (uint32_t id = 0; id < kCount; ++id) {
+        ASSERT_EQ(cq.good().wr_id, id);
+    }
+    EXPECT_FALSE(cq.poll(0ms));
+}
+
 TEST_F(Object, AnSrqServesSeveralQueuePairsAndRaisesItsEvents) {
     ibv_srq_init_attr init{.srq_context = nullptr, .attr = {8, 1, 0}};
     const auto srq = own(ibv_create_srq(device.pd.get(), &init), ibv_destroy_srq, "ibv_create_srq");
