@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/dma-mapping.h>
 #include <linux/export.h>
 #include <linux/interrupt.h>
 #include <linux/io.h>
@@ -76,6 +77,12 @@ struct strix_lane *strix_lane_create(struct tb_nhi *nhi, const struct strix_lane
 					 &lane->rx);
 	if (!lane->rx.ring)
 		goto free_tx;
+
+	/*
+	 * A descriptor names one frame, so no segment is too long. The core maps
+	 * no lists and leaves PCI's 64 KiB, which a dma-buf's exporter may exceed.
+	 */
+	dma_set_max_seg_size(strix_lane_dma_device(lane), UINT_MAX);
 	return lane;
 
 free_tx:
