@@ -19,7 +19,9 @@ TEST_F(Tools, DoctorSeesAFirewallThatDropsOrRejects) {
 }
 
 TEST_F(ToolsWithSystemd, LongNetworkManagerLeavesTheInterfaceAloneAndDoctorSeesIfItDoesNot) {
+    // Any interface is unmanaged until udev has finished with it, which proves nothing.
     const auto await_state = [](const std::string& state) {
+        a().output("udevadm wait --settle /sys/class/net/strix0", 120s);
         a().await("nmcli -g GENERAL.STATE device show strix0 | grep -q " + quote(state));
     };
     const std::string address = strix_address(a());
