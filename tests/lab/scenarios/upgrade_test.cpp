@@ -41,14 +41,15 @@ TEST_F(Upgrade, LongLeavesALinkInUseAloneUntilReload) {
         a().run("DEBIAN_FRONTEND=noninteractive apt-get -y install /lab/next/*.deb", 900s)));
     lab().control("calm");
     EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(failed_with(a().run("strixadm reload"), "in use by traffic"));
+    EXPECT_TRUE(traffic.stops());
+    EXPECT_EQ(strix_counters(b()).sum("sessions"), sessions);
+
     EXPECT_EQ(a().output("dkms status"),
               "strix-rdma/" + next + ", " + a().output("uname -r") + ", x86_64: installed");
     EXPECT_EQ(strix_status(a(), "/version"), next);
     EXPECT_EQ(strix_status(a(), "/module_version"), old);
     EXPECT_EQ(findings(a()), "other_module");
-    EXPECT_TRUE(failed_with(a().run("strixadm reload"), "in use by traffic"));
-    EXPECT_TRUE(traffic.stops());
-    EXPECT_EQ(strix_counters(b()).sum("sessions"), sessions);
 
     const auto pingpong = [&] {
         const std::string command = "ibv_rc_pingpong -c -n 20 ";
