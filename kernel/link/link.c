@@ -20,6 +20,7 @@
 #define DRAIN_MS	100
 #define ROUTE_MS	5000
 #define CLOSE_STEP_MS	5
+#define BOUNCE_MS	10
 
 const uuid_t strix_protocol_uuid =
 	UUID_INIT(0x6f1d52c4, 0x8a37, 0x4be0, 0x9d, 0x41, 0x73, 0x5e, 0xc2, 0x0b, 0xa9, 0x86);
@@ -95,6 +96,7 @@ static void send_hello(struct strix_link *link, u64 now)
 		u8 hello[sizeof(struct strix_hello)];
 	} message;
 	struct strix_hello hello;
+	u32 bounce;
 
 	/* A control frame also holds a checksum word. */
 	BUILD_BUG_ON(sizeof(message) > TB_FRAME_SIZE - sizeof(u32));
@@ -111,8 +113,13 @@ static void send_hello(struct strix_link *link, u64 now)
 		.to = *xd->remote_uuid,
 	};
 	memcpy(message.hello, &hello, sizeof(hello));
-	/* Despite its name, this is the call that sends without awaiting a reply. */
-	tb_xdomain_response(xd, &message, sizeof(message), TB_CFG_PKG_XDOMAIN_REQ);
+	/*
+	 * No reply comes, but the router bounces a message for a cable that has
+	 * just gone. tb_xdomain_response(), which does not wait, can then complete
+	 * its request twice and use it after freeing it. So wait that error out.
+	 */
+	tb_xdomain_request(xd, &message, sizeof(message), TB_CFG_PKG_XDOMAIN_REQ, &bounce,
+			   sizeof(bounce), TB_CFG_PKG_XDOMAIN_RESP, BOUNCE_MS);
 }
 
 /* Returns the weightiest news among the hellos that have come. */

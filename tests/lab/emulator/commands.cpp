@@ -116,7 +116,8 @@ std::string trait(Fabric& fabric, Arguments arguments) {
 }
 
 std::string hellos(Fabric& fabric, Arguments arguments) {
-    const auto harm = choose<HelloFault::Harm>(arguments[0], "lose repeat reorder lie version");
+    const auto harm =
+        choose<HelloFault::Harm>(arguments[0], "lose repeat reorder lie version bounce");
     for (size_t index = 0; index < fabric.ports.size(); ++index) {
         if (arguments.size() < 4 ||
             choose<size_t>(arguments[3], "a b") == index / Fabric::kPortsPerHost) {
@@ -214,7 +215,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"frames", "HARM WHICH PERCENT [SEED] [RINGS]", "lose, damage or falsify data frames", frames},
     {"flood", "FRAMES_PER_MS [SEED] [RINGS]", "add frames of no session", flood},
     {"trait", "NAME on|off [RINGS]", "switch a trait, such as stall, wedge or hang", trait},
-    {"hellos", "HARM PERCENT [SEED] [HOST]", "lose, repeat, reorder or falsify hellos", hellos},
+    {"hellos", "HARM PERCENT [SEED] [HOST]", "lose, repeat, reorder, bounce or falsify hellos",
+     hellos},
     {"tear", "MILLISECONDS", "pause between the chunks of a host's properties", tear},
     {"interrupts", "PERCENT MICROSECONDS [SEED]", "lose some, and delay the rest", interrupts},
     {"cap", "BYTES_PER_SECOND [RINGS]", "limit each TX ring's rate; 0 lifts the cap", cap},

@@ -130,7 +130,12 @@ void ControlChannel::pass_on(Type type, Packet packet, ControlChannel& peer) {
         peer.send(type, std::move(packet));
         return;
     }
-    for (Packet& hello : hellos.apply(std::move(packet), nhi_.counters)) {
+    std::vector<Packet> arriving = hellos.apply(std::move(packet), nhi_.counters);
+    if (arriving.empty() && hellos.bounces()) {
+        send(Type::kError,
+             {0, Router::kLaneAdapter, Router::kLaneAdapter << 8 | kErrorNotConnected});
+    }
+    for (Packet& hello : arriving) {
         peer.send(type, std::move(hello));
     }
 }

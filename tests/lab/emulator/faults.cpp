@@ -70,6 +70,7 @@ std::vector<HelloFault::Message> HelloFault::apply(Message message, Counters& co
     ++count.hellos_harmed;
     switch (harm_) {
         case Harm::kLose:
+        case Harm::kBounce:
             return {};
         case Harm::kRepeat:
             return {message, message};

@@ -72,7 +72,7 @@ struct Faults {
 // Harms a share of the hellos that one port sends.
 class HelloFault {
   public:
-    enum class Harm : uint8_t { kLose, kRepeat, kReorder, kLie, kVersion };
+    enum class Harm : uint8_t { kLose, kRepeat, kReorder, kLie, kVersion, kBounce };
     using Message = std::vector<uint32_t>;
 
     HelloFault() = default;
@@ -81,6 +81,8 @@ class HelloFault {
 
     // What arrives in the message's place.
     std::vector<Message> apply(Message message, Counters& count);
+    // Whether the sender gets an error for a message that does not arrive.
+    bool bounces() const { return harm_ == Harm::kBounce; }
 
   private:
     Harm harm_ = Harm::kLose;

@@ -158,7 +158,7 @@ TEST_F(Faults, LongOfHellosCostNothing) {
     inject("loss 100 1 a.0.ring1");
     for (const std::string& mode : kZeroCopyModes) {
         strix_zero_copy(lab(), mode);
-        for (const std::string harm : {"lose", "repeat", "reorder"}) {
+        for (const std::string harm : {"lose", "repeat", "reorder", "bounce"}) {
             inject("hellos " + harm + " 40 SEED");
             EXPECT_TRUE(happens("*.hellos_harmed", 4)) << mode << ' ' << harm;
             ASSERT_TRUE(traffic.moves()) << mode << ' ' << harm;
