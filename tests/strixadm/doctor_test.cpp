@@ -336,6 +336,31 @@ TEST_F(Doctor, AFirewallThatDropsOrRejects) {
     EXPECT_TRUE(contains(text, "rejects TCP"));
 }
 
+TEST_F(Doctor, EveryStateOfAStreamAndOfItsNode) {
+    const std::string stream = "/sys/class/strix_stream/tbstream3";
+    a.put(stream + "/name", "files");
+    a.put(stream + "/protocol", "native");
+    a.put("/dev/tbstream3", "");
+    for (const std::string state : {"no_peer", "no_rings", "peer_no_rings", "connecting", "dead"}) {
+        a.put(stream + "/state", state);
+        EXPECT_EQ(findings(), "streams warning stream_" + state);
+    }
+    a.put(stream + "/state", "ready");
+    EXPECT_EQ(findings(), "");
+    a.erase("/dev/tbstream3");
+    EXPECT_EQ(findings(), "streams warning no_stream_node");
+    a.put("/sys/class/misc/tbstream3/dev", "10:261");
+    EXPECT_EQ(findings(), "streams failure stream_node_taken");
+}
+
+TEST_F(Doctor, TheInTreeStreamDriverWithoutARingPair) {
+    a.put("/sys/module/thunderbolt_stream/refcnt", "0");
+    EXPECT_EQ(findings(), "");
+    a.put("/sys/kernel/config/thunderbolt/stream/0-1.0/data/index", "0");
+    EXPECT_EQ(findings(), "streams warning starved_driver");
+    EXPECT_TRUE(contains(text, "up --lanes 1"));
+}
+
 TEST_F(Doctor, ACheckThatCannotRunLeavesTheOthers) {
     a.knock_error = EMFILE;
     denial = EACCES;
