@@ -11,15 +11,16 @@
 #define BURST_BACKLOG	48U
 
 /* Sets the second lane of each link aside, while both hosts want that and a first lane works. */
-void strix_burst_reserve(struct strix_session *s)
+void strix_burst_reserve(struct strix_session *s, u64 now)
 {
+	bool allowed = s->direct && s->peer_direct && now >= s->reserve_at;
 	bool framed = false;
 
 	for (u32 lane = 0; lane < STRIX_LANES; lane += STRIX_LINK_LANES)
 		framed |= s->tx[lane].state == STRIX_LANE_LIVE;
 	for (u32 lane = 1; lane < STRIX_LANES; lane += STRIX_LINK_LANES) {
 		struct strix_tx_lane *tx = &s->tx[lane];
-		bool wanted = s->direct && s->peer_direct && framed && tx->state != STRIX_LANE_OFF;
+		bool wanted = allowed && framed && tx->state != STRIX_LANE_OFF;
 
 		tx->status_due |= wanted != tx->reserved;
 		tx->reserved = wanted;

@@ -23,6 +23,10 @@
 
 #define MAX_ECHOES		8
 
+/* A run that is resent this often takes the reserved lanes back, for this long. */
+#define UNRESERVE_RESENDS	8
+#define UNRESERVE_NS		(1000 * NSEC_PER_MSEC)
+
 #define NO_LANE			STRIX_LANES
 
 static void await(struct strix_tx_lane *tx, u32 count, u64 now)
@@ -139,6 +143,7 @@ void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare,
 	run->bare = (u8)bare;
 	run->bare_bytes = bare_bytes;
 	run->charged = (u8)(1 + bare);
+	run->resends = 0;
 	s->window_frames += run->charged;
 
 	/*
@@ -178,7 +183,7 @@ static void set_lost(struct strix_session *s, u32 seq, bool lost)
 void strix_session_resend(struct strix_session *s, u64 now)
 {
 	for (u32 seq = s->acked; s->lost_count && seq != s->next; seq++) {
-		const struct strix_run *run = &s->runs[strix_run_slot(seq)];
+		struct strix_run *run = &s->runs[strix_run_slot(seq)];
 		u32 credit = 1U + run->bare + URGENT_RESERVE;
 		int lane;
 
@@ -192,6 +197,8 @@ void strix_session_resend(struct strix_session *s, u64 now)
 			return;
 		set_lost(s, seq, false);
 		s->stats.retransmits++;
+		if (++run->resends % UNRESERVE_RESENDS == 0)
+			s->reserve_at = now + UNRESERVE_NS;
 		transmit_run(s, (u32)lane, seq, true, now);
 	}
 }

@@ -151,7 +151,7 @@ void strix_session_tick(struct strix_session *s, u64 now)
 {
 	bool hung = s->up;
 
-	strix_burst_reserve(s);
+	strix_burst_reserve(s, now);
 	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
 		struct strix_tx_lane *tx = &s->tx[lane];
 		bool waiting = strix_lane_waiting(tx);

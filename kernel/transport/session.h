@@ -111,6 +111,7 @@ struct strix_run {
 	u8 bare;
 	u8 lane;		/* that it last took */
 	u8 charged;		/* frames counted against the window */
+	u8 resends;
 };
 
 struct strix_session_stats {
@@ -139,6 +140,7 @@ struct strix_session {
 	bool peer_direct;
 	u8 events;
 	u64 heard_at;
+	u64 reserve_at;		/* until then, runs need every lane */
 
 	u32 next;		/* the next new run */
 	u32 acked;
@@ -185,7 +187,7 @@ void strix_session_flush(struct strix_session *s, u64 now);
 void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now);
 
 /* burst.c */
-void strix_burst_reserve(struct strix_session *s);
+void strix_burst_reserve(struct strix_session *s, u64 now);
 u32 strix_burst_lanes(const struct strix_session *s);
 void strix_burst_begin(struct strix_session *s, u32 lane, u32 start, struct strix_share share,
 		       u64 now);

@@ -229,6 +229,19 @@ TEST(Direct, AReservedLaneCarriesRunsWhenNoOtherDoes) {
     cable.expect_sound();
 }
 
+TEST(Direct, AReservedLaneCarriesRunsWhileTheOthersPassOnlyHeaders) {
+    Cable cable(1);
+    Transfers transfers(cable);
+    ASSERT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
+    cable.lanes[0][0].spoils_bare = cable.lanes[0][2].spoils_bare = true;
+    ASSERT_TRUE(cable.run(2000, 2000, kSecond));
+    EXPECT_FALSE(cable.hung);
+    cable.expect_sound();
+
+    cable.lanes[0][0].spoils_bare = cable.lanes[0][2].spoils_bare = false;
+    EXPECT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
+}
+
 TEST(Direct, NoLaneIsReservedUnlessBothHostsWantIt) {
     Cable cable(1);
     cable.ends[0].session.direct = true;
