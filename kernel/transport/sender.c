@@ -23,8 +23,11 @@
 
 #define MAX_ECHOES		8
 
-/* A run that is resent this often takes the reserved lanes back, for this long. */
-#define UNRESERVE_RESENDS	8
+/*
+ * Runs take the reserved lanes back for a while, once resending has got nothing
+ * acknowledged for this long. Random loss needs many resends too, but not as long.
+ */
+#define STUCK_NS		(100 * NSEC_PER_MSEC)
 #define UNRESERVE_NS		(1000 * NSEC_PER_MSEC)
 
 #define NO_LANE			STRIX_LANES
@@ -143,7 +146,6 @@ void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare,
 	run->bare = (u8)bare;
 	run->bare_bytes = bare_bytes;
 	run->charged = (u8)(1 + bare);
-	run->resends = 0;
 	s->window_frames += run->charged;
 
 	/*
@@ -183,7 +185,7 @@ static void set_lost(struct strix_session *s, u32 seq, bool lost)
 void strix_session_resend(struct strix_session *s, u64 now)
 {
 	for (u32 seq = s->acked; s->lost_count && seq != s->next; seq++) {
-		struct strix_run *run = &s->runs[strix_run_slot(seq)];
+		const struct strix_run *run = &s->runs[strix_run_slot(seq)];
 		u32 credit = 1U + run->bare + URGENT_RESERVE;
 		int lane;
 
@@ -197,7 +199,7 @@ void strix_session_resend(struct strix_session *s, u64 now)
 			return;
 		set_lost(s, seq, false);
 		s->stats.retransmits++;
-		if (++run->resends % UNRESERVE_RESENDS == 0)
+		if (now >= s->acked_at + STUCK_NS)
 			s->reserve_at = now + UNRESERVE_NS;
 		transmit_run(s, (u32)lane, seq, true, now);
 	}

@@ -111,7 +111,6 @@ struct strix_run {
 	u8 bare;
 	u8 lane;		/* that it last took */
 	u8 charged;		/* frames counted against the window */
-	u8 resends;
 };
 
 struct strix_session_stats {
