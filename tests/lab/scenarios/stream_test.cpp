@@ -56,9 +56,9 @@ class StreamScenario : public FaultScenario {
 
 // A reader on B and a writer on A, which go on until something fails.
 struct Flow {
-    Flow(const Lab& lab, const std::string& method)
+    Flow(const Lab& lab, const std::string& method, const std::string& sender = "streamrate")
         : reader(lab.b.start("exec streamrate " + method + " receive " + kStream + " 1000000")),
-          writer(lab.a.start("exec streamrate " + method + " send " + kStream + " 1000000")) {
+          writer(lab.a.start("exec " + sender + " " + method + " send " + kStream + " 1000000")) {
         const std::string count = "$(</sys/class/strix_stream/tbstream0/rx_bytes)";
         lab.b.await("((" + count + " > " + lab.b.output("echo " + count) + " + 2000000))");
     }
@@ -77,7 +77,9 @@ class Streams : public StreamScenario {
 TEST_F(Streams, HaveANodeForTheirGroupAndTheGrantedUsers) {
     a().await("[[ $(stat -Lc '%a %G' " + kStream + ") == '660 tbstream' ]]");
     EXPECT_TRUE(succeeded(a().as_user().run("test -w " + kStream)));
-    EXPECT_FALSE(a().run("setpriv --reuid=65534 --clear-groups test -r " + kStream).ok());
+    const std::string stranger = "setpriv --reuid=65534 --clear-groups ";
+    EXPECT_FALSE(a().run(stranger + "test -r " + kStream).ok());
+    EXPECT_TRUE(failed_with(a().run(stranger + "strixadm doctor --json"), "no_stream_access"));
     EXPECT_TRUE(printed(a().as_user().run("strixadm stream list --json"), R"("state":"ready")"));
 }
 
@@ -217,6 +219,46 @@ TEST_F(Streams, LongFailWhenThePeerCrashesAndComeBackAfterItsReboot) {
     a().output("sync");
     a().power_cycle();
     EXPECT_TRUE(failed_with(flow.reader.wait(1s), "Connection reset"));
+    expect_a_working_stream();
+}
+
+// Only Linux 6.12 can bind the controller's driver again.
+TEST_F(Streams, LongFailWhenTheControllersDriverIsUnbound) {
+    const std::string driver =
+        "echo " + a().output("basename $(readlink -f /sys/bus/thunderbolt/devices/?-2/../../..)") +
+        " >/sys/bus/pci/drivers/thunderbolt/";
+    Flow flow(lab(), "pools");
+    ASSERT_TRUE(succeeded(a().run(driver + "unbind")));
+    EXPECT_TRUE(failed_with(flow.reader.wait(10s), "Connection reset"));
+    EXPECT_TRUE(failed_with(flow.writer.wait(10s), "Connection reset"));
+    if (a().output("uname -r").starts_with("6.")) {
+        ASSERT_TRUE(succeeded(a().run(driver + "bind")));
+    } else {
+        a().output("sync");
+        a().power_cycle();
+    }
+    expect_a_working_stream();
+}
+
+// The lab's channel and shared directories do not survive a guest's suspend. So the other host is
+// the witness, and the writer runs from a copy.
+TEST_F(Streams, LongFailWhenThePeerSuspendsAndComeBackWhenItResumes) {
+    inject("trait wedge on");
+    const size_t logged = a().console().size();
+    a().output("cp $(command -v streamrate) /tmp/");
+    Flow flow(lab(), "pools", "/tmp/streamrate");
+    const Job sleep = a().start(
+        "exec &>/dev/kmsg; sync; echo 1 >/sys/module/suspend/parameters/pm_test_delay && "
+        "echo platform >/sys/power/pm_test && echo freeze >/sys/power/state && "
+        "until cat <<<awake >" +
+        kStream + "; do sleep 1; done");
+    ASSERT_TRUE(
+        eventually([&] { return contains(a().console().substr(logged), "PM: suspend exit"); }));
+    EXPECT_TRUE(failed_with(flow.reader.wait(10s), "Connection reset"));
+    EXPECT_EQ(b().output("cat " + kStream, 30s), "awake");
+    EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
+    inject("calm");
+    a().power_cycle();
     expect_a_working_stream();
 }
 
