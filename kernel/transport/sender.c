@@ -30,6 +30,10 @@
 #define STUCK_NS		(100 * NSEC_PER_MSEC)
 #define UNRESERVE_NS		(1000 * NSEC_PER_MSEC)
 
+/* A lone message wakes no other lane: only every so many runs look for an unused one. */
+#define UNUSED_NS		(1000 * NSEC_PER_MSEC)
+#define UNUSED_RUNS		64U
+
 #define NO_LANE			STRIX_LANES
 
 static void await(struct strix_tx_lane *tx, u32 count, u64 now)
@@ -133,6 +137,18 @@ static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_no
 	await(tx, tx->count, now);
 }
 
+/* Only a wait shows that a lane is dead, and light traffic or a reservation can leave one none. */
+static void probe_unused(struct strix_session *s, u64 now)
+{
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		struct strix_tx_lane *tx = &s->tx[lane];
+
+		if (tx->state == STRIX_LANE_LIVE && !strix_lane_waiting(tx) &&
+		    now >= tx->since + UNUSED_NS)
+			tx->probe_due = true;
+	}
+}
+
 /* Sends run number s->next, on a lane that strix_session_pick() has just returned. */
 void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare, u32 bare_bytes,
 			u64 now)
@@ -153,6 +169,8 @@ void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare,
 	 * after a probe. Bare frames may be somebody's pages, wanted back soon.
 	 */
 	transmit_run(s, lane, seq, bare || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
+	if (seq % UNUSED_RUNS == 0)
+		probe_unused(s, now);
 }
 
 /* If the run has to be sent again, it goes with no bare frames and @length bytes of its body. */

@@ -242,6 +242,20 @@ TEST(Direct, AReservedLaneCarriesRunsWhileTheOthersPassOnlyHeaders) {
     EXPECT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
 }
 
+TEST(Direct, AReservedLaneThatStallsUnusedIsFoundDead) {
+    Cable cable(1);
+    Transfers transfers(cable);
+    ASSERT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
+    ASSERT_TRUE(cable.run(transfers.runs, transfers.runs));
+    cable.idle(kSecond);
+    cable.lanes[0][1].frames_per_step = 0;
+    ASSERT_TRUE(cable.run(transfers.runs + 100, transfers.runs));
+    cable.idle(STRIX_DEAD_NS + kSecond);
+    EXPECT_TRUE(cable.ends[0].session.tx[1].dead);
+    EXPECT_FALSE(cable.ends[0].session.tx[3].dead);
+    cable.expect_sound();
+}
+
 TEST(Direct, NoLaneIsReservedUnlessBothHostsWantIt) {
     Cable cable(1);
     cable.ends[0].session.direct = true;
