@@ -34,10 +34,13 @@ lab_choose_kernels() {
 
 lab_root_ensure() {
     local kernels=$STRIX_CACHE/lab/.kernels packages release
-    if [[ $(cut -d' ' -f1 "$kernels" 2>/dev/null | xargs) != "${LAB_SERIES[*]}" ]]; then
-        root_ensure lab "$LAB_SUITE"
-        lab_choose_kernels
-    fi
+    root_ensure lab "$LAB_SUITE"
+    # Under the root's lock, because apt refuses to run beside another command's.
+    (
+        flock 9
+        [[ $(cut -d' ' -f1 "$kernels" 2>/dev/null | xargs) == "${LAB_SERIES[*]}" ]] ||
+            lab_choose_kernels
+    ) 9>"$STRIX_CACHE/lab.lock"
     mapfile -t packages < <(sed 's/#.*//' "$STRIX_SOURCE/tests/lab/packages.txt" | grep -oE '\S+')
     while read -r _ release; do
         packages+=("linux-image-$release" "linux-headers-$release")
