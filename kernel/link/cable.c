@@ -6,6 +6,8 @@
 #include "link/post.h"
 #include "link/service.h"
 
+#define ANSWER_LASTS_NS	(250 * NSEC_PER_MSEC)
+
 static const struct strix_link_ops *link_ops;
 static bool started;
 
@@ -118,10 +120,23 @@ static int list_if_silent(struct device *dev, void *data)
 	return 0;
 }
 
+/* Any user may ask, so readers share an answer, and cannot crowd the control channel. */
 ssize_t strix_cables_show_silent(char *buf)
 {
-	buf[0] = '\0';
-	if (strix_cables_started())
+	static DEFINE_MUTEX(lock);
+	static char answer[PAGE_SIZE];
+	static u64 good_until;
+	ssize_t length;
+
+	if (mutex_lock_killable(&lock))
+		return -EINTR;
+	if (strix_cables_started() && ktime_get_ns() >= good_until) {
+		buf[0] = '\0';
 		strix_service_each_device(&service, buf, list_if_silent);
-	return strlen(buf);
+		strscpy(answer, buf, sizeof(answer));
+		good_until = ktime_get_ns() + ANSWER_LASTS_NS;
+	}
+	length = sysfs_emit(buf, "%s", answer);
+	mutex_unlock(&lock);
+	return length;
 }
