@@ -72,9 +72,8 @@ class Faults : public FaultScenario {
     }
 
     // Each fault gets `count` of the zero-copy modes, in turn.
-    static void endure_all(size_t count) {
-        const uint64_t placed = counted("placed_bytes");
-        Traffic traffic(a(), b(), "strict", seed());
+    static void endure_all(size_t count, const std::string& program) {
+        Traffic traffic(a(), b(), "strict", seed(), program);
         ASSERT_TRUE(traffic.moves());
         for (size_t mode = 0; mode < kZeroCopyModes.size(); ++mode) {
             SCOPED_TRACE(kZeroCopyModes[mode]);
@@ -86,18 +85,24 @@ class Faults : public FaultScenario {
             }
         }
         EXPECT_TRUE(traffic.stops());
-        EXPECT_GT(counted("placed_bytes"), placed);
         EXPECT_GT(lab().counters().sum("*.tx_audited"), 1000U);
         EXPECT_EQ(lab().counters().sum("*.tx_unclean"), 0U) << "stale bytes reached the wire";
         strix_zero_copy(lab(), "send");
     }
 
+    static void endure_all_on_rc(size_t count) {
+        const uint64_t placed = counted("placed_bytes");
+        endure_all(count, "traffic");
+        EXPECT_GT(counted("placed_bytes"), placed);
+    }
+
     // The program fails if a byte outside its MRs is read or written. Afterwards, the link has to
     // work again by itself.
-    static void hear_lies(const std::string& command, const std::string& counter, uint64_t lies) {
+    static void hear_lies(const std::string& command, const std::string& counter, uint64_t lies,
+                          const std::string& program = "traffic") {
         SCOPED_TRACE(command);
         const size_t logged = split_lines(a().console()).size();
-        Traffic traffic(a(), b(), "wary", seed());
+        Traffic traffic(a(), b(), "wary", seed(), program);
         ASSERT_TRUE(traffic.moves());
         inject(command);
         EXPECT_TRUE(happens(counter, lies));
@@ -128,7 +133,7 @@ class Faults : public FaultScenario {
 };
 
 TEST_F(Faults, OfFramesAndInterruptsCostNothing) {
-    endure_all(1);
+    endure_all_on_rc(1);
 }
 
 TEST_F(Faults, InAPeersPacketsReachNothingOutsideAnMr) {
@@ -147,8 +152,21 @@ TEST_F(Faults, OfOneProgramLeaveAnotherAlone) {
     expect_no_pinned_page();
 }
 
+TEST_F(Faults, OfAUserWhoKeepsAskingLeaveTheControlChannelQuiet) {
+    const Counts before = lab().counters();
+    EXPECT_TRUE(succeeded(a().as_user().run(
+        "for i in {1..500}; do mapfile </sys/devices/platform/strix_rdma/silent_cables; done")));
+    const uint64_t frames = (lab().counters() - before).sum("a.0.ring0.tx_frames");
+    EXPECT_GT(frames, 0U);
+    EXPECT_LT(frames, 250U);
+}
+
 TEST_F(Faults, LongOfFramesAndInterruptsCostNothingInAnyMode) {
-    endure_all(kZeroCopyModes.size());
+    endure_all_on_rc(kZeroCopyModes.size());
+}
+
+TEST_F(Faults, LongOfFramesAndInterruptsCostUcAndUdNothing) {
+    endure_all(1, "unreliable");
 }
 
 TEST_F(Faults, LongOfHellosCostNothing) {
@@ -274,6 +292,16 @@ TEST_F(Faults, LongLiesInPacketsReachNothingOutsideAnMr) {
     for (const std::string& mode : kZeroCopyModes) {
         strix_zero_copy(lab(), mode);
         ASSERT_NO_FATAL_FAILURE(hear_lies("frames packet-lie any 10 SEED", "*.tx_altered", 200));
+    }
+    strix_zero_copy(lab(), "send");
+    EXPECT_TRUE(link_works());
+}
+
+TEST_F(Faults, LongLiesInUcAndUdPacketsReachNothingOutsideAnMr) {
+    for (const std::string& mode : kZeroCopyModes) {
+        strix_zero_copy(lab(), mode);
+        ASSERT_NO_FATAL_FAILURE(
+            hear_lies("frames packet-lie any 30 SEED", "*.tx_altered", 200, "unreliable"));
     }
     strix_zero_copy(lab(), "send");
     EXPECT_TRUE(link_works());

@@ -14,17 +14,19 @@ uint64_t from_environment(const char* name, uint64_t otherwise) {
 }
 
 // Reading the address with `ip` is far quicker than asking strixadm.
-std::string command(const Host& first, const std::string& mode, uint64_t seed) {
+std::string command(const Host& first, const std::string& program, const std::string& mode,
+                    uint64_t seed) {
     const std::string address = split_words(first.output("ip -4 -br address show strix0")).at(2);
-    return fmt::format("VERBS_SERVER={} exec traffic {} {}",
-                       quote(address.substr(0, address.find('/'))), mode, seed);
+    return fmt::format("VERBS_SERVER={} exec {} {} {}", quote(address.substr(0, address.find('/'))),
+                       program, mode, seed);
 }
 
 }  // namespace
 
-Traffic::Traffic(const Host& first, const Host& second, const std::string& mode, uint64_t seed)
-    : first(first.start("VERBS_FIRST=1 " + command(first, mode, seed))),
-      second(second.start(command(first, mode, seed))) {}
+Traffic::Traffic(const Host& first, const Host& second, const std::string& mode, uint64_t seed,
+                 const std::string& program)
+    : first(first.start("VERBS_FIRST=1 " + command(first, program, mode, seed))),
+      second(second.start(command(first, program, mode, seed))) {}
 
 testing::AssertionResult Traffic::says(const std::string& text, Duration timeout) {
     if (first.wait_for_output(text, timeout) && second.is_running()) {

@@ -14,7 +14,8 @@ inline const std::vector<std::string> kZeroCopyModes{"send", "off", "direct"};
 class Traffic {
   public:
     // `mode` is strict, recover or wary. Two pairs at once need different first hosts.
-    Traffic(const Host& first, const Host& second, const std::string& mode, uint64_t seed);
+    Traffic(const Host& first, const Host& second, const std::string& mode, uint64_t seed,
+            const std::string& program = "traffic");
 
     // Waits until every QP has carried more of every kind of message, each way.
     testing::AssertionResult moves(Duration timeout = kCommandTimeout);

@@ -241,6 +241,16 @@ void Qp::ready_to_send() const {
     must(ibv_modify_qp(qp.get(), &attr, mask), "to RTS");
 }
 
+void Qp::ready_to_send_or_fail() const {
+    try {
+        ready_to_send();
+    } catch (const std::runtime_error&) {
+        if (state() != IBV_QPS_ERR) {
+            throw;
+        }
+    }
+}
+
 Endpoint Qp::connect(SideChannel& channel) const {
     const Endpoint other = channel.exchange(endpoint());
     ready_to_receive(other);

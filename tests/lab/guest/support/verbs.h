@@ -140,6 +140,8 @@ struct Qp {
     void init() const;
     void ready_to_receive(const Endpoint& other) const;
     void ready_to_send() const;
+    // For a link that may go at any moment: the QP is then in error, and its completions tell.
+    void ready_to_send_or_fail() const;
     // To the other process's QP. Returns once both are in RTS.
     Endpoint connect(SideChannel& channel) const;
     int move_to(ibv_qp_state state) const;

@@ -5,15 +5,13 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <thread>
 
 #include "common/text.h"
+#include "guest/support/orders.h"
 #include "guest/traffic/stream.h"
 
 namespace guest {
@@ -34,15 +32,6 @@ constexpr Wait kStalled = 400ms;
 // A lie can fail one QP, or stall one of its directions, while all else goes on.
 constexpr Wait kLeftBehind = 3s;
 
-lab::Fd take_signals() {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGUSR1);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, nullptr);
-    return lab::Fd(lab::check(signalfd(-1, &signals, SFD_NONBLOCK), "signalfd"));
-}
-
 class Traffic {
   public:
     Traffic(Mode mode, uint64_t seed) : mode_(mode), seed_(seed) {
@@ -50,7 +39,7 @@ class Traffic {
     }
 
     void run() {
-        while (!stopping_) {
+        while (!orders_.stop) {
             connect();
             const bool finished = carry();
             memory_.check_bounds();
@@ -60,7 +49,7 @@ class Traffic {
             while (device_.port().state != IBV_PORT_ACTIVE) {
                 std::this_thread::sleep_for(20ms);
             }
-            stopping_ |= channel_.exchange(stopping_);
+            orders_.stop |= channel_.exchange(orders_.stop);
             if (finished) {
                 check_nothing_is_left();
             }
@@ -71,6 +60,7 @@ class Traffic {
   private:
     void connect() {
         streams_.clear();
+        memory_.tallies.wipe(0, memory_.tallies.size);
         for (const Arena& arena : memory_.targets) {
             arena.wipe(0, arena.size);
         }
@@ -99,8 +89,8 @@ class Traffic {
                 return true;
             }
             for (Stream& stream : streams_) {
-                stopping_ |= stream.other_has_stopped();
-                stream.advance(stopping_);
+                orders_.stop |= stream.other_has_stopped();
+                stream.advance(orders_.stop);
             }
             if (take_completions()) {
                 heard = lab::Clock::now();
@@ -110,10 +100,12 @@ class Traffic {
                 all_moved = lab::Clock::now();
             }
             const lab::Time deadline = std::min(heard + kStalled, all_moved + kLeftBehind);
-            if (mode_ == Mode::kWary && (stopping_ || lab::Clock::now() > deadline)) {
+            if (mode_ == Mode::kWary && (orders_.stop || lab::Clock::now() > deadline)) {
                 std::ranges::for_each(streams_, &Stream::abort);
             }
-            read_signals();
+            if (orders_.read()) {
+                set_goals();
+            }
             report_progress();
         }
         return false;
@@ -153,17 +145,6 @@ class Traffic {
         return count != 0;
     }
 
-    void read_signals() {
-        for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof(info)) > 0;) {
-            if (info.ssi_signo == SIGTERM) {
-                stopping_ = true;
-            } else {
-                ++asked_;
-                set_goals();
-            }
-        }
-    }
-
     void set_goals() {
         for (unsigned index = 0; index < kStreams; ++index) {
             goals_[index] = {streams_[index].sent() + kStepsOfProgress,
@@ -178,9 +159,7 @@ class Traffic {
                 return;
             }
         }
-        while (reported_ < asked_) {
-            fmt::print("progress {}\n", ++reported_);
-        }
+        orders_.report_progress();
     }
 
     void check_nothing_is_left() const {
@@ -196,7 +175,7 @@ class Traffic {
 
     const Mode mode_;
     uint64_t seed_;
-    const lab::Fd signals_ = take_signals();
+    Orders orders_;
     const Device device_;
     const Owned<ibv_comp_channel> events_ =
         own(ibv_create_comp_channel(device_.context.get()), ibv_destroy_comp_channel, "channel");
@@ -205,11 +184,8 @@ class Traffic {
     SideChannel channel_;
     std::deque<Stream> streams_;
     std::array<std::pair<uint64_t, uint64_t>, kStreams> goals_{};
-    uint64_t asked_ = 1;
-    uint64_t reported_ = 0;
     uint64_t failures_ = 0;
     uint64_t steps_ = 0;
-    bool stopping_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 
 namespace guest {
@@ -20,6 +21,7 @@ constexpr size_t kLongest = 192 * kKiB;
 constexpr size_t kShortestPlaced = 128 * kKiB;
 constexpr size_t kSlotSize = kLongest + 3 * kPage;
 constexpr size_t kLibrarySize = 2 * kLongest;
+constexpr size_t kWord = sizeof(uint64_t);
 constexpr uint32_t kLast = 1U << 31;
 constexpr int kTargetAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
 
@@ -38,6 +40,7 @@ Memory::Memory(const Device& device)
               Arena(device, kStreams * kTargetSlots * kSlotSize,
                     kTargetAccess | IBV_ACCESS_RELAXED_ORDERING)},
       outbox(device, kStreams * kSendDepth * kSlotSize, 0),
+      tallies(device, kPage, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC),
       library(device, kLibrarySize, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ),
       books(kLibrarySize) {
     fill(books.data(), books.size(), 0);
@@ -46,7 +49,8 @@ Memory::Memory(const Device& device)
 
 void Memory::check_bounds() const {
     if (!targets[0].fences_stand() || !targets[1].fences_stand() || !outbox.fences_stand() ||
-        !library.fences_stand() || !std::ranges::equal(books, library.range(0, kLibrarySize))) {
+        !tallies.fences_stand() || !library.fences_stand() ||
+        !std::ranges::equal(books, library.range(0, kLibrarySize))) {
         throw std::runtime_error("memory was written that no key grants");
     }
 }
@@ -100,14 +104,7 @@ void Stream::connect(SideChannel& channel, const Memory::Keys& other) {
     }
     const Endpoint endpoint = channel.exchange(qp_.endpoint());
     qp_.ready_to_receive(endpoint);
-    // The link may go at any moment, and the completions then tell.
-    try {
-        qp_.ready_to_send();
-    } catch (const std::runtime_error&) {
-        if (qp_.state() != IBV_QPS_ERR) {
-            throw;
-        }
-    }
+    qp_.ready_to_send_or_fail();
 }
 
 // It has room for more than will come, which must stay as it is.
@@ -131,6 +128,11 @@ void Stream::post_step(uint64_t number, bool last) {
                 .word = static_cast<uint32_t>(number) | (last ? kLast : 0)};
     Request data{.opcode = IBV_WR_RDMA_WRITE, .remote = other_.targets[step.arena] + step.target};
     if (step.kind == Kind::kRead) {
+        post(Part::kTally, number,
+             {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+              .sges = {memory_.tallies.sge((kStreams + index_) * kWord, kWord)},
+              .remote = other_.tallies + index_ * kWord,
+              .compare_add = step.seed});
         data = {.opcode = IBV_WR_RDMA_READ,
                 .sges = {memory_.targets[step.arena].sge(step.target, step.length)},
                 .remote = other_.library + step.source};
@@ -181,6 +183,14 @@ void Stream::verify(const Step& step) {
     arena.wipe(step.target, step.length);
 }
 
+// An addition that was lost or repeated shows in all that is fetched after it.
+void Stream::verify_tally(const Step& step) {
+    uint64_t fetched = 0;
+    std::memcpy(&fetched, memory_.tallies.range((kStreams + index_) * kWord, kWord).data(), kWord);
+    require(!exact_ || fetched == tally_, "wrong sum", step);
+    tally_ += step.seed;
+}
+
 void Stream::take(const Step& step, const ibv_wc& wc) {
     if (exact_) {
         const bool has_data = step.kind == Kind::kSend || step.kind == Kind::kWriteWithImmediate;
@@ -205,6 +215,8 @@ void Stream::complete(const ibv_wc& wc) {
         error = error.empty() ? ibv_wc_status_str(wc.status) : error;
     } else if (part == Part::kReceive) {
         take(step, wc);
+    } else if (part == Part::kTally) {
+        verify_tally(step);
     } else if (step.kind != Kind::kRead) {
         // Whatever the controller read from now on would be wrong at the other end.
         memory_.outbox.wipe(step.source, step.length);

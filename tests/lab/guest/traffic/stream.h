@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 // One QP's traffic, both ways. Each process sends numbered steps whose shape and bytes follow
-// from a seed. A step is a SEND, a WRITE or a READ, and ends by taking one of the other's receives.
+// from a seed. A step is a SEND, a WRITE, or an atomic and a READ. It ends by taking one of the
+// other's receives.
 #pragma once
 
 #include <array>
 #include <deque>
 #include <string>
 
-#include "guest/traffic/arena.h"
+#include "guest/support/arena.h"
 
 namespace guest {
 
@@ -17,16 +18,20 @@ struct Memory {
     struct Keys {
         std::array<Remote, 2> targets;
         Remote library;
+        Remote tallies;
     };
 
     explicit Memory(const Device& device);
-    Keys keys() const { return {{targets[0].remote(), targets[1].remote()}, library.remote()}; }
+    Keys keys() const {
+        return {{targets[0].remote(), targets[1].remote()}, library.remote(), tallies.remote()};
+    }
     // Throws if anything has changed that no key lets the peer change.
     void check_bounds() const;
 
     std::array<Arena, 2> targets;  // the second has IBV_ACCESS_RELAXED_ORDERING
     Arena outbox;
-    Arena library;               // what READs read
+    Arena tallies;  // for each stream, a word that the other adds to, and one for what it fetches
+    Arena library;  // what READs read
     std::vector<uint8_t> books;  // what it holds, in both processes
 };
 
@@ -53,7 +58,7 @@ class Stream {
 
   private:
     struct Step;
-    enum class Part : uint8_t { kData, kEnd, kReceive };
+    enum class Part : uint8_t { kTally, kData, kEnd, kReceive };
 
     Step plan(uint64_t number, bool own) const;
     uint64_t id(Part part, uint64_t number) const;
@@ -62,6 +67,7 @@ class Stream {
     void post_receive(uint64_t number);
     void take(const Step& step, const ibv_wc& wc);
     void verify(const Step& step);
+    void verify_tally(const Step& step);
     void require(bool holds, const char* what, const Step& step) const;
 
     const Memory& memory_;
@@ -75,6 +81,7 @@ class Stream {
     uint64_t posted_ = 0;
     uint64_t sent_ = 0;
     uint64_t received_ = 0;
+    uint64_t tally_ = Arena::kWipedWord;
     bool sent_last_ = false;
     bool received_last_ = false;
 };

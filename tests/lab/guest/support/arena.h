@@ -12,6 +12,8 @@ inline constexpr size_t kPage = 4 * kKiB;
 // An MR that is full of guard bytes, between fences that share its first and last page.
 class Arena {
   public:
+    static constexpr uint64_t kWipedWord = 0x5a5a5a5a5a5a5a5a;
+
     Arena(const Device& device, size_t size, int access);
 
     // Offset 0 is page-aligned. The MR reaches half a page further each way.

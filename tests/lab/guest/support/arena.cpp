@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "guest/traffic/arena.h"
+#include "guest/support/arena.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -7,7 +7,7 @@
 namespace guest {
 namespace {
 
-constexpr uint8_t kGuard = 0x5a;
+constexpr uint8_t kGuard = Arena::kWipedWord & 0xff;
 constexpr uint8_t kFence = 0xfe;
 constexpr size_t kFenceSize = kPage / 2;
 
