@@ -31,13 +31,19 @@ class Recovery : public FaultScenario {
             "ip -4 -br address show strix0; cat /sys/class/infiniband/strix0/ports/1/gids/[0-3]";
         return a().output(command) + b().output(command);
     }
-    // In KiB: what the kernel holds outside its caches and its lists of free pages.
+    // In KiB: what the kernel holds outside its caches and its lists of free pages. KASAN keeps
+    // freed objects until their slab cache is shrunk, and every call stack it has seen for good.
     static int64_t kernel_memory(const Host& host) {
-        return static_cast<int64_t>(parse_count(host.output(
-            "sync; echo 3 >/proc/sys/vm/drop_caches; awk '"
-            "/^MemTotal/ { n += $2 } /^(MemFree|Buffers|Cached|AnonPages|SReclaimable):/ { n -= $2 "
-            "} "
-            "$1 == \"count:\" { n -= 4 * $2 } END { print n }' /proc/meminfo /proc/zoneinfo")));
+        return static_cast<int64_t>(parse_count(host.output(R"(
+            sync
+            echo 3 >/proc/sys/vm/drop_caches
+            for cache in /sys/kernel/slab/*; do [[ -L $cache ]] || echo 1 >"$cache/shrink"; done
+            awk '/^MemTotal/ { n += $2 }
+                 /^(MemFree|Buffers|Cached|AnonPages|SReclaimable):/ { n -= $2 }
+                 $1 == "count:" { n -= 4 * $2 }
+                 $1 == "pools:" { n -= 16 * $2 }
+                 END { print n }' /proc/meminfo /proc/zoneinfo \
+                $(compgen -G /sys/kernel/debug/stackdepot/stats))")));
     }
     // A leaked ring or HopID shows as a missing lane, so only memory needs measuring.
     static void expect_no_leak(const std::function<void()>& action) {
