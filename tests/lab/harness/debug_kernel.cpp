@@ -22,7 +22,8 @@ Options on_debug_kernel(Options options) {
     // Mapping pages for an emulated IOMMU would take this kernel minutes, and it checks them
     // itself.
     options.iommu = "off";
-    options.append = trim(options.append + " kasan_multi_shot");
+    // A kernel that goes on with corrupt memory hangs, and the case would sit out every timeout.
+    options.append = trim(options.append + " kasan.fault=panic oops=panic");
     return options;
 }
 
