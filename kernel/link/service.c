@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/async.h>
 #include <linux/module.h>
 #include <linux/pci.h>
 
@@ -107,6 +108,16 @@ static struct tb_service *cable_on(struct device *controller)
 	return NULL;
 }
 
+static void release_cables(void *controller, async_cookie_t cookie)
+{
+	struct tb_service *cable;
+
+	while ((cable = cable_on(controller))) {
+		device_release_driver(&cable->dev);
+		tb_service_put(cable);
+	}
+}
+
 /*
  * Unbinding a controller's driver either never removes its services (Linux 7.2
  * and later) or does so under the domain's lock (6.12). Either way, the rings
@@ -114,6 +125,7 @@ static struct tb_service *cable_on(struct device *controller)
  */
 static int controller_event(struct notifier_block *block, unsigned long event, void *data)
 {
+	ASYNC_DOMAIN_EXCLUSIVE(releasing);
 	struct tb_service *cable;
 
 	if (event == BUS_NOTIFY_UNBOUND_DRIVER)
@@ -122,10 +134,17 @@ static int controller_event(struct notifier_block *block, unsigned long event, v
 		return NOTIFY_DONE;
 	scoped_guard(mutex, &leaving_mutex)
 		xa_store(&leaving, (unsigned long)data, data, GFP_KERNEL | __GFP_NOFAIL);
-	while ((cable = cable_on(data))) {
-		device_release_driver(&cable->dev);
-		tb_service_put(cable);
-	}
+	cable = cable_on(data);
+	if (!cable)
+		return NOTIFY_OK;
+	tb_service_put(cable);
+	/*
+	 * On another thread, because this one holds the PCI bus's notifier lock.
+	 * Closing a link waits for work that can take the platform bus's, and
+	 * lockdep, which has one class for both, would take that for a deadlock.
+	 */
+	async_schedule_domain(release_cables, data, &releasing);
+	async_synchronize_full_domain(&releasing);
 	return NOTIFY_OK;
 }
 
