@@ -4,7 +4,6 @@
 
 #include <cstdio>
 #include <random>
-#include <thread>
 
 #include "common/text.h"
 #include "guest/support/arena.h"
@@ -172,9 +171,7 @@ void run(bool exact, uint64_t seed) {
         orders.read();
         bool whole = true;
         for (const ibv_qp_type type : {IBV_QPT_UC, IBV_QPT_UD}) {
-            while (setting.device.port().state != IBV_PORT_ACTIVE) {
-                std::this_thread::sleep_for(20ms);
-            }
+            setting.device.await_active();
             Round round(setting, type, (seed << 32) + rounds++);
             // The QP lasts until the other has all that it sent.
             const bool own = round.run();

@@ -83,6 +83,12 @@ ibv_port_attr Device::port() const {
     return attr;
 }
 
+void Device::await_active() const {
+    while (port().state != IBV_PORT_ACTIVE) {
+        std::this_thread::sleep_for(20ms);
+    }
+}
+
 ibv_device_attr Device::limits() const {
     ibv_device_attr attr{};
     must(ibv_query_device(context.get(), &attr), "ibv_query_device");

@@ -50,6 +50,8 @@ bool matches(const uint8_t* data, size_t length, uint64_t seed);
 struct Device {
     Device();
     ibv_port_attr port() const;
+    // Has no limit of its own: a scenario keeps the link down for as long as it likes.
+    void await_active() const;
     ibv_device_attr limits() const;
     uint64_t counter(const char* name) const;
     // The next asynchronous event's type, already acknowledged.

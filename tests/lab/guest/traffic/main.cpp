@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <thread>
 
 #include "common/text.h"
 #include "guest/support/orders.h"
@@ -46,9 +45,7 @@ class Traffic {
             if (!finished) {
                 fmt::print("failed {}: {}\n", ++failures_, streams_[0].error);
             }
-            while (device_.port().state != IBV_PORT_ACTIVE) {
-                std::this_thread::sleep_for(20ms);
-            }
+            device_.await_active();
             orders_.stop |= channel_.exchange(orders_.stop);
             if (finished) {
                 check_nothing_is_left();
