@@ -24,6 +24,9 @@ Options on_debug_kernel(Options options) {
     options.iommu = "off";
     // A kernel that goes on with corrupt memory hangs, and the case would sit out every timeout.
     options.append = trim(options.append + " kasan.fault=panic oops=panic");
+    // While Linux identifies the boot CPU it forgets that paging has five levels, and KASAN then
+    // takes whatever a timer interrupt touches for a wild address.
+    options.append += " no5lvl";
     return options;
 }
 
