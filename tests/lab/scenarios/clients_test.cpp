@@ -155,8 +155,12 @@ TEST_F(Clients, Gloo) {
 }
 
 TEST_F(Clients, Libfabric) {
+    // If libfabric's rdm sees the peer leave before it has polled its last completion, it destroys
+    // the QP and makes up a flush error. Looking only every 5 s, it finishes first.
+    const std::string command =
+        "env FI_OFI_RXM_CM_PROGRESS_INTERVAL=5000000 fi_pingpong -p verbs -c -I 5 -e ";
     for (const std::string endpoint : {"msg", "rdm", "dgram"}) {
-        both_ends("fi_pingpong -p verbs -c -I 5 -e " + endpoint, 10000, 47592);
+        both_ends(command + endpoint, 10000, 47592);
     }
 }
 
