@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // Cables come and go, and so do the module and the peer.
 #include "harness/thunderbolt_net.h"
+#include "scenarios/traffic.h"
 #include "scenarios/verbs_program.h"
 
 namespace lab {
@@ -215,6 +216,14 @@ class Admin : public Scenario {
         }
         strix_up(lab());
     }
+    static void finish_in_every_mode(Traffic& traffic) {
+        for (const std::string& mode : kZeroCopyModes) {
+            strix_zero_copy(lab(), mode);
+            EXPECT_TRUE(traffic.moves()) << mode;
+        }
+        strix_zero_copy(lab(), "send");
+        EXPECT_TRUE(traffic.stops());
+    }
 };
 
 TEST_F(Admin, LoopbackWorksWithNoCableAndTheDeviceIsForItsGroup) {
@@ -269,13 +278,17 @@ TEST_F(Admin, ThunderboltNetKeepsItsRingOnlyIfItHasAnAddress) {
     thunderbolt_net_up(lab());
     EXPECT_TRUE(printed(strix_up(lab()).a, "thunderbolt"));
     await_lanes(a(), 1);
+    Traffic on_one_lane(a(), b(), "strict", 1);
     EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + kThunderboltNetA)));
     EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+    finish_in_every_mode(on_one_lane);
 
     strix_down(lab());
     run_on_both(a(), b(), "ip -4 address flush thunderbolt0").checked();
     strix_up(lab());
     await_lanes(a(), 2);
+    Traffic on_two_lanes(a(), b(), "strict", 1);
+    finish_in_every_mode(on_two_lanes);
     strix_down(lab());
     EXPECT_TRUE(succeeded(run_on_both(a(), b(), "test -e /sys/module/thunderbolt_net")));
 }
@@ -283,12 +296,15 @@ TEST_F(Admin, ThunderboltNetKeepsItsRingOnlyIfItHasAnAddress) {
 TEST_F(Admin, LongThunderboltNetThatComesLaterIsToldWhoHoldsTheRings) {
     connect();
     await_lanes(a(), 2);
+    Traffic traffic(a(), b(), "strict", 1);
+    ASSERT_TRUE(traffic.moves());
     run_on_both(a(), b(), "modprobe thunderbolt_net").checked();
     for (const Host* host : {&a(), &b()}) {
         host->await("test -e /sys/class/net/thunderbolt0");
     }
     EXPECT_TRUE(contains(a().run("strixadm status").out, "strix-rdma holds both ring pairs"));
     EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 10 " + strix_address(a()))));
+    finish_in_every_mode(traffic);
 
     EXPECT_TRUE(succeeded(run_on_both(
         a(), b(), "ip address add 198.18.0.9/32 dev thunderbolt0 && strixadm up --lanes 1")));
