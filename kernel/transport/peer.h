@@ -79,6 +79,8 @@ struct strix_peer_stats {
 	u64 bad_packets;
 	u64 sessions;
 	u64 ring_restarts;
+	u64 map_failures;
+	u64 unmapped_mrs;
 };
 
 struct strix_peer {

@@ -385,7 +385,7 @@ static void complete_oldest(struct strix_qp *qp, const struct strix_wqe *wqe, u8
 
 	if (!status && !qp->signal_all && !(wqe->wr.flags & STRIX_SEND_SIGNALED))
 		return;
-	if (!strix_cq_add(to_cq(qp->ibqp.send_cq), &qp->ibqp, &wc, 0, false))
+	if (!strix_cq_add(to_cq(qp->ibqp.send_cq), &qp->ibqp, &wc, 0, STRIX_NO_VLAN, false))
 		strix_qp_fail(qp, IB_EVENT_QP_FATAL);
 }
 

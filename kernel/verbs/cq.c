@@ -8,6 +8,7 @@
 /* Nobody maps a kernel client's queue, so its entries' reserved fields can hold these. */
 #define KERNEL_QP	0
 #define KERNEL_NETWORK	1
+#define KERNEL_VLAN	2
 
 static void overrun(struct strix_cq *cq)
 {
@@ -35,7 +36,7 @@ static void notify(struct strix_cq *cq, bool solicited)
 
 /* Returns false if the CQ has overrun, which is for good. */
 bool strix_cq_add(struct strix_cq *cq, struct ib_qp *qp, struct strix_abi_completion *wc,
-		  enum rdma_network_type network, bool solicited)
+		  enum rdma_network_type network, u16 vlan, bool solicited)
 {
 	if (!cq->overrun && cq->producer - strix_queue_consumer(&cq->queue) >= cq->queue.capacity)
 		overrun(cq);
@@ -46,6 +47,7 @@ bool strix_cq_add(struct strix_cq *cq, struct ib_qp *qp, struct strix_abi_comple
 	if (cq->kernel) {
 		wc->reserved[KERNEL_QP] = (uintptr_t)qp;
 		wc->reserved[KERNEL_NETWORK] = network;
+		wc->reserved[KERNEL_VLAN] = vlan;
 	}
 	trace_strix_completion(wc->qp_num, wc->opcode, wc->status, wc->byte_len);
 	memcpy(strix_queue_slot(&cq->queue, cq->producer), wc, sizeof(*wc));
@@ -81,7 +83,10 @@ static void to_kernel_wc(const struct strix_abi_completion *from, struct ib_wc *
 		.src_qp = from->src_qp,
 		.port_num = STRIX_PORT,
 		.network_hdr_type = from->reserved[KERNEL_NETWORK],
+		.vlan_id = from->reserved[KERNEL_VLAN],
 	};
+	if (wc->vlan_id != STRIX_NO_VLAN)
+		wc->wc_flags |= IB_WC_WITH_VLAN;
 	if (from->flags & STRIX_ABI_WC_GRH)
 		wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE;
 	if (from->flags & STRIX_ABI_WC_IMM)

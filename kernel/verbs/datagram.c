@@ -105,7 +105,8 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 		wc.imm_data = hdr->imm_data;
 	}
 	wc.status = place(qp, &prefix, *payload);
-	strix_responder_complete(qp, &wc, network, hdr->flags & STRIX_PACKET_SOLICITED);
+	strix_responder_complete(qp, &wc, network, STRIX_NO_VLAN,
+				 hdr->flags & STRIX_PACKET_SOLICITED);
 	/* Too long a datagram is the sender's fault, and must not let it end this QP. */
 	if (wc.status && wc.status != IB_WC_LOC_LEN_ERR)
 		strix_qp_set_state(qp, IB_QPS_ERR);

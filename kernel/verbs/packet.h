@@ -67,6 +67,8 @@ enum strix_network {
 	STRIX_NETWORK_IPV6,
 };
 
+#define STRIX_NO_VLAN		0xffffU
+
 /* Between a datagram's header and its payload. */
 struct strix_route {
 	u8 sgid[16];
@@ -75,7 +77,8 @@ struct strix_route {
 	__le32 class_flow;	/* traffic class << 20 | flow label */
 	u8 network;
 	u8 hop_limit;
-	u8 reserved[6];
+	__le16 vlan;		/* of the source GID's interface, or STRIX_NO_VLAN */
+	u8 reserved[4];
 };
 
 /* Is this a packet that a correct peer could send, with @length bytes after its header? */

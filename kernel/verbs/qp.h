@@ -228,7 +228,7 @@ void strix_responder_landed(struct strix_qp *qp, struct strix_verbs_header *hdr,
 			    struct strix_reader *tail);
 bool strix_responder_take_recv(struct strix_qp *qp);
 void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
-			      enum rdma_network_type network, bool solicited);
+			      enum rdma_network_type network, u16 vlan, bool solicited);
 bool strix_responder_flush(struct strix_qp *qp);
 
 /* answerer.c */

@@ -18,12 +18,12 @@ bool strix_responder_take_recv(struct strix_qp *qp)
 
 /* Completes the receive request that it holds. */
 void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
-			      enum rdma_network_type network, bool solicited)
+			      enum rdma_network_type network, u16 vlan, bool solicited)
 {
 	qp->resp.has_recv = false;
 	wc->wr_id = qp->resp.recv.wr_id;
 	wc->opcode = wc->opcode ?: IB_WC_RECV;
-	if (!strix_cq_add(to_cq(qp->ibqp.recv_cq), &qp->ibqp, wc, network, solicited))
+	if (!strix_cq_add(to_cq(qp->ibqp.recv_cq), &qp->ibqp, wc, network, vlan, solicited))
 		strix_qp_fail(qp, IB_EVENT_QP_FATAL);
 }
 
@@ -31,7 +31,7 @@ static void fail_recv(struct strix_qp *qp, enum ib_wc_status status)
 {
 	struct strix_abi_completion wc = { .status = status };
 
-	strix_responder_complete(qp, &wc, 0, false);
+	strix_responder_complete(qp, &wc, 0, STRIX_NO_VLAN, false);
 }
 
 /* For a QP in error. Returns true if it stopped short. */
@@ -81,7 +81,7 @@ static void complete_message(struct strix_qp *qp, const struct strix_verbs_heade
 		wc.flags = STRIX_ABI_WC_INV;
 		wc.invalidated_rkey = le32_to_cpu(hdr->imm);
 	}
-	strix_responder_complete(qp, &wc, 0, hdr->flags & STRIX_PACKET_SOLICITED);
+	strix_responder_complete(qp, &wc, 0, STRIX_NO_VLAN, hdr->flags & STRIX_PACKET_SOLICITED);
 }
 
 static bool aim_at_recv(struct strix_qp *qp, u32 offset, u32 length)
