@@ -88,7 +88,10 @@ Settings settings_for(const std::string& target, const Paths& paths, const Devic
                               {"NCCL_SOCKET_IFNAME", '=' + device.netdev}};
     } else if (target == "ucx") {
         // Naming only the RDMA port rules out TCP, and leaves shared memory and GPUs alone.
-        settings.variables = {{"UCX_NET_DEVICES", device.name + ":1"}, {"OMPI_MCA_pml", "ucx"}};
+        // Open MPI picks one component for messages and another for one-sided calls.
+        settings.variables = {{"UCX_NET_DEVICES", device.name + ":1"},
+                              {"OMPI_MCA_pml", "ucx"},
+                              {"OMPI_MCA_osc", "ucx"}};
     } else if (target == "llama.cpp") {
         settings.variables = {{"GGML_RDMA_DEV", device.name}, {"GGML_RDMA_GID", gid_index(health)}};
         settings.remark = "serve on this host's " + health.address.value_or(Cidr{}).address_text() +
