@@ -30,7 +30,8 @@ struct strix_intro {
 	__le64 echo;
 	__le32 epoch;
 	u8 mac[6];
-	u8 reserved[6];
+	u8 interface_down;		/* so neither host uses a lane */
+	u8 reserved[5];
 	char offer[STRIX_OFFER_SIZE];
 };
 

@@ -200,6 +200,17 @@ static void end_session(struct strix_peer *peer)
 	strix_session_end(&peer->session);
 }
 
+/* Ends any session at once. Another begins at the next sync that allows a lane. */
+void strix_peer_end_session(struct strix_peer *peer)
+{
+	scoped_guard(mutex, &peer->mutex) {
+		guard(spinlock_bh)(&peer->lock);
+		peer->epoch.number += peer->session.running;
+		end_session(peer);
+	}
+	strix_peer_kick(peer);
+}
+
 static void begin_session(struct strix_peer *peer)
 {
 	strix_session_start(&peer->session, strix_epoch_tag(&peer->epoch));

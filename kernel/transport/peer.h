@@ -148,6 +148,7 @@ void strix_peer_detach(struct strix_peer *peer, struct strix_link *link);
 void strix_peer_sync(struct strix_peer *peer, struct strix_link *link,
 		     struct strix_link_sync *sync);
 void strix_peer_announce(struct strix_peer *peer);
+void strix_peer_end_session(struct strix_peer *peer);
 struct strix_peer_status strix_peer_status(struct strix_peer *peer);
 
 /* engine.c */

@@ -37,6 +37,7 @@ void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet,
 	}
 	if (!local) {
 		dev->stats.rx_packets++;
+		dev->stats.rx_multicast += strix_verbs_header_multicast(&hdr);
 		dev->stats.rx_bytes += payload_length(&hdr, packet->left);
 	}
 	if (hdr.op == STRIX_OP_DATAGRAM) {

@@ -111,6 +111,7 @@ int strix_emit(struct strix_verbs *dev, struct strix_builder *builder, struct st
 	length = emit_remote(builder, out, left);
 	if (length >= 0) {
 		dev->stats.tx_packets++;
+		dev->stats.tx_multicast += strix_verbs_header_multicast(&out->hdr);
 		dev->stats.tx_bytes += length;
 	}
 	return length;

@@ -120,6 +120,11 @@ static inline bool strix_verbs_header_valid(const struct strix_verbs_header *hdr
 	}
 }
 
+static inline bool strix_verbs_header_multicast(const struct strix_verbs_header *hdr)
+{
+	return hdr->op == STRIX_OP_DATAGRAM && le32_to_cpu(hdr->dest_qpn) == STRIX_QPN_MASK;
+}
+
 static inline u32 strix_psn_next(u32 psn)
 {
 	return (psn + 1) & STRIX_PSN_MASK;

@@ -216,6 +216,7 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 
 	if (builder && strix_emit(qp->dev, builder, &out) < 0)
 		return STRIX_STEP_FULL;
+	qp->dev->stats.tx_discards += !builder && !address.local;
 	if ((address.local || address.multicast) && aim(qp, wqe, &qp->dev->from))
 		strix_emit(qp->dev, NULL, &out);
 	else if (!builder)
@@ -273,6 +274,7 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 	/* As on a cable that nobody listens to. RC waits, and its timer decides. */
 	if (strix_qp_service(qp) == STRIX_UC && !qp->address.local && !qp->dev->peer->session.up) {
 		qp->dev->stats.dropped_messages++;
+		qp->dev->stats.tx_discards++;
 		return advance(qp, wqe);
 	}
 	if (hand_over(qp, builder, qp->address.local))

@@ -27,6 +27,7 @@
 #define STRIX_MAX_MR_SIZE	(1ULL << 40)
 #define STRIX_MAX_GROUPS	1024U
 #define STRIX_MAX_GROUP_QPS	64U
+#define STRIX_MAX_GIDS		256U
 
 enum strix_object {
 	STRIX_PD,
@@ -61,6 +62,9 @@ struct strix_verbs_stats {
 	u64 rx_bytes;
 	u64 tx_packets;
 	u64 rx_packets;
+	u64 tx_multicast;
+	u64 rx_multicast;
+	u64 tx_discards;
 	u64 loopback_bytes;
 	u64 rnr_sent;
 	u64 rnr_received;
@@ -112,13 +116,21 @@ struct strix_verbs {
 	struct kvec pieces[1 + 2 * STRIX_MAX_SGE];
 	struct strix_verbs_stats stats;
 
-	spinlock_t port_lock;		/* guards @port; IRQ-safe */
+	spinlock_t port_lock;		/* guards the rest; IRQ-safe */
 	struct strix_port {
+		bool enabled;		/* the interface is up */
 		bool active;
 		u16 lid;
 		u32 gbps;
 		u8 peer_mac[ETH_ALEN];
 	} port;
+	u64 link_downs;
+	struct strix_gid {
+		union ib_gid gid;
+		u16 vlan;
+		u8 type;		/* enum ib_gid_type */
+		bool valid;
+	} gids[STRIX_MAX_GIDS];
 };
 
 static inline struct strix_verbs *to_verbs(struct ib_device *ibdev)
