@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
 
+#include "link/announce.h"
 #include "link/cable.h"
 #include "link/knock.h"
 #include "link/post.h"
@@ -51,7 +52,7 @@ static const struct strix_service_ops cable_ops = {
 
 /* No MODULE_DEVICE_TABLE: a peer's advertisement must not load us. */
 static const struct tb_service_id service_ids[] = {
-	{ TB_SERVICE("strixrdm", 1) },
+	STRIX_SERVICE_ID("strixrdm"),
 	{}
 };
 
@@ -84,10 +85,15 @@ int strix_cables_start(const struct strix_link_ops *ops, const u8 *host_id)
 	err = strix_service_register(&service);
 	if (err)
 		goto stop_post;
+	err = strix_announce_start(&service);
+	if (err)
+		goto unregister;
 	/* Pairs with the acquire in strix_cables_started(). */
 	smp_store_release(&started, true);
 	return 0;
 
+unregister:
+	strix_service_unregister(&service);
 stop_post:
 	strix_post_stop();
 stop_services:
@@ -105,6 +111,7 @@ EXPORT_SYMBOL_GPL(strix_cables_started);
 
 void strix_cables_stop(void)
 {
+	strix_announce_stop();
 	strix_service_unregister(&service);
 	strix_post_stop();
 	strix_services_stop();

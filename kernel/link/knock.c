@@ -7,6 +7,7 @@
  */
 #include "link/knock.h"
 
+#define CHANGED_REQUEST	5
 #define UUID_REQUEST	12
 #define KNOCKS		3
 #define KNOCK_MS	300
@@ -19,25 +20,51 @@ struct discovery_header {
 	u32 type;
 };
 
-/* The domain must be kept from going away. */
+struct discovery_request {
+	struct discovery_header header;
+	uuid_t sender;		/* only in a CHANGED_REQUEST */
+};
+
+static int ask(struct tb_xdomain *xd, u32 type, size_t size)
+{
+	struct discovery_request request = {
+		.header = {
+			.route_hi = upper_32_bits(xd->route),
+			.route_lo = lower_32_bits(xd->route),
+			.words = (size - offsetof(struct discovery_header, protocol)) / 4,
+			.protocol = UUID_INIT(0xb638d70e, 0x42ff, 0x40bb,
+					      0x97, 0xc2, 0x90, 0xe2, 0xc0, 0xb2, 0xff, 0x07),
+			.type = type,
+		},
+		.sender = *xd->local_uuid,
+	};
+	struct discovery_header answer;
+
+	if (READ_ONCE(xd->is_unplugged))
+		return -ENODEV;
+	/* The core pairs answers with requests by route alone, so we could take one of its. */
+	if (work_busy(&xd->state_work.work) & WORK_BUSY_RUNNING)
+		return -EBUSY;
+	return tb_xdomain_request(xd, &request, size, TB_CFG_PKG_XDOMAIN_REQ, &answer,
+				  sizeof(answer), TB_CFG_PKG_XDOMAIN_RESP, KNOCK_MS);
+}
+
+/* Returns 0 if the peer answers. If its driver has given up discovering us, it starts again. */
+int strix_knock(struct tb_xdomain *xd)
+{
+	return ask(xd, UUID_REQUEST, sizeof(struct discovery_header));
+}
+
+/* Has the peer read our properties again. The core asks that only of peers that it has listed. */
+void strix_knock_properties_changed(struct tb_xdomain *xd)
+{
+	ask(xd, CHANGED_REQUEST, sizeof(struct discovery_request));
+}
+
 bool strix_knock_unanswered(struct tb_xdomain *xd)
 {
-	struct discovery_header answer, request = {
-		.route_hi = upper_32_bits(xd->route),
-		.route_lo = lower_32_bits(xd->route),
-		.words = (sizeof(request) - offsetof(struct discovery_header, protocol)) / 4,
-		.protocol = UUID_INIT(0xb638d70e, 0x42ff, 0x40bb,
-				      0x97, 0xc2, 0x90, 0xe2, 0xc0, 0xb2, 0xff, 0x07),
-		.type = UUID_REQUEST,
-	};
-
-	for (u32 i = 0; i < KNOCKS; i++) {
-		/* The core pairs answers with requests by route alone, so we could take one of its. */
-		if (READ_ONCE(xd->is_unplugged) || work_busy(&xd->state_work.work) ||
-		    tb_xdomain_request(xd, &request, sizeof(request), TB_CFG_PKG_XDOMAIN_REQ, &answer,
-				       sizeof(answer), TB_CFG_PKG_XDOMAIN_RESP,
-				       KNOCK_MS) != -ETIMEDOUT)
+	for (u32 i = 0; i < KNOCKS; i++)
+		if (work_busy(&xd->state_work.work) || strix_knock(xd) != -ETIMEDOUT)
 			return false;
-	}
 	return true;
 }

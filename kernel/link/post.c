@@ -49,6 +49,18 @@ void strix_post_remove(struct strix_link *link)
 }
 EXPORT_SYMBOL_GPL(strix_post_remove);
 
+/* Has a hello come for a link of that service? If so, the peer has found ours. */
+bool strix_post_has_heard(const struct tb_service *cable)
+{
+	struct strix_link *link;
+
+	guard(spinlock)(&links_lock);
+	list_for_each_entry(link, &links, node)
+		if (link->service == cable && strix_link_status(link).peer_version)
+			return true;
+	return false;
+}
+
 int strix_post_start(const u8 *host_id)
 {
 	int err;

@@ -11,5 +11,6 @@ void strix_post_stop(void);
 
 void strix_post_add(struct strix_link *link);
 void strix_post_remove(struct strix_link *link);
+bool strix_post_has_heard(const struct tb_service *cable);
 
 #endif

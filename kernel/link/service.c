@@ -4,6 +4,7 @@
 #include <linux/pci.h>
 
 #include "compat.h"
+#include "link/announce.h"
 #include "link/service.h"
 
 struct binding {
@@ -14,6 +15,8 @@ struct binding {
 
 static LIST_HEAD(bindings);
 static DEFINE_SPINLOCK(bindings_lock);
+
+static atomic_t advertised;
 
 /* Controllers whose driver is being unbound, by address. */
 static DEFINE_XARRAY(leaving);
@@ -63,11 +66,14 @@ static int service_probe(STRIX_PROBE_PARAMS)
 		list_add_tail(&binding->node, &bindings);
 	}
 	err = ops_of(&service->dev)->add(service);
-	if (err)
+	if (err) {
 		forget(service);
-	else
-		ops_of(&service->dev)->open(service);
-	return err;
+		return err;
+	}
+	ops_of(&service->dev)->open(service);
+	/* The peer may have started long after our last announcement. */
+	strix_announce();
+	return 0;
 }
 
 static int service_suspend(struct device *dev)
@@ -174,17 +180,26 @@ static int advertise(struct strix_service *service)
 	      tb_property_add_immediate(directory, "prtcrevs", service->revision) ?:
 	      tb_property_add_immediate(directory, "prtcstns", 0) ?:
 	      tb_register_property_dir(id->protocol_key, directory);
-	if (err)
+	if (err) {
 		tb_property_free_dir(directory);
-	else
-		service->directory = directory;
-	return err;
+		return err;
+	}
+	service->directory = directory;
+	atomic_inc(&advertised);
+	strix_announce();
+	return 0;
 }
 
 static void withdraw(struct strix_service *service)
 {
 	tb_unregister_property_dir(service->driver.id_table->protocol_key, service->directory);
 	tb_property_free_dir(service->directory);
+	atomic_dec(&advertised);
+}
+
+u32 strix_services_advertised(void)
+{
+	return atomic_read(&advertised);
 }
 
 /* -EEXIST if another driver advertises that key. */

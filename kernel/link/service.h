@@ -9,6 +9,13 @@
 
 #include <linux/thunderbolt.h>
 
+/*
+ * Matches by the key alone. The core keeps a service's other numbers from its
+ * first read of them, and that may have been a torn one.
+ */
+#define STRIX_SERVICE_ID(key) \
+	{ .match_flags = TBSVC_MATCH_PROTOCOL_KEY, .protocol_key = key, .protocol_id = 1 }
+
 /* For one cable these are serialized, by its device lock. */
 struct strix_service_ops {
 	int (*add)(struct tb_service *cable);		/* leaves it closed */
@@ -29,6 +36,7 @@ struct strix_service {
 
 int strix_services_start(void);
 void strix_services_stop(void);
+u32 strix_services_advertised(void);
 
 int strix_service_register(struct strix_service *service);
 void strix_service_unregister(struct strix_service *service);

@@ -335,7 +335,7 @@ static void remove_leg(struct strix_leg *leg)
 }
 
 static const struct tb_service_id service_ids[] = {
-	{ TB_SERVICE("strixstm", 1) },
+	STRIX_SERVICE_ID("strixstm"),
 	{}
 };
 

@@ -8,6 +8,7 @@
 #include <linux/module.h>
 
 #include "compat.h"
+#include "link/announce.h"
 #include "stream/carrier.h"
 
 /* Clear of thunderbolt-net's, of our links', and of those that upstream picks by itself. */
@@ -168,6 +169,7 @@ static void advertise(struct upstream_leg *own)
 		}
 	}
 	tb_service_properties_changed(cable);
+	strix_announce();
 }
 
 static void release_hops(struct upstream_leg *own)
@@ -380,7 +382,7 @@ static void remove_leg(struct strix_leg *leg)
 }
 
 static const struct tb_service_id service_ids[] = {
-	{ TB_SERVICE("stream", 1) },
+	STRIX_SERVICE_ID("stream"),
 	{}
 };
 

@@ -115,14 +115,30 @@ std::string trait(Fabric& fabric, Arguments arguments) {
     return {};
 }
 
+// Whether the port is on the host that the argument at `at` names. Without one, every port is.
+bool is_on_host(size_t port, Arguments arguments, size_t at) {
+    return arguments.size() <= at ||
+           choose<size_t>(arguments[at], "a b") == port / Fabric::kPortsPerHost;
+}
+
 std::string hellos(Fabric& fabric, Arguments arguments) {
     const auto harm =
         choose<HelloFault::Harm>(arguments[0], "lose repeat reorder lie version bounce");
     for (size_t index = 0; index < fabric.ports.size(); ++index) {
-        if (arguments.size() < 4 ||
-            choose<size_t>(arguments[3], "a b") == index / Fabric::kPortsPerHost) {
+        if (is_on_host(index, arguments, 3)) {
             fabric.ports[index].control.hellos = {harm, fraction(arguments[1]),
                                                   seed(arguments, 2, index)};
+        }
+    }
+    return {};
+}
+
+std::string properties(Fabric& fabric, Arguments arguments) {
+    const PropertyFault fault{choose<PropertyFault::Harm>(arguments[0], "lose garble"),
+                              parse_count(arguments[1])};
+    for (size_t index = 0; index < fabric.ports.size(); ++index) {
+        if (is_on_host(index, arguments, 2)) {
+            fabric.ports[index].control.property_reads = fault;
         }
     }
     return {};
@@ -149,6 +165,7 @@ std::string calm(Fabric& fabric, Arguments /*arguments*/) {
     for_rings(fabric, {}, 0, [](Faults& faults, uint64_t) { faults = {}; });
     for (Port& port : fabric.ports) {
         port.control.hellos = {};
+        port.control.property_reads = {};
         port.control.chunk_delay = {};
         port.nhi.interrupts.fault = {};
     }
@@ -217,6 +234,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"trait", "NAME on|off [RINGS]", "switch a trait, such as stall, wedge or hang", trait},
     {"hellos", "HARM PERCENT [SEED] [HOST]", "lose, repeat, reorder, bounce or falsify hellos",
      hellos},
+    {"properties", "HARM COUNT [HOST]", "lose or garble a host's next reads of the other's",
+     properties},
     {"tear", "MILLISECONDS", "pause between the chunks of a host's properties", tear},
     {"interrupts", "PERCENT MICROSECONDS [SEED]", "lose some, and delay the rest", interrupts},
     {"cap", "BYTES_PER_SECOND [RINGS]", "limit each TX ring's rate; 0 lifts the cap", cap},

@@ -29,13 +29,19 @@ constexpr size_t kMostQueued = 256;
 // Words of a message of the discovery protocol.
 constexpr unsigned kProtocol = 3;
 constexpr unsigned kKind = 7;
-constexpr unsigned kGeneration = 17;
+constexpr unsigned kExtent = 16;  // a chunk's offset, and above it the length of the whole block
+constexpr unsigned kChunk = 18;
+
+constexpr uint32_t kPropertiesRequest = 3;
+constexpr uint32_t kPropertiesResponse = 4;
+
+bool is_discovery(const std::vector<uint32_t>& packet) {
+    constexpr uint32_t kDiscovery = 0x0ed738b6;
+    return packet.size() > kKind && packet[kProtocol] == kDiscovery;
+}
 
 bool holds_properties(const std::vector<uint32_t>& packet) {
-    constexpr uint32_t kDiscovery = 0x0ed738b6;
-    constexpr uint32_t kPropertiesResponse = 4;
-    return packet.size() > kGeneration && packet[kProtocol] == kDiscovery &&
-           packet[kKind] == kPropertiesResponse;
+    return packet.size() > kChunk && is_discovery(packet) && packet[kKind] == kPropertiesResponse;
 }
 
 // Empty if the frame is malformed.
@@ -116,13 +122,13 @@ void ControlChannel::handle(Type type, Packet packet, ControlChannel* peer) {
 
 void ControlChannel::pass_on(Type type, Packet packet, ControlChannel& peer) {
     if (type == Type::kHostResponse && holds_properties(packet)) {
-        if (std::exchange(generation_, packet[kGeneration]) != packet[kGeneration]) {
-            ++nhi_.counters.property_changes;
-        }
-        // The reader asks for the next chunk only once it has this one.
-        if (chunk_delay != Duration::zero()) {
-            ++nhi_.counters.property_chunks_delayed;
-            peer.chunks_.emplace_back(Clock::now() + chunk_delay, std::move(packet));
+        pass_on_properties(std::move(packet), peer);
+        return;
+    }
+    if (type == Type::kHostRequest && is_discovery(packet)) {
+        ++nhi_.counters.discovery_requests;
+        if (packet[kKind] == kPropertiesRequest &&
+            property_reads.strikes(PropertyFault::Harm::kLose, nhi_.counters)) {
             return;
         }
     }
@@ -137,6 +143,30 @@ void ControlChannel::pass_on(Type type, Packet packet, ControlChannel& peer) {
     }
     for (Packet& hello : arriving) {
         peer.send(type, std::move(hello));
+    }
+}
+
+void ControlChannel::pass_on_properties(Packet packet, ControlChannel& peer) {
+    const uint32_t offset = bits(packet[kExtent], 15, 0);
+    Packet chunk(packet.begin() + kChunk, packet.end());
+    chunk.push_back(packet[kExtent]);
+    if (properties_.contains(offset) && properties_[offset] != chunk) {
+        ++nhi_.counters.property_changes;
+        properties_.clear();
+    }
+    properties_[offset] = std::move(chunk);
+
+    // A block begins with a magic number, without which it cannot be parsed.
+    if (offset == 0 &&
+        peer.property_reads.strikes(PropertyFault::Harm::kGarble, peer.nhi_.counters)) {
+        packet[kChunk] = 0;
+    }
+    // The reader asks for the next chunk only once it has this one.
+    if (chunk_delay != Duration::zero()) {
+        ++nhi_.counters.property_chunks_delayed;
+        peer.chunks_.emplace_back(Clock::now() + chunk_delay, std::move(packet));
+    } else {
+        peer.send(Type::kHostResponse, std::move(packet));
     }
 }
 

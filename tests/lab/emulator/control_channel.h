@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <vector>
 
 #include "emulator/faults.h"
@@ -26,6 +27,7 @@ class ControlChannel {
     void wedge();
 
     HelloFault hellos;
+    PropertyFault property_reads;
     Duration chunk_delay{};  // of each answer about this host's properties
 
   private:
@@ -41,6 +43,7 @@ class ControlChannel {
 
     void handle(Type type, Packet packet, ControlChannel* peer);
     void pass_on(Type type, Packet packet, ControlChannel& peer);
+    void pass_on_properties(Packet packet, ControlChannel& peer);
     void configure(Type type, Packet packet);
     void acknowledge(uint32_t word);
     void send(Type type, Packet packet);
@@ -50,7 +53,7 @@ class ControlChannel {
     std::deque<StoredFrame> to_driver_;
     std::deque<bool> link_events_;                // not acknowledged yet; true for a plug
     std::deque<std::pair<Time, Packet>> chunks_;  // from the peer, and when each arrives
-    uint32_t generation_ = 0;
+    std::map<uint32_t, Packet> properties_;       // the chunks that this host has sent, by offset
     Time repeat_at_;
     bool wedged_ = false;
 };

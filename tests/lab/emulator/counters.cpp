@@ -39,7 +39,9 @@ constexpr auto kPortFields = std::to_array<std::pair<const char*, uint64_t Count
     {"clears", &Counters::clears},
     {"undrained_hops", &Counters::undrained_hops},
     {"property_chunks_delayed", &Counters::property_chunks_delayed},
+    {"property_reads_harmed", &Counters::property_reads_harmed},
     {"property_changes", &Counters::property_changes},
+    {"discovery_requests", &Counters::discovery_requests},
     {"dma_maps", &Counters::dma_maps},
     {"dma_faults", &Counters::dma_faults},
 });

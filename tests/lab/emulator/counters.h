@@ -43,7 +43,9 @@ struct Counters {
     uint64_t clears = 0;
     uint64_t undrained_hops = 0;
     uint64_t property_chunks_delayed = 0;
-    uint64_t property_changes = 0;  // as seen in the generation that the host sends
+    uint64_t property_reads_harmed = 0;
+    uint64_t property_changes = 0;  // as seen in the chunks that the host sends
+    uint64_t discovery_requests = 0;
     uint64_t dma_maps = 0;
     uint64_t dma_faults = 0;
 

@@ -87,4 +87,13 @@ std::vector<HelloFault::Message> HelloFault::apply(Message message, Counters& co
     return {message};
 }
 
+bool PropertyFault::strikes(Harm kind, Counters& count) {
+    if (harm != kind || left == 0) {
+        return false;
+    }
+    --left;
+    ++count.property_reads_harmed;
+    return true;
+}
+
 }  // namespace lab::emulator

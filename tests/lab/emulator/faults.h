@@ -91,6 +91,17 @@ class HelloFault {
     std::vector<Message> held_;  // the last comes first
 };
 
+// Harms the next few reads of the peer's properties by one port.
+struct PropertyFault {
+    enum class Harm : uint8_t { kLose, kGarble };
+
+    // Whether that harm is done now, which uses one of them up.
+    bool strikes(Harm kind, Counters& count);
+
+    Harm harm = Harm::kLose;
+    uint64_t left = 0;
+};
+
 // For the data rings of one port. The stock driver could not stand it on the control ring.
 struct InterruptFault {
     double lost = 0;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Cables come and go, and so do the module and the peer.
+#include "harness/discovery.h"
 #include "harness/thunderbolt_net.h"
 #include "scenarios/traffic.h"
 #include "scenarios/verbs_program.h"
@@ -169,6 +170,16 @@ TEST_F(Lifecycle, EitherHostCanReload) {
         expect_a_working_link();
     }
     EXPECT_EQ(strix_address(a()), address);
+}
+
+TEST_F(Lifecycle, AHostThatStartsDuringDiscoveryIsFound) {
+    for (const Host* host : {&b(), &a()}) {
+        SCOPED_TRACE(host->name());
+        host->output("rmmod strix_rdma");
+        run_during_discovery(lab(), *host, kStartAsAtBoot);
+        ASSERT_NO_THROW(host->await(std::string("grep -qx 2 ") + kDevice + "/lanes", 20s));
+    }
+    expect_a_working_link();
 }
 
 TEST_F(Lifecycle, AFrozenPeerFailsRequestsAndComesBack) {

@@ -2,9 +2,11 @@
 // The link is taken away from under verified traffic, again and again, on unforgiving hardware.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <random>
 #include <thread>
 
+#include "harness/discovery.h"
 #include "scenarios/traffic.h"
 
 namespace lab {
@@ -25,6 +27,26 @@ class Recovery : public FaultScenario {
         for (const std::string trait : {"clear", "prime", "picky", "stingy", "sticky"}) {
             inject("trait " + trait + " on");
         }
+    }
+    // Replugs the cable, and runs the command on B while A is between two chunks of B's properties.
+    static void tear_properties(const std::string& command) {
+        pull_cable(lab());
+        inject("tear 400");
+        inject("plug");
+        ASSERT_TRUE(
+            eventually([] { return lab().counters().sum("b.0.property_chunks_delayed") > 0; }));
+        // The reader stands still, however long the change takes.
+        a().freeze();
+        EXPECT_TRUE(succeeded(b().run(command)));
+        inject("zero");
+        a().thaw();
+        EXPECT_TRUE(eventually([] { return lab().counters().sum("b.0.property_changes") > 0; }));
+        inject("tear 0");
+    }
+    static size_t parse_failures() {
+        return std::ranges::count_if(split_lines(a().console() + b().console()), [](auto& line) {
+            return contains(line, "failed to parse XDomain properties");
+        });
     }
     static std::string addresses() {
         const std::string command =
@@ -133,27 +155,79 @@ TEST_F(Recovery, LongFromAReloadWhileThePeersRingsAreFull) {
 }
 
 // Loading thunderbolt-net changes a host's properties while the other is reading them. The stock
-// driver may then give up on that cable. Ours never change, so a slow read of them is whole.
+// driver may then give up on that cable.
 TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.moves());
     inject("unplug");
     ASSERT_TRUE(traffic.fails(10s));
-    inject("tear 400");
-    inject("plug");
-    ASSERT_TRUE(eventually([] { return lab().counters().sum("b.0.property_chunks_delayed") > 0; }));
-    // The reader stands still between two chunks, however long the change takes.
-    a().freeze();
-    EXPECT_TRUE(succeeded(b().run("modprobe thunderbolt_net")));
-    a().thaw();
-    EXPECT_TRUE(eventually([] { return lab().counters().sum("b.0.property_changes") > 0; }));
-    ASSERT_TRUE(succeeded(b().run("rmmod thunderbolt_net")));
-    inject("unplug");
-    b().await("! compgen -G '/sys/bus/thunderbolt/devices/?-2'");
-    inject("plug");
+    tear_properties("modprobe thunderbolt_net");
     await_link();
     EXPECT_TRUE(traffic.moves());
     EXPECT_TRUE(traffic.stops());
+    EXPECT_TRUE(succeeded(b().run("rmmod thunderbolt_net")));
+}
+
+// A's copy has the old keys under the new generation, so only a later generation replaces it.
+TEST_F(Recovery, LongFromAStartWhileThePeerReadsTheProperties) {
+    // With another service, the properties take two chunks.
+    b().output("rmmod strix_rdma && modprobe thunderbolt_net");
+    tear_properties(kStartAsAtBoot);
+    await_link();
+    EXPECT_TRUE(succeeded(b().run("rmmod thunderbolt_net")));
+    EXPECT_TRUE(link_works());
+}
+
+TEST_F(Recovery, LongFromPropertiesThatCannotBeParsed) {
+    // In the last round neither host lists the other, so neither is told of any event.
+    for (const std::string readers : {"a", "b", ""}) {
+        SCOPED_TRACE(readers);
+        pull_cable(lab());
+        if (readers.empty()) {
+            b().output("rmmod strix_rdma");
+        }
+        const size_t before = parse_failures();
+        inject("properties garble 1 " + readers);
+        inject("plug");
+        ASSERT_TRUE(
+            eventually([&] { return parse_failures() == before + (readers.empty() ? 2 : 1); }));
+        if (readers.empty()) {
+            b().output(kStartAsAtBoot);
+        }
+        await_link();
+    }
+    // The stock driver also gives up on a host that it has listed, and then ignores its changes.
+    const size_t before = parse_failures();
+    inject("properties garble 1 a");
+    b().output("rmmod strix_rdma");
+    ASSERT_TRUE(eventually([&] { return parse_failures() > before; }));
+    b().output("strixadm up && strixadm stream add lab");
+    a().await("grep -qx strixstm /sys/bus/thunderbolt/devices/*/key");
+    b().output("strixadm stream remove lab && rmmod strix_stream");
+    EXPECT_TRUE(link_works());
+}
+
+TEST_F(Recovery, LongAPeerThatNeverStartsIsSoonLeftAlone) {
+    const auto requests_in = [](std::chrono::seconds time) {
+        const Counts before = lab().counters();
+        std::this_thread::sleep_for(time);
+        return (lab().counters() - before).sum("*.discovery_requests");
+    };
+    b().output("rmmod strix_rdma");
+    pull_cable(lab());
+    inject("plug");
+    a().await(kHasFoundPeer);
+    b().await(kHasFoundPeer);
+    // The second line is written just after the peer is listed.
+    std::this_thread::sleep_for(1s);
+    const std::string logs = a().console() + b().console();
+    // Five announcements, each a knock, a notification and a read of two chunks
+    EXPECT_LE(requests_in(75s), 5U * 4);
+    EXPECT_EQ(requests_in(70s), 0U);
+    EXPECT_EQ(a().console() + b().console(), logs);
+    b().output(kStartAsAtBoot);
+    await_link();
+    EXPECT_EQ(requests_in(10s), 0U);
 }
 
 // From Linux 7.2 on, the stock driver cannot be bound again once it has seen a cable: it keeps the

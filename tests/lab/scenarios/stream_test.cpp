@@ -2,6 +2,7 @@
 // Streams, with stock programs and with guest/streams.cpp, while things go wrong around them.
 #include <fmt/format.h>
 
+#include "harness/discovery.h"
 #include "harness/streams.h"
 #include "scenarios/traffic.h"
 
@@ -152,6 +153,13 @@ TEST_F(Streams, FailOnUnpluggingAndComeBack) {
     inject("plug");
     EXPECT_TRUE(succeeded(a().run("echo hello >" + kStream)));
     EXPECT_TRUE(printed(early.wait(), "hello"));
+}
+
+TEST_F(Streams, AreFoundIfAddedDuringDiscovery) {
+    a().output("strixadm stream remove lab");
+    run_during_discovery(lab(), a(), "strixadm stream add lab");
+    ASSERT_NO_THROW(b().await("grep -qx ready " + kState, 20s));
+    expect_a_working_stream();
 }
 
 TEST_F(Streams, LongTellTheOtherEndOfAKilledProgram) {
@@ -331,6 +339,19 @@ TEST_F(Upstream, TalksToTheInTreeDriverWhicheverPicksTheHopIds) {
         EXPECT_TRUE(failed_with(b().run("strixadm stream add ours --upstream"), "only one driver"));
         disconnect();
     }
+}
+
+// B's strix_rdma is stopped, as on a peer that has only the in-tree driver.
+TEST_F(Upstream, LongIsFoundIfAddedDuringDiscovery) {
+    b().output("strixadm down && modprobe thunderbolt_stream");
+    run_during_discovery(lab(), a(), "strixadm stream add lab --upstream");
+    ASSERT_NO_THROW(
+        b().await("compgen -G '/sys/bus/thunderbolt/drivers/thunderbolt_stream/*.*'", 20s));
+    const std::string node = in_tree_stream_add(b(), false);
+    await_ready(a());
+    send_files({a()}, {b(), node}, kMiB);
+    disconnect();
+    strix_up(lab(), "--lanes 1");
 }
 
 TEST_F(Upstream, LongCarries256MibEachWayAndReportsADamagedFrame) {
