@@ -3,6 +3,7 @@
 #include <linux/export.h>
 #include <linux/interrupt.h>
 #include <linux/io.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "link/lane.h"
@@ -81,8 +82,9 @@ struct strix_lane *strix_lane_create(struct tb_nhi *nhi, const struct strix_lane
 	/*
 	 * A descriptor names one frame, so no segment is too long. The core maps
 	 * no lists and leaves PCI's 64 KiB, which a dma-buf's exporter may exceed.
+	 * With a limit near 4 GiB, the sum of two merged segments could overflow.
 	 */
-	dma_set_max_seg_size(strix_lane_dma_device(lane), UINT_MAX);
+	dma_set_max_seg_size(strix_lane_dma_device(lane), SZ_2G);
 	return lane;
 
 free_tx:
