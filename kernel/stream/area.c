@@ -89,7 +89,7 @@ static int map_pages(struct strix_area *area)
 static void unmap_dmabuf(struct strix_area *area)
 {
 	if (!IS_ERR(area->table))
-		dma_buf_unmap_attachment_unlocked(area->attachment, area->table, DMA_BIDIRECTIONAL);
+		dma_buf_unmap_attachment_unlocked(area->attachment, area->table, area->direction);
 	dma_buf_detach(area->dmabuf, area->attachment);
 }
 
@@ -103,7 +103,7 @@ static int map_dmabuf(struct strix_area *area)
 	area->attachment = dma_buf_attach(area->dmabuf, area->dev);
 	if (IS_ERR(area->attachment))
 		return PTR_ERR(area->attachment);
-	area->table = dma_buf_map_attachment_unlocked(area->attachment, DMA_BIDIRECTIONAL);
+	area->table = dma_buf_map_attachment_unlocked(area->attachment, area->direction);
 	err = PTR_ERR_OR_ZERO(area->table);
 	if (!err) {
 		for_each_sgtable_dma_page(area->table, &iter, area->first_page) {

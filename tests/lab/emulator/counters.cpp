@@ -43,6 +43,7 @@ constexpr auto kPortFields = std::to_array<std::pair<const char*, uint64_t Count
     {"property_changes", &Counters::property_changes},
     {"discovery_requests", &Counters::discovery_requests},
     {"dma_maps", &Counters::dma_maps},
+    {"dma_writable_bytes", &Counters::dma_writable_bytes},
     {"dma_faults", &Counters::dma_faults},
 });
 

@@ -47,6 +47,7 @@ struct Counters {
     uint64_t property_changes = 0;  // as seen in the chunks that the host sends
     uint64_t discovery_requests = 0;
     uint64_t dma_maps = 0;
+    uint64_t dma_writable_bytes = 0;  // of those mappings
     uint64_t dma_faults = 0;
 
     // One "PREFIX.NAME VALUE" line for each.

@@ -226,6 +226,7 @@ int VfioUserServer::map(Bytes body) {
     }
     ++nhi_.counters.dma_maps;
     const bool writable = (request.flags & VFIO_DMA_MAP_FLAG_WRITE) != 0;
+    nhi_.counters.dma_writable_bytes += writable ? request.size : 0;
     return nhi_.memory.map(request.address, request.size, files_[0], request.offset, writable)
                ? 0
                : EINVAL;
