@@ -23,8 +23,12 @@ static void befall(struct strix_accord *a, enum strix_fate fate)
 
 static void check_end(struct strix_accord *a)
 {
-	if (a->fate == STRIX_FATE_CLOSING && !strix_before(a->own.taken, a->final))
-		befall(a, a->own.taken == a->final ? STRIX_FATE_ENDED : STRIX_FATE_LOST);
+	if (a->fate != STRIX_FATE_CLOSING || strix_before(a->own.taken, a->final))
+		return;
+	if (a->own.taken != a->final)
+		befall(a, STRIX_FATE_LOST);
+	else
+		befall(a, a->aborted ? STRIX_FATE_ABORTED : STRIX_FATE_ENDED);
 }
 
 /* Nothing is sent before the pairing is mutual, so until then an opening can just go on waiting. */
@@ -93,6 +97,7 @@ static void follow_partner(struct strix_accord *a)
 		return;
 	a->own.flags |= STRIX_STANCE_NOTED;
 	a->final = peer->sent;
+	a->aborted = peer->flags & STRIX_STANCE_ABORTED;
 	befall(a, peer->flags & STRIX_STANCE_FAILED ? STRIX_FATE_RESET : STRIX_FATE_CLOSING);
 	check_end(a);
 }
@@ -158,6 +163,11 @@ void strix_accord_update(struct strix_accord *a, u32 tx_pending, u32 rx_pending,
 		a->seen = a->peer.left;
 		befall(a, STRIX_FATE_LOST);
 	}
+	/* A partner that has closed no longer reports that its ring has stalled. */
+	if (a->fate != STRIX_FATE_CLOSING)
+		a->moved_at = now;
+	else if (now - a->moved_at >= STRIX_ACCORD_STALLED_NS)
+		befall(a, STRIX_FATE_RESET);
 	a->own.limit = a->seen + rx_pending;
 	a->own.left = a->own.sent - tx_pending;
 	a->proven |= a->heard && !rx_pending && !tx_pending && a->seen && a->own.sent;
@@ -218,14 +228,25 @@ void strix_accord_open(struct strix_accord *a, u32 slot_size)
 	settle(a);
 }
 
-void strix_accord_close(struct strix_accord *a, bool failed)
+static void close_with(struct strix_accord *a, u32 flags)
 {
 	if (!strix_stance_open(&a->own))
 		return;
 	if (a->own.partner)
-		a->own.flags |= STRIX_STANCE_CLOSED | (failed ? STRIX_STANCE_FAILED : 0);
+		a->own.flags |= STRIX_STANCE_CLOSED | flags;
 	else
 		forget_opening(a);
+}
+
+void strix_accord_close(struct strix_accord *a, bool failed)
+{
+	close_with(a, failed ? STRIX_STANCE_FAILED : 0);
+}
+
+/* Unlike a failure, this lets the partner take the frames that are still on their way. */
+void strix_accord_abort(struct strix_accord *a)
+{
+	close_with(a, STRIX_STANCE_ABORTED);
 }
 
 static u32 unspent(const struct strix_accord *a)
@@ -287,6 +308,7 @@ bool strix_accord_take(struct strix_accord *a, const struct strix_frame *frame,
 
 	a->seen++;
 	a->on_time_at = now;
+	a->moved_at = now;
 	if (!good) {
 		befall(a, STRIX_FATE_LOST);
 		return false;

@@ -16,6 +16,8 @@
 /* A frame that left the peer this long ago is lost. */
 #define STRIX_ACCORD_LOST_NS	(1000ULL * NSEC_PER_MSEC)
 #define STRIX_ACCORD_RESTATE_NS	(250ULL * NSEC_PER_MSEC)
+/* The last frames of a partner that has closed are given up after this long without one. */
+#define STRIX_ACCORD_STALLED_NS	(6000ULL * NSEC_PER_MSEC)
 
 /* Ends a message. In a byte stream the payload follows it; otherwise bare frames came before. */
 struct strix_trailer {
@@ -33,6 +35,7 @@ struct strix_trailer {
 #define STRIX_STANCE_CLOSED	0x01
 #define STRIX_STANCE_FAILED	0x02	/* with CLOSED: not all that was meant has been sent */
 #define STRIX_STANCE_NOTED	0x04	/* the partner's closing */
+#define STRIX_STANCE_ABORTED	0x08	/* with CLOSED: what was sent is good, but its writer was killed */
 
 /* The words of a note, in order. Counts are of frames, since the handshake began. */
 struct strix_stance {
@@ -54,6 +57,7 @@ enum strix_fate {
 	STRIX_FATE_OPEN,
 	STRIX_FATE_CLOSING,	/* the partner has closed, and its last frames are on their way */
 	STRIX_FATE_ENDED,	/* they have all come */
+	STRIX_FATE_ABORTED,	/* they have all come, but the partner had not finished */
 	STRIX_FATE_LOST,	/* a frame was lost, damaged or out of place */
 	STRIX_FATE_RESET,	/* the partner failed or vanished */
 	STRIX_FATE_MISMATCH,	/* its slot size differs */
@@ -69,10 +73,12 @@ struct strix_accord {
 	u32 delivered;		/* the partner's last word on what it has taken */
 	u32 last_opening;
 	u64 on_time_at;		/* when a frame last came, or none was overdue */
+	u64 moved_at;		/* when a frame last came, or the partner was not closing */
 	u64 stated_at;
 	bool usable;		/* the handshake lets frames leave */
 	bool heard;
 	bool mutual;		/* the partner has named us too */
+	bool aborted;		/* the partner closed with that flag */
 	bool proven;		/* frames have crossed both ways */
 	bool owes_end;		/* to the next reader, for a writer that had nothing to send */
 	bool urgent;
@@ -89,6 +95,7 @@ void strix_accord_state(struct strix_accord *a, struct strix_note *note, u64 now
 bool strix_accord_idle(const struct strix_accord *a);
 void strix_accord_open(struct strix_accord *a, u32 slot_size);
 void strix_accord_close(struct strix_accord *a, bool failed);
+void strix_accord_abort(struct strix_accord *a);
 
 u32 strix_accord_credit(const struct strix_accord *a);
 u32 strix_accord_fillers(const struct strix_accord *a);

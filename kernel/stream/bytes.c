@@ -69,7 +69,7 @@ static ssize_t read_some(struct strix_stream *stream, struct strix_opening *open
 	scoped_guard(spinlock_bh, &stream->lock) {
 		ready = min(frames_to_read(opening), BATCH);
 		if (!ready)
-			return opening->ended ? 0 : opening->error ?: -EAGAIN;
+			return opening->ended ? strix_opening_end(opening) : opening->error ?: -EAGAIN;
 	}
 	for (; count < ready; count++) {
 		u32 index = rx->reaped + count, left = strix_flow_at(rx, index)->length - rx->offset;
@@ -161,7 +161,7 @@ ssize_t strix_bytes_write(struct kiocb *iocb, struct iov_iter *from)
 {
 	struct file *file = iocb->ki_filp;
 	struct strix_opening *opening = file->private_data;
-	ssize_t total = 0, result = strix_bytes_commit(file);
+	ssize_t total = 0, result = strix_bytes_commit(file) ?: strix_opening_add_writer(opening);
 
 	while (result >= 0 && iov_iter_count(from)) {
 		WRITE_ONCE(opening->wrote, true);

@@ -2,12 +2,20 @@
 /* Opening, polling and closing a stream's node. */
 #include <linux/module.h>
 #include <linux/poll.h>
+#include <linux/sched/signal.h>
 
 #include "stream/file.h"
 
-/* A live peer confirms frames, and uses up buffers, in a few round trips of hellos. */
+/* A live peer confirms frames, and starts to use up buffers, in a few round trips of hellos. */
 #define DELIVERY_TIMEOUT	(10 * HZ)
-#define EVICTION_TIMEOUT	(2 * HZ)
+#define EVICTION_QUIET_NS	(2ULL * NSEC_PER_SEC)
+
+/* By then a peer has either heard that its credit is gone, or found us silent and stopped. */
+#define REVOCATION_QUIET_NS	(STRIX_HELLO_SILENT_NS + NSEC_PER_SEC)
+
+/* The closing process cannot be killed, so a peer that trickles frames gets only this long. */
+#define LONGEST_DRAIN_NS	(30ULL * NSEC_PER_SEC)
+#define DRAIN_STEP		(HZ / 10)
 
 static int join(struct strix_stream *stream, struct file *file)
 {
@@ -36,12 +44,42 @@ static bool has_alighted(struct strix_stream *stream, struct strix_opening *open
 	return stream->rider != opening;
 }
 
-/* Our own pages can stay in the rings. A dma-buf is its program's again once close() returns. */
+/* Returns once the rings hold nothing of the opening's, or have not moved for @quiet_ns. */
+static void await_drain(struct strix_stream *stream, struct strix_opening *opening, u64 quiet_ns)
+{
+	u64 start = ktime_get_ns(), now;
+
+	while (!wait_event_timeout(stream->wait, has_alighted(stream, opening), DRAIN_STEP)) {
+		guard(spinlock_bh)(&stream->lock);
+		now = ktime_get_ns();
+		if (now - max(start, stream->active_at) >= quiet_ns || now - start >= LONGEST_DRAIN_NS)
+			return;
+	}
+}
+
+/* Returns false if the RX ring holds nothing of the opening's. */
+static bool revoke_credit(struct strix_stream *stream, struct strix_opening *opening)
+{
+	guard(spinlock_bh)(&stream->lock);
+	if (stream->rider != opening || !opening->rx.in_ring)
+		return false;
+	opening->credit_revoked = true;
+	stream->dialect->hasten(stream);
+	return true;
+}
+
+/*
+ * Our own pages can stay in the rings. A dma-buf is its program's again once
+ * close() returns. A frame that meets a stopped ring can wedge its sender's
+ * controller, so the RX ring restarts only once the peer may send no more.
+ */
 static void return_dmabufs(struct strix_stream *stream, struct strix_opening *opening)
 {
 	if (!opening->tx.pool.dmabuf && !opening->rx.pool.dmabuf)
 		return;
-	wait_event_timeout(stream->wait, has_alighted(stream, opening), EVICTION_TIMEOUT);
+	await_drain(stream, opening, EVICTION_QUIET_NS);
+	if (revoke_credit(stream, opening))
+		await_drain(stream, opening, REVOCATION_QUIET_NS);
 	guard(mutex)(&stream->mutex);
 	if (stream->rider == opening)
 		strix_ride_evict(stream);
@@ -56,6 +94,9 @@ static int stream_release(struct inode *inode, struct file *file)
 		if (--opening->files)
 			return 0;
 		guard(spinlock_bh)(&stream->lock);
+		/* The killed process may have been meant to write it all. */
+		if (opening->holder_killed && !opening->wrote)
+			strix_pump_fail(stream, opening, STRIX_OPENING_ABORTED);
 		stream->opening = NULL;
 		opening->closed = true;
 		stream->dialect->closed(stream, opening->committed && !opening->wrote &&
@@ -74,7 +115,9 @@ static int stream_open_node(struct inode *inode, struct file *file)
 
 	if (err)
 		return err;
-	if ((file->f_flags & O_ACCMODE) != O_RDWR)
+	if (file->f_mode & FMODE_WRITE)
+		err = strix_opening_add_writer(file->private_data);
+	if (!err && (file->f_flags & O_ACCMODE) != O_RDWR)
 		err = strix_bytes_commit(file);
 	if (err)
 		stream_release(inode, file);
@@ -115,6 +158,40 @@ static int await_delivery(struct file *file, bool queued, long timeout)
 }
 
 /*
+ * Is a signal ending the calling process? PF_SIGNALED does not say: it is also
+ * set on the other threads of a process that exits by itself.
+ */
+static bool process_is_killed(void)
+{
+	const int signal_bits = 0x7f;
+
+	guard(spinlock_irq)(&current->sighand->siglock);
+	return (current->signal->flags & SIGNAL_GROUP_EXIT) &&
+	       (current->signal->group_exit_code & signal_bits);
+}
+
+/*
+ * A killed writer leaves a gap, so the opening ends there even if others still
+ * have it open. A process that merely inherited the descriptor leaves none.
+ */
+static void note_kill(struct file *file)
+{
+	struct strix_stream *stream = strix_file_stream(file);
+	struct strix_opening *opening = file->private_data;
+	bool is_writer = strix_opening_has_writer(opening);
+
+	/* What write() has accepted goes into the ring first. */
+	strix_pump_run(stream);
+	scoped_guard(spinlock_bh, &stream->lock) {
+		if (is_writer)
+			strix_pump_fail(stream, opening, STRIX_OPENING_ABORTED);
+		else
+			opening->holder_killed = true;
+		stream->dialect->kick(stream);
+	}
+}
+
+/*
  * So that close() reports bytes that did not arrive. Upstream's last frames
  * wait for the reader, for as long as a signal could still end that.
  */
@@ -124,7 +201,13 @@ static int stream_flush(struct file *file, fl_owner_t id)
 	bool patient = !strix_file_stream(file)->dialect->header_size &&
 		       !(current->flags & PF_EXITING);
 
-	if (!strix_file_committed(file) || (current->flags & PF_SIGNALED))
+	if (!(file->f_mode & FMODE_WRITE))
+		return 0;
+	if (process_is_killed()) {
+		note_kill(file);
+		return 0;
+	}
+	if (!strix_file_committed(file))
 		return 0;
 	return await_delivery(file, !opening->slot_frames,
 			      patient ? MAX_SCHEDULE_TIMEOUT : DELIVERY_TIMEOUT);
@@ -159,7 +242,7 @@ static __poll_t stream_poll(struct file *file, poll_table *table)
 	if (out)
 		events |= EPOLLOUT | EPOLLWRNORM;
 	if (opening->ended)
-		events |= EPOLLHUP;
+		events |= EPOLLHUP | (opening->cut_short ? EPOLLERR : 0);
 	else if (opening->error)
 		events |= EPOLLERR;
 	return events;

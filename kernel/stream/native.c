@@ -80,6 +80,7 @@ static void tell_rider(struct strix_stream *stream)
 	struct strix_opening *rider = stream->rider;
 	struct strix_accord *accord = &stream->accord;
 	enum strix_fate fate = accord->fate;
+	bool ended = fate == STRIX_FATE_ENDED || fate == STRIX_FATE_ABORTED;
 
 	if (!rider || !strix_stance_open(&accord->own))
 		return;
@@ -89,21 +90,29 @@ static void tell_rider(struct strix_stream *stream)
 	}
 	if (errors[fate] || is_stalled(stream))
 		strix_pump_fail(stream, rider, errors[fate] ?: -ETIMEDOUT);
-	else if (fate == STRIX_FATE_ENDED && rider->rx.done_frames)
+	else if (ended && rider->rx.done_frames)
 		strix_pump_fail(stream, rider, -ECONNRESET);
 	else if (fate != STRIX_FATE_OPEN && !rider->ended)
 		stream->news = true;
 	rider->unheard = fate != STRIX_FATE_OPEN;
-	rider->ended = fate == STRIX_FATE_ENDED && !rider->error;
+	rider->ended = ended && !rider->error;
+	if (rider->ended && fate == STRIX_FATE_ABORTED && !rider->cut_short) {
+		rider->cut_short = true;
+		stream->stats.failures++;
+	}
 
-	if (strix_opening_over(rider))
+	if (rider->error == STRIX_OPENING_ABORTED)
+		strix_accord_abort(accord);
+	else if (strix_opening_over(rider))
 		strix_accord_close(accord, rider->error || rider->tx.posted != rider->tx.added);
 }
 
 static void update(struct strix_stream *stream)
 {
+	bool revoked = stream->rider && stream->rider->credit_revoked;
+
 	strix_accord_update(&stream->accord, strix_ring_pending(&stream->lane->tx),
-			    strix_ring_pending(&stream->lane->rx), stream->now);
+			    revoked ? 0 : strix_ring_pending(&stream->lane->rx), stream->now);
 }
 
 static bool tend(struct strix_stream *stream)

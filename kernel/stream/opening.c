@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/bitmap.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "stream/accord.h"
@@ -12,6 +13,11 @@
 /* Pools cannot be swapped or reclaimed. */
 #define MEMORY_SHARE	8
 
+struct writer {
+	struct list_head node;
+	struct pid *process;
+};
+
 struct strix_opening *strix_opening_create(void)
 {
 	struct strix_opening *opening = kzalloc(sizeof(*opening), GFP_KERNEL_ACCOUNT);
@@ -21,7 +27,53 @@ struct strix_opening *strix_opening_create(void)
 	kref_init(&opening->kref);
 	mutex_init(&opening->tx.mutex);
 	mutex_init(&opening->rx.mutex);
+	mutex_init(&opening->writers_mutex);
+	INIT_LIST_HEAD(&opening->writers);
 	return opening;
+}
+
+static void drop_writer(struct writer *writer)
+{
+	list_del(&writer->node);
+	put_pid(writer->process);
+	kfree(writer);
+}
+
+/* Drops the writers that are gone as it passes them, so that a script's loop does not add up. */
+static bool find_writer(struct strix_opening *opening)
+{
+	struct writer *writer, *next;
+
+	lockdep_assert_held(&opening->writers_mutex);
+	list_for_each_entry_safe(writer, next, &opening->writers, node) {
+		if (writer->process == task_tgid(current))
+			return true;
+		if (!pid_has_task(writer->process, PIDTYPE_TGID))
+			drop_writer(writer);
+	}
+	return false;
+}
+
+/* Both of these are about the calling process. */
+bool strix_opening_has_writer(struct strix_opening *opening)
+{
+	guard(mutex)(&opening->writers_mutex);
+	return find_writer(opening);
+}
+
+int strix_opening_add_writer(struct strix_opening *opening)
+{
+	struct writer *writer;
+
+	guard(mutex)(&opening->writers_mutex);
+	if (find_writer(opening))
+		return 0;
+	writer = kmalloc(sizeof(*writer), GFP_KERNEL_ACCOUNT);
+	if (!writer)
+		return -ENOMEM;
+	writer->process = get_pid(task_tgid(current));
+	list_add_tail(&writer->node, &opening->writers);
+	return 0;
 }
 
 static void flow_empty(struct strix_flow *flow)
@@ -44,6 +96,8 @@ static void opening_release(struct kref *kref)
 {
 	struct strix_opening *opening = container_of(kref, struct strix_opening, kref);
 
+	while (!list_empty(&opening->writers))
+		drop_writer(list_first_entry(&opening->writers, struct writer, node));
 	opening_empty(opening);
 	kfree(opening);
 }

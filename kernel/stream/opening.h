@@ -39,6 +39,9 @@ struct strix_flow {
 struct strix_opening {
 	struct kref kref;
 
+	struct mutex writers_mutex;
+	struct list_head writers;	/* processes that opened it for writing, or have written */
+
 	/* Under the stream's mutex, and fixed once @committed is seen */
 	u32 files;
 	u32 slot_frames;
@@ -48,9 +51,12 @@ struct strix_opening {
 	/* Under the stream's lock */
 	int error;
 	bool ended;			/* all that the other end sent has come */
+	bool cut_short;			/* with @ended: its writer was killed */
 	bool unheard;			/* the other end has closed */
 	bool closed;
 	bool wrote;			/* or tried to */
+	bool holder_killed;		/* a process that could have written, and had not */
+	bool credit_revoked;		/* the RX ring is about to restart */
 	bool undelivered;		/* the other end has not confirmed all up to @sent_to */
 	u32 sent_to;
 	struct strix_flow tx;
@@ -59,10 +65,21 @@ struct strix_opening {
 
 struct strix_opening *strix_opening_create(void);
 void strix_opening_put(struct strix_opening *opening);
+int strix_opening_add_writer(struct strix_opening *opening);
+bool strix_opening_has_writer(struct strix_opening *opening);
 int strix_opening_make_bytes(struct strix_opening *opening, u32 header_size);
 int strix_opening_make_pools(struct strix_opening *opening, const struct strix_stream_setup *setup);
 int strix_opening_map(struct strix_opening *opening, struct device *dev);
 void strix_opening_unmap(struct strix_opening *opening);
+
+/* The error of an opening whose own writer was killed. */
+#define STRIX_OPENING_ABORTED	(-ECONNABORTED)
+
+/* What a reader gets once it has taken all from an opening that has ended. */
+static inline int strix_opening_end(const struct strix_opening *opening)
+{
+	return opening->cut_short ? -ECONNRESET : 0;
+}
 
 static inline struct strix_stream_message *strix_flow_at(struct strix_flow *flow, u32 index)
 {

@@ -94,8 +94,10 @@ static long add(struct file *file, struct strix_flow *flow, const struct strix_s
 	scoped_guard(spinlock_bh, &stream->lock) {
 		if (!err && flow == &opening->tx)
 			err = opening->error ?: opening->unheard ? -EPIPE : 0;
-		if (!err)
+		if (!err) {
 			flow->added += count;
+			opening->wrote |= flow == &opening->tx;
+		}
 	}
 	while (err && count--)
 		__clear_bit(strix_flow_at(flow, flow->added + count)->slot, flow->lent);
@@ -108,12 +110,14 @@ static int outlook(struct strix_opening *opening, u32 kinds)
 	struct strix_flow *tx = &opening->tx;
 
 	if (kinds == STRIX_STREAM_RECEIVED && opening->ended)
-		return 0;
+		return strix_opening_end(opening);
 	if (opening->error)
 		return opening->error;
 	if (!opening->ended || tx->in_ring)
 		return -EAGAIN;
-	return tx->done == tx->added ? 0 : -EPIPE;
+	if (tx->done != tx->added)
+		return -EPIPE;
+	return kinds & STRIX_STREAM_RECEIVED ? strix_opening_end(opening) : 0;
 }
 
 bool strix_slots_reapable(struct strix_stream *stream, struct strix_opening *opening, u32 kinds)
@@ -206,7 +210,10 @@ long strix_slots_ioctl(struct file *file, unsigned int command, unsigned long ar
 		return -EINVAL;
 	if (command == STRIX_STREAM_REAP)
 		return reap(file, &batch);
-	err = add(file, command == STRIX_STREAM_POST_RX ? &opening->rx : &opening->tx, &batch);
+	if (command == STRIX_STREAM_POST_RX)
+		err = add(file, &opening->rx, &batch);
+	else
+		err = strix_opening_add_writer(opening) ?: add(file, &opening->tx, &batch);
 	if (!err)
 		strix_pump_run(strix_file_stream(file));
 	return err;

@@ -259,7 +259,10 @@ static void start(struct upstream_leg *own)
 	strix_pump_run(stream);
 }
 
-/* After a failure the peer is left waiting: a close frame would pass for a whole transfer. */
+/*
+ * After a failure, or if the writer was killed, the peer is left waiting. The
+ * protocol has no frame for an error, and a close would pass for a whole transfer.
+ */
 static void say_close(struct strix_stream *stream, struct tb_xdomain *xd)
 {
 	unsigned long end = jiffies + msecs_to_jiffies(DRAIN_MS);
@@ -268,10 +271,12 @@ static void say_close(struct strix_stream *stream, struct tb_xdomain *xd)
 	scoped_guard(spinlock_bh, &stream->lock) {
 		struct strix_opening *rider = stream->rider;
 
-		if (!rider->closed || rider->error || rider->ended)
+		if (!rider->closed || rider->ended ||
+		    (rider->error && rider->error != STRIX_OPENING_ABORTED))
 			return;
 		/* The rider's frames fill at most half of the ring. */
-		strix_pump_send_filler(stream, CLOSE_BYTES, FRAME_CLOSE);
+		if (!rider->error)
+			strix_pump_send_filler(stream, CLOSE_BYTES, FRAME_CLOSE);
 	}
 	do {
 		usleep_range(200, 1000);

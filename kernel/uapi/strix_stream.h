@@ -79,7 +79,10 @@ struct strix_stream_stats {
 /* These two take the whole batch or none of it. */
 #define STRIX_STREAM_POST_RX	_IOW(STRIX_STREAM_IOCTL, 0x41, struct strix_stream_batch)
 #define STRIX_STREAM_SUBMIT_TX	_IOW(STRIX_STREAM_IOCTL, 0x42, struct strix_stream_batch)
-/* Returns how many messages it stored, or 0 once the other end has closed. */
+/*
+ * Returns how many messages it stored, or 0 once the other end has closed. If
+ * that end's program was killed, a receiver gets ECONNRESET in place of the 0.
+ */
 #define STRIX_STREAM_REAP	_IOW(STRIX_STREAM_IOCTL, 0x43, struct strix_stream_batch)
 #define STRIX_STREAM_STATS	_IOR(STRIX_STREAM_IOCTL, 0x44, struct strix_stream_stats)
 

@@ -45,7 +45,11 @@ void act(FuzzedDataProvider& input, StreamEnd& end, u64& now) {
             end.open(input.ConsumeIntegralInRange(0U, 2U));
             break;
         case 1:
-            strix_accord_close(&end.accord, input.ConsumeBool());
+            if (input.ConsumeBool()) {
+                strix_accord_abort(&end.accord);
+            } else {
+                strix_accord_close(&end.accord, input.ConsumeBool());
+            }
             end.accord.owes_end = input.ConsumeBool();
             break;
         case 2:

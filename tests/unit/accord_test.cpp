@@ -97,10 +97,11 @@ class Streams {
     u32 slot_frames = 0;
     double hello_loss = 0;
     double frame_loss = 0;
+    bool stalled = false;
 
   private:
     void carry(StreamEnd& from, StreamEnd& to) {
-        for (u32 count = random() % 300; count > 0 && !from.ring.empty(); --count) {
+        for (u32 count = random() % 300; count > 0 && !stalled && !from.ring.empty(); --count) {
             // Bursts as long as a message leave every trailer in a trailer's buffer.
             if (chance(frame_loss)) {
                 const size_t burst = std::min<size_t>(from.ring.size(), 1 + random() % 8);
@@ -157,6 +158,34 @@ TEST(Accord, ALostLastFrameIsNoticed) {
     ASSERT_TRUE(streams.until([&] { return streams.ends[0].sent == 1; }));
     streams.close(0);
     EXPECT_TRUE(streams.until([&] { return streams.ends[1].accord.fate == STRIX_FATE_LOST; }));
+}
+
+// The first end aborts with 100 messages in its stalled ring, and the second has heard of that.
+void abort_ahead_of_the_frames(Streams& streams) {
+    streams.open(0, 0, 0);
+    streams.open(1, 0, 0);
+    streams.stalled = true;
+    streams.goals[0] = 100;
+    ASSERT_TRUE(streams.until([&] { return streams.ends[0].sent == 100; }));
+    strix_accord_abort(&streams.ends[0].accord);
+    ASSERT_TRUE(streams.until([&] { return streams.ends[1].accord.fate == STRIX_FATE_CLOSING; }));
+}
+
+TEST(Accord, AnAbortIsReportedAfterAllThatWasSent) {
+    Streams streams(1);
+    abort_ahead_of_the_frames(streams);
+    streams.stalled = false;
+    EXPECT_TRUE(streams.until([&] { return streams.ends[1].accord.fate == STRIX_FATE_ABORTED; }));
+    EXPECT_EQ(streams.ends[1].received, 100U);
+    streams.expect_a_whole_transfer();
+}
+
+TEST(Accord, AStalledRingDoesNotHoldTheReaderOfAClosedEnd) {
+    Streams streams(1);
+    abort_ahead_of_the_frames(streams);
+    EXPECT_TRUE(streams.until([&] { return streams.ends[1].accord.fate == STRIX_FATE_RESET; }));
+    streams.stalled = false;
+    streams.expect_a_whole_transfer();
 }
 
 TEST(Accord, EndsWithDifferentSlotsSendNothing) {

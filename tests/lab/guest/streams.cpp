@@ -7,9 +7,12 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
+#include <optional>
 #include <thread>
 
 #include "guest/support/pools.h"
@@ -119,6 +122,158 @@ TEST_F(Bytes, ABadAddressLosesNothing) {
     char text[8]{};
     EXPECT_EQ(read(file.get(), text, sizeof(text)), 3);
     EXPECT_STREQ(text, "abc");
+}
+
+// Runs the program in a child process, which then exits, and returns its wait status.
+int in_child(const std::function<void()>& program) {
+    const pid_t child = lab::check(fork(), "fork");
+    if (child == 0) {
+        try {
+            program();
+        } catch (const std::exception&) {
+            _exit(1);
+        }
+        _exit(testing::Test::HasFailure() ? 1 : 0);
+    }
+    int status = 0;
+    lab::check(waitpid(child, &status, 0), "waitpid");
+    return status;
+}
+
+void in_killed_child(const std::function<void()>& program, int signal = SIGKILL) {
+    const int status = in_child([&] {
+        program();
+        if (!testing::Test::HasFailure()) {
+            raise(signal);
+        }
+    });
+    EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == signal) << status;
+}
+
+// The first host writes, in processes that end in various ways, and the second reads.
+class Writers : public TwoEnds {
+  protected:
+    static constexpr size_t kSize = 600 * kKiB + 1;
+
+    // The descriptor stays open until the process ends.
+    static int open_for_good() { return lab::check(open(kNode.c_str(), O_WRONLY), kNode); }
+    static void write_all(int file) {
+        std::vector<uint8_t> data(kSize);
+        fill(data.data(), kSize, 9);
+        EXPECT_EQ(write(file, data.data(), kSize), static_cast<ssize_t>(kSize));
+    }
+    static void start_threads() {
+        for (int i = 0; i < 4; ++i) {
+            std::thread(pause).detach();
+        }
+    }
+    static void read_all(size_t size, int error) {
+        const lab::Fd file = open_stream(kNode, O_RDONLY);
+        std::vector<uint8_t> data(2 * kSize);
+        size_t at = 0;
+        ssize_t moved = 0;
+        while ((moved = read(file.get(), &data[at], data.size() - at)) > 0) {
+            at += moved;
+        }
+        EXPECT_EQ(error_of(moved), error);
+        EXPECT_EQ(at, size);
+        EXPECT_TRUE(matches(data.data(), size, 9));
+        EXPECT_EQ(events(file, 0), error == 0 ? POLLHUP : POLLHUP | POLLERR);
+    }
+    void expect_read(size_t size, int error, const std::function<void()>& writer) {
+        if (is_first()) {
+            writer();
+        } else {
+            read_all(size, error);
+        }
+        channel.barrier();
+    }
+};
+
+TEST_F(Writers, ThatAreKilledGiveTheirBytesAndThenAnError) {
+    for (const int signal : {SIGKILL, SIGTERM, SIGSEGV}) {
+        SCOPED_TRACE(signal);
+        expect_read(kSize, ECONNRESET, [&] {
+            in_killed_child(
+                [] {
+                    start_threads();
+                    write_all(open_for_good());
+                },
+                signal);
+        });
+    }
+}
+
+// The kernel ends the other threads with SIGKILL, and the last of them closes the files.
+TEST_F(Writers, ThatExitWithoutClosingGiveEndOfFile) {
+    expect_read(kSize, 0, [] {
+        EXPECT_EQ(in_child([] {
+                      start_threads();
+                      write_all(open_for_good());
+                  }),
+                  0);
+    });
+}
+
+TEST_F(Writers, ThatAreKilledEndAnOpeningThatOthersShare) {
+    expect_read(kSize, ECONNRESET, [] {
+        const lab::Fd file = open_stream(kNode, O_WRONLY);
+        in_killed_child([&] { write_all(file.get()); });
+        EXPECT_EQ(error_of(write(file.get(), "x", 1)), ECONNABORTED);
+    });
+    expect_read(kSize, ECONNRESET, [] {
+        const lab::Fd other = open_stream(kNode, O_WRONLY);
+        in_killed_child([] { write_all(open_for_good()); });
+    });
+}
+
+TEST_F(Writers, IncludeAShellThatIsKilledBetweenItsCommands) {
+    expect_read(kSize, ECONNRESET, [] {
+        in_killed_child([] {
+            const int file = open_for_good();
+            EXPECT_EQ(in_child([&] { write_all(file); }), 0);
+        });
+    });
+}
+
+TEST_F(Writers, ThatAreKilledBeforeTheFirstByteGiveNoEmptyFile) {
+    expect_read(0, ECONNRESET, [] {
+        const lab::Fd file = open_stream(kNode, O_WRONLY);
+        EXPECT_EQ(events(file, POLLOUT), POLLOUT);
+        in_killed_child([] {});
+    });
+}
+
+TEST_F(Writers, AreNotThoseThatHaveClosedOrOnlyInheritedTheFile) {
+    expect_read(kSize, 0, [] {
+        const lab::Fd file = open_stream(kNode, O_WRONLY);
+        in_killed_child([] {});
+        in_killed_child([&] {
+            write_all(file.get());
+            EXPECT_EQ(close(file.get()), 0);
+        });
+        in_killed_child([] {});
+    });
+}
+
+TEST_F(Writers, OfPoolsThatAreKilledGiveTheirMessagesAndThenAnError) {
+    constexpr size_t kSlot = 256 * kKiB;
+    if (is_first()) {
+        std::optional<Pools> pools;
+        in_killed_child([&] {
+            pools.emplace(kNode, pools_of(1, kSlot));
+            fill(pools->tx(0), kSlot, 9);
+            EXPECT_EQ(pools->submit(0, kSlot), 0);
+            pools->reap(STRIX_STREAM_SENT);
+        });
+        return;
+    }
+    const Pools pools(kNode, pools_of(2, kSlot));
+    ASSERT_EQ(pools.post_all(), 0);
+    EXPECT_EQ(pools.reap(STRIX_STREAM_RECEIVED).length, kSlot);
+    EXPECT_TRUE(matches(pools.rx(0), kSlot, 9));
+    EXPECT_EQ(pools.reap_to_the_end(STRIX_STREAM_RECEIVED), -ECONNRESET);
+    EXPECT_EQ(pools.reap_to_the_end(kBoth), -ECONNRESET);
 }
 
 TEST_F(Slots, CarryMessagesOfEveryLengthWithTheirTags) {
@@ -368,6 +523,24 @@ TEST(Alone, SendsOneMessageToThatDmaBuf) {
     const Pools pools(kNode, pools_of(1, DmaBuf::kSlot));
     ASSERT_EQ(pools.submit(0, 1), 0);
     EXPECT_EQ(pools.reap_to_the_end(kBoth), -ECONNRESET);
+}
+
+TEST(Alone, ClosesItsDmaBufWhileAMessageTricklesIn) {
+    const DmaBuf buffer;
+    const Pools pools(kNode, buffer.pools());
+    ASSERT_EQ(pools.post_all(), 0);
+    pools.reap(STRIX_STREAM_RECEIVED);
+}
+
+TEST(Alone, SendsTwoMessagesFromADmaBuf) {
+    const DmaBuf buffer;
+    strix_stream_setup setup = buffer.pools();
+    setup.rx = {};
+    const Pools pools(kNode, setup);
+    Pools::Messages both{{0, 1, 0, 0, 0}, {1, DmaBuf::kSlot, 0, 0, 0}};
+    ASSERT_EQ(pools.call(STRIX_STREAM_SUBMIT_TX, both), 0);
+    pools.reap(STRIX_STREAM_SENT);
+    pools.reap(STRIX_STREAM_SENT);
 }
 
 }  // namespace

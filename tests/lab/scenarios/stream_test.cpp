@@ -155,6 +155,37 @@ TEST_F(Streams, FailOnUnpluggingAndComeBack) {
     EXPECT_TRUE(printed(early.wait(), "hello"));
 }
 
+TEST_F(Streams, GiveNoEndOfFileForAKilledWriter) {
+    // In the second, the shell outlives the writer and closes the node by itself.
+    for (const char* writer :
+         {"echo $$ >/tmp/writer; exec cat /dev/zero >{}",
+          "exec 3>{}; (echo $BASHPID >/tmp/writer; exec cat /dev/zero >&3); true"}) {
+        SCOPED_TRACE(writer);
+        Job reader =
+            b().start("{ head -c 100000 && echo started >&2 && cat; } >/dev/null <" + kStream);
+        const Job writing = a().start(fmt::format(fmt::runtime(writer), kStream));
+        ASSERT_TRUE(reader.wait_for_output("started"));
+        a().output("kill -KILL $(</tmp/writer)");
+        EXPECT_TRUE(failed_with(reader.wait(10s), "Connection reset"));
+    }
+    expect_a_working_stream();
+}
+
+// The second message takes 4 s, and all that time the peer's frames are owed a running ring.
+TEST_F(Streams, MapADmaBufOneWayAndTakeItBackOnlyOnceTheFramesHaveCome) {
+    inject("trait wedge on");
+    inject("cap 16000 b");
+    Job sender = b().start("streams --gtest_filter=Alone.SendsTwoMessages*");
+    EXPECT_TRUE(printed(a().run("streams --gtest_filter=Alone.ClosesItsDmaBuf*"), "[       OK ]"));
+    EXPECT_TRUE(printed(sender.wait(), "[       OK ]"));
+    const Counts counts = lab().counters();
+    EXPECT_GT(counts.sum("b.0.ring[12].tx_bytes"), 65536U);
+    EXPECT_EQ(counts.sum("*.tx_unready") + counts.sum("*.ring[12].rx_overflow"), 0U);
+    // B has a TX pool only, in a dma-buf of over 256 KiB. A receives into one.
+    EXPECT_LT(counts.sum("b.0.dma_writable_bytes"), 65536U);
+    EXPECT_GT(counts.sum("a.0.dma_writable_bytes"), 2 * 65536U);
+}
+
 TEST_F(Streams, AreFoundIfAddedDuringDiscovery) {
     a().output("strixadm stream remove lab");
     run_during_discovery(lab(), a(), "strixadm stream add lab");
@@ -170,7 +201,7 @@ TEST_F(Streams, LongTellTheOtherEndOfAKilledProgram) {
     }
     Flow flow(lab(), "pools");
     flow.writer.signal(SIGKILL);
-    EXPECT_TRUE(failed_with(flow.reader.wait(10s), "REAP"));
+    EXPECT_TRUE(failed_with(flow.reader.wait(10s), "Connection reset"));
     expect_a_working_stream();
 }
 
@@ -185,7 +216,7 @@ TEST_F(Streams, LongFailWhenThePeerFreezesAndGiveBackADmaBuf) {
     Job sender = b().start("streams --gtest_filter=Alone.SendsOneMessage*");
     ASSERT_TRUE(owner.wait_for_output("running"));
     b().freeze();
-    EXPECT_TRUE(owner.wait_for_output("closed", 15s));
+    EXPECT_TRUE(owner.wait_for_output("closed", 22s));
     b().thaw();
     EXPECT_TRUE(printed(sender.wait(), "[       OK ]"));
     expect_a_working_stream();
@@ -339,6 +370,16 @@ TEST_F(Upstream, TalksToTheInTreeDriverWhicheverPicksTheHopIds) {
         EXPECT_TRUE(failed_with(b().run("strixadm stream add ours --upstream"), "only one driver"));
         disconnect();
     }
+}
+
+// That protocol has no way to report an error, so all that the reader can be spared is a false end.
+TEST_F(Upstream, LongGivesNoEndOfFileForAKilledWriter) {
+    Job reader = b().start("exec cat " + connect(false));
+    a().run("exec 3>" + kStream + "; echo half >&3; kill -KILL $$");
+    EXPECT_TRUE(reader.wait_for_output("half"));
+    EXPECT_EQ(reader.wait(3s).status, Result::kTimedOut);
+    b().await("! pgrep -x cat");
+    disconnect();
 }
 
 // B's strix_rdma is stopped, as on a peer that has only the in-tree driver.
