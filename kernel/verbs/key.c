@@ -97,9 +97,10 @@ void strix_cursor_flat(struct strix_cursor *cursor, const void *data, u32 length
 }
 
 /*
- * Points the cursor at @length bytes of an SGE list, from @offset. Every SGE
- * that they touch must lie wholly within what its key grants. The DMA key is
- * out of a program's reach because it belongs to a kernel client's PD.
+ * Points the cursor at @length bytes of an SGE list, from @offset. Only those
+ * bytes are checked, as on an adapter: programs post receives that reach past
+ * their MR and rely on the message being shorter. The DMA key is out of a
+ * program's reach because it belongs to a kernel client's PD.
  */
 bool strix_cursor_local(struct strix_cursor *cursor, struct ib_pd *pd,
 			const struct strix_abi_sge *sge, u32 num_sge, u32 offset, u32 length,
@@ -117,11 +118,9 @@ bool strix_cursor_local(struct strix_cursor *cursor, struct ib_pd *pd,
 			continue;
 		}
 		key = strix_key_find(to_verbs(pd->device), pd, sge->lkey);
-		if (!grant(key, sge->lkey, sge->addr, sge->length,
+		if (!grant(key, sge->lkey, sge->addr + offset, min(sge->length - offset, length),
 			   write ? IB_ACCESS_LOCAL_WRITE : 0, span) || is_window(key))
 			return false;
-		span->offset += offset;
-		span->length = min(span->length - offset, length);
 		length -= span->length;
 		offset = 0;
 		span++;

@@ -103,7 +103,8 @@ static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_v
 		return receive_error(qp, IB_WC_LOC_QP_OP_ERR, STRIX_VERDICT_FAILED);
 	if (le32_to_cpu(hdr->total) > recv->length)
 		return receive_error(qp, IB_WC_LOC_LEN_ERR, STRIX_VERDICT_INVALID);
-	if (!aim_at_recv(qp, le32_to_cpu(hdr->offset), payload->left))
+	/* The first packet checks the whole message, so that a bad receive stores nothing. */
+	if (!aim_at_recv(qp, le32_to_cpu(hdr->offset), payload->left + (hdr->offset ? 0 : rest)))
 		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_VERDICT_FAILED);
 
 	strix_cursor_write(&qp->dev->to, payload, rest);
