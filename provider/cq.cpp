@@ -10,18 +10,13 @@ namespace {
 static_assert(STRIX_ABI_WC_GRH == IBV_WC_GRH && STRIX_ABI_WC_IMM == IBV_WC_WITH_IMM &&
               STRIX_ABI_WC_INV == IBV_WC_WITH_INV);
 
-// No QP has this number.
-constexpr uint32_t kForgotten = 0;
-
 bool take(strix_queue& queue, strix_abi_completion& entry) {
-    while (queue.index != producer(queue)) {
-        entry = slot<strix_abi_completion>(queue, queue.index++);
-        free_slots(queue);
-        if (entry.qp_num != kForgotten) {
-            return true;
-        }
+    if (queue.index == producer(queue)) {
+        return false;
     }
-    return false;
+    entry = slot<strix_abi_completion>(queue, queue.index++);
+    free_slots(queue);
+    return true;
 }
 
 void convert(const strix_abi_completion& entry, ibv_wc& wc) {
@@ -100,20 +95,23 @@ int strix_arm_cq(ibv_cq* cq, int solicited_only) {
 }
 
 // Programs free what a wr_id points at once its QP is destroyed or reset, and expect no more.
+// The other entries close up toward the producer, which gives the room back and leaves alone the
+// slots that the kernel is filling.
 void strix_cq_forget(ibv_cq* cq, uint32_t qp_num) {
     strix_queue& queue = state(cq).queue;
     const Locked locked(queue.lock);
-    for (uint32_t i = queue.index, end = producer(queue); i != end; ++i) {
-        auto& entry = slot<strix_abi_completion>(queue, i);
-        if (entry.qp_num == qp_num) {
-            entry.qp_num = kForgotten;
+    uint32_t kept = producer(queue);
+    // A program that has overwritten the index must not be kept here for billions of entries.
+    if (kept - queue.index > queue.layout.capacity) {
+        return;
+    }
+    for (uint32_t i = kept; i != queue.index;) {
+        const auto& entry = slot<strix_abi_completion>(queue, --i);
+        if (entry.qp_num != qp_num) {
+            slot<strix_abi_completion>(queue, --kept) = entry;
         }
     }
-    // Give the room back, or a CQ that nobody polls would fill up with forgotten entries.
-    while (queue.index != producer(queue) &&
-           slot<strix_abi_completion>(queue, queue.index).qp_num == kForgotten) {
-        ++queue.index;
-    }
+    queue.index = kept;
     free_slots(queue);
 }
 

@@ -56,19 +56,27 @@ bool strix_cq_add(struct strix_cq *cq, struct ib_qp *qp, struct strix_abi_comple
 	return true;
 }
 
-/* A kernel client must not be handed a pointer to a QP that it has destroyed. */
+/*
+ * A kernel client must not be handed a pointer to a QP that it has destroyed.
+ * The other entries close up toward the producer, which gives the room back and
+ * leaves alone the slots that are being filled. For a program, the provider does it.
+ */
 void strix_cq_purge(struct strix_cq *cq, struct ib_qp *qp)
 {
+	u32 kept;
+
 	if (!cq->kernel)
 		return;
 
 	guard(spinlock_irqsave)(&cq->poll_lock);
-	for (u32 i = cq->queue.ring->consumer; i != strix_queue_producer(&cq->queue); i++) {
-		struct strix_abi_completion *wc = strix_queue_slot(&cq->queue, i);
+	kept = strix_queue_producer(&cq->queue);
+	for (u32 i = kept; i != cq->queue.ring->consumer;) {
+		const struct strix_abi_completion *wc = strix_queue_slot(&cq->queue, --i);
 
-		if (wc->reserved[KERNEL_QP] == (uintptr_t)qp)
-			wc->reserved[KERNEL_QP] = 0;
+		if (wc->reserved[KERNEL_QP] != (uintptr_t)qp)
+			memmove(strix_queue_slot(&cq->queue, --kept), wc, sizeof(*wc));
 	}
+	strix_queue_free_up_to(&cq->queue, kept);
 }
 
 static void to_kernel_wc(const struct strix_abi_completion *from, struct ib_wc *wc)
@@ -103,12 +111,8 @@ static int poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc)
 
 	guard(spinlock_irqsave)(&cq->poll_lock);
 	for (next = cq->queue.ring->consumer;
-	     count < max && next != strix_queue_producer(&cq->queue); next++) {
-		const struct strix_abi_completion *entry = strix_queue_slot(&cq->queue, next);
-
-		if (entry->reserved[KERNEL_QP])
-			to_kernel_wc(entry, &wc[count++]);
-	}
+	     count < max && next != strix_queue_producer(&cq->queue); next++)
+		to_kernel_wc(strix_queue_slot(&cq->queue, next), &wc[count++]);
 	strix_queue_free_up_to(&cq->queue, next);
 	return count;
 }

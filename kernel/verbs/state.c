@@ -70,9 +70,10 @@ void strix_qp_quiesce(struct strix_qp *qp)
 	strix_source_settle(peer, &qp->req.source);
 	strix_source_settle(peer, &qp->resp.source);
 
-	guard(spinlock_bh)(&peer->lock);
-	strix_dispatch_collect(qp->dev);
-	list_del_init(&qp->ready_node);
+	scoped_guard(spinlock_bh, &peer->lock) {
+		strix_dispatch_collect(qp->dev);
+		list_del_init(&qp->ready_node);
+	}
 	strix_cq_purge(to_cq(qp->ibqp.send_cq), &qp->ibqp);
 	strix_cq_purge(to_cq(qp->ibqp.recv_cq), &qp->ibqp);
 }
