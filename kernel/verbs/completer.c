@@ -252,15 +252,9 @@ void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *h
 /* Responses come in the order of their requests. */
 static struct strix_wqe *oldest_unanswered(struct strix_requester *req)
 {
-	if (req->oldest_read - req->tail > req->acked - req->tail)
-		req->oldest_read = req->tail;
-	for (; req->oldest_read != req->acked; req->oldest_read++) {
-		struct strix_wqe *wqe = strix_wqe_at(req, req->oldest_read);
+	u32 index = *strix_read_index(req, 0);
 
-		if (wqe->kind.answered && !wqe->done)
-			return wqe;
-	}
-	return NULL;
+	return req->reads && strix_before(index, req->acked) ? strix_wqe_at(req, index) : NULL;
 }
 
 /* A response also acknowledges its request. While a direct transfer lands, none can be right. */
@@ -338,6 +332,7 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 	wqe->received += length;
 	wqe->done = wqe->received == wqe->length;
 	qp->req.reads -= wqe->done;
+	qp->req.first_read += wqe->done;
 	strix_cursor_write(cursor, payload, wqe->length - wqe->received);
 }
 

@@ -107,7 +107,6 @@ static void reset(struct strix_qp *qp)
 	req->acked = index;
 	req->next = index;
 	req->head = index;
-	req->oldest_read = index;
 	strix_queue_free_up_to(&req->queue, index);
 	strix_queue_want_doorbell(&req->queue);
 

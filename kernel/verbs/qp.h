@@ -58,7 +58,8 @@ struct strix_requester {
 		u32 offset;
 		u32 next_psn;	/* for the one at @head */
 		u32 reads;	/* READs and atomics sent and not yet answered */
-		u32 oldest_read;	/* none of those is before this */
+		u32 first_read;	/* where in @read_indices the oldest of those is */
+		u32 read_indices[STRIX_MAX_READS];
 		struct strix_detour detour;
 		u8 attempt;
 		u8 retries;
@@ -160,6 +161,12 @@ static inline struct strix_qp *to_qp(struct ib_qp *ibqp)
 static inline struct strix_wqe *strix_wqe_at(const struct strix_requester *req, u32 index)
 {
 	return req->wqes + (size_t)(index & req->queue.mask) * req->wqe_size;
+}
+
+/* The index in the send queue of the @n-th oldest READ or atomic that is unanswered. */
+static inline u32 *strix_read_index(struct strix_requester *req, u32 n)
+{
+	return &req->read_indices[(req->first_read + n) % STRIX_MAX_READS];
 }
 
 static inline enum strix_service strix_qp_service(const struct strix_qp *qp)

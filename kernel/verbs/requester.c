@@ -85,9 +85,10 @@ static enum strix_step advance(struct strix_qp *qp, struct strix_wqe *wqe)
 {
 	struct strix_requester *req = &qp->req;
 
+	if (wqe->kind.answered)
+		*strix_read_index(req, req->reads++) = req->next;
 	req->next++;
 	req->offset = 0;
-	req->reads += wqe->kind.answered;
 	if (!wqe->kind.op || strix_qp_service(qp) != STRIX_RC)
 		wqe->done = true;
 	return STRIX_STEP_DONE;
@@ -115,15 +116,41 @@ static enum strix_step act_locally(struct strix_qp *qp, struct strix_wqe *wqe)
 	return advance(qp, wqe);
 }
 
-static bool must_wait(const struct strix_qp *qp, const struct strix_wqe *wqe)
+/* Keys are not compared, because two of them can name the same memory. */
+static bool remote_ranges_overlap(const struct strix_wqe *a, const struct strix_wqe *b)
 {
-	const struct strix_requester *req = &qp->req;
+	return a->length && b->length && (a->wr.remote_addr - b->wr.remote_addr < b->length ||
+					  b->wr.remote_addr - a->wr.remote_addr < a->length);
+}
+
+/*
+ * A READ takes its bytes as its response leaves, and again if that is resent.
+ * Whatever changes them therefore waits until the whole response is here.
+ */
+static bool overwrites_a_read(struct strix_requester *req, const struct strix_wqe *wqe)
+{
+	if (!wqe->kind.op || wqe->kind.op == STRIX_OP_SEND || wqe->kind.op == STRIX_OP_READ)
+		return false;
+	for (u32 n = 0; n < req->reads; n++) {
+		const struct strix_wqe *read = strix_wqe_at(req, *strix_read_index(req, n));
+
+		if (read->kind.op == STRIX_OP_READ && remote_ranges_overlap(read, wqe))
+			return true;
+	}
+	return false;
+}
+
+static bool must_wait(struct strix_qp *qp, const struct strix_wqe *wqe)
+{
+	struct strix_requester *req = &qp->req;
 
 	if (wqe->wr.flags & STRIX_SEND_FENCE) {
 		if (wqe->wr.opcode == STRIX_WR_LOCAL_INV ? req->tail != req->next : req->reads)
 			return true;
 	}
-	return wqe->kind.answered && req->reads >= max_t(u32, qp->attr.max_rd_atomic, 1);
+	if (wqe->kind.answered && req->reads >= max_t(u32, qp->attr.max_rd_atomic, 1))
+		return true;
+	return overwrites_a_read(req, wqe);
 }
 
 /* Checks the memory for the next packet. The first checks all, so that a bad key sends nothing. */
