@@ -5,7 +5,6 @@
 
 #include "device.h"
 #include "link/cable.h"
-#include "verbs/quota.h"
 
 #define MAX_DEVICES	16
 
@@ -235,7 +234,6 @@ static void __exit strix_exit(void)
 	if (strix_cables_started())
 		strix_cables_stop();
 	remove_devices();
-	strix_quota_exit();
 	platform_device_unregister(host);
 }
 module_exit(strix_exit);

@@ -11,7 +11,7 @@ static_assert(STRIX_ABI_WC_GRH == IBV_WC_GRH && STRIX_ABI_WC_IMM == IBV_WC_WITH_
               STRIX_ABI_WC_INV == IBV_WC_WITH_INV);
 
 bool take(strix_queue& queue, strix_abi_completion& entry) {
-    if (queue.index == producer(queue)) {
+    if (queue.ring == nullptr || queue.index == producer(queue)) {
         return false;
     }
     entry = slot<strix_abi_completion>(queue, queue.index++);
@@ -35,7 +35,7 @@ void convert(const strix_abi_completion& entry, ibv_wc& wc) {
 int next_poll(ibv_cq_ex* cq) {
     strix_cq_state& own = state(cq);
     if (!take(own.queue, own.current)) {
-        return own.lost ? EIO : ENOENT;
+        return own.queue.ring == nullptr ? EIO : ENOENT;
     }
     cq->wr_id = own.current.wr_id;
     cq->status = static_cast<ibv_wc_status>(own.current.status);
@@ -81,12 +81,15 @@ int strix_poll_cq(ibv_cq* cq, int max, ibv_wc* wc) {
     while (count < max && take(queue, entry)) {
         convert(entry, wc[count++]);
     }
-    return count == 0 && state(cq).lost ? -EIO : count;
+    return queue.ring == nullptr ? -EIO : count;
 }
 
 int strix_arm_cq(ibv_cq* cq, int solicited_only) {
     strix_cq_state& own = state(cq);
     const Locked locked(own.arm_lock);
+    if (own.queue.ring == nullptr) {
+        return EIO;
+    }
     std::atomic_ref(own.queue.ring->signal)
         .fetch_or(solicited_only != 0 ? STRIX_ABI_ARM_SOLICITED : STRIX_ABI_ARM_NEXT);
     // The caller's next poll finds a new entry, or the kernel finds the CQ armed.
@@ -100,6 +103,9 @@ int strix_arm_cq(ibv_cq* cq, int solicited_only) {
 void strix_cq_forget(ibv_cq* cq, uint32_t qp_num) {
     strix_queue& queue = state(cq).queue;
     const Locked locked(queue.lock);
+    if (queue.ring == nullptr) {
+        return;
+    }
     uint32_t kept = producer(queue);
     // A program that has overwritten the index must not be kept here for billions of entries.
     if (kept - queue.index > queue.layout.capacity) {

@@ -69,19 +69,14 @@ static int resize_cq(struct ibv_cq* ibcq, int entries) {
         struct ib_uverbs_resize_cq_resp core;
         struct strix_abi_queue_resp own;
     } resp = {};
-    struct strix_queue old;
     int error;
 
     pthread_spin_lock(&cq->queue.lock);
     pthread_spin_lock(&cq->arm_lock);
-    old = cq->queue;
     error = ibv_cmd_resize_cq(ibcq, entries, &cmd, sizeof(cmd), &resp.core, sizeof(resp));
     if (error == 0) {
+        strix_queue_unmap(&cq->queue);
         error = strix_queue_map(&cq->queue, ibcq->context->cmd_fd, &resp.own.queue);
-        cq->lost = error != 0;
-    }
-    if (error == 0) {
-        strix_queue_unmap(&old);
     }
     pthread_spin_unlock(&cq->arm_lock);
     pthread_spin_unlock(&cq->queue.lock);

@@ -25,11 +25,10 @@ struct strix_queue {
 } __attribute__((aligned(8)));
 
 struct strix_cq_state {
+    // It has no ring once the kernel has moved to a resized queue that could not be mapped.
     struct strix_queue queue;
     // Arming is allowed between start_poll and end_poll, so it cannot take the queue's lock.
     pthread_spinlock_t arm_lock;
-    // The kernel has moved to a resized queue that could not be mapped.
-    bool lost;
     struct strix_abi_completion current;
 };
 

@@ -10,7 +10,7 @@
 
 #include "link/frame.h"
 
-#define STRIX_WIRE_VERSION	1
+#define STRIX_WIRE_VERSION	2
 #define STRIX_HOST_ID_SIZE	16
 #define STRIX_OFFER_SIZE	96
 #define STRIX_NAME_SIZE		32
@@ -31,7 +31,10 @@ struct strix_intro {
 	__le32 epoch;
 	u8 mac[6];
 	u8 interface_down;		/* so neither host uses a lane */
-	u8 reserved[5];
+	/* Raised by one to pause a lane's frames, and again to resume them: odd means paused. */
+	u8 pause[STRIX_LINK_LANES];
+	u8 pause_ack[STRIX_LINK_LANES];	/* the receiver's @pause, once no frame is left to go */
+	u8 reserved;
 	char offer[STRIX_OFFER_SIZE];
 };
 

@@ -162,6 +162,7 @@ void strix_berth_clear_rx(struct strix_peer *peer, u32 lane)
 
 	strix_grant_withdrawn(&peer->session, lane);
 	berth->rx_stalled = false;
+	berth->rx_overdue = false;
 	for (u32 i = 0; i < STRIX_RX_RING; i++) {
 		if (berth->rx[i])
 			strix_pool_put(&peer->rx_pool, berth->rx[i]);

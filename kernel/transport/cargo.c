@@ -21,7 +21,8 @@ void strix_claim_put(struct strix_peer *peer, struct strix_claim claim)
 	if (!--claim.loan->claims)
 		source->ops->returned(source);
 	/* Sleepers test their count under the lock, so they cannot slip past this. */
-	if ((!source->claims || !claim.region->claims) && waitqueue_active(&peer->returned))
+	if ((!source->claims || !claim.region->claims || !peer->zero_copy) &&
+	    waitqueue_active(&peer->returned))
 		wake_up_all(&peer->returned);
 }
 
@@ -88,7 +89,8 @@ static void send_status(struct strix_peer *peer, u32 lane, const struct strix_he
 dma_addr_t strix_cargo_lendable(struct strix_peer *peer, u32 lane, struct strix_region *region,
 				u32 index, u32 offset)
 {
-	const dma_addr_t *dma = strix_region_addresses(region, strix_lane_link(lane));
+	const dma_addr_t *dma =
+		peer->zero_copy ? strix_region_addresses(region, strix_lane_link(lane)) : NULL;
 
 	if (!dma || (offset && !peer->session.tx[lane].unaligned))
 		return 0;
@@ -105,6 +107,8 @@ static void bounce(struct strix_peer *peer, const struct strix_cargo *cargo,
 
 static void send_bare(struct strix_peer *peer, u32 lane, struct strix_cargo *cargo)
 {
+	bool lent = false;
+
 	for (u32 i = 0; i < cargo->count; i++) {
 		struct strix_segment *segment = &cargo->segments[i];
 		dma_addr_t dma = 0;
@@ -114,6 +118,7 @@ static void send_bare(struct strix_peer *peer, u32 lane, struct strix_cargo *car
 						   segment->offset);
 		if (dma) {
 			strix_berth_post(peer, lane, dma, segment->length, STRIX_FRAME_BARE, NULL);
+			lent = true;
 			if (!cargo->sent)
 				peer->stats.zero_copy_bytes += segment->length;
 			continue;
@@ -123,7 +128,7 @@ static void send_bare(struct strix_peer *peer, u32 lane, struct strix_cargo *car
 		strix_berth_post_page(peer, lane, segment->page, 0, segment->length,
 				      STRIX_FRAME_BARE);
 	}
-	if (cargo->claim.loan)
+	if (lent)
 		strix_berth_claim(&peer->berths[lane], cargo->claim);
 }
 

@@ -13,6 +13,7 @@
 #include <linux/list.h>
 #include <linux/uio.h>
 
+#include "transport/fair.h"
 #include "transport/region.h"
 
 /* The most that a packet can hold without bare frames. */
@@ -75,7 +76,9 @@ struct strix_channel {
 	void (*receive)(struct strix_channel *channel, struct strix_reader *packet);
 	/* Once per round, before sending. */
 	void (*poll)(struct strix_channel *channel);
-	/* After sending: when it next needs a round, or STRIX_NEVER. Optional. */
+	/* Once per round, after sending, for work that the cable must not wait for. Optional. */
+	void (*poll_local)(struct strix_channel *channel);
+	/* After that: when it next needs a round, or STRIX_NEVER. Optional. */
 	u64 (*deadline)(struct strix_channel *channel);
 	/* Whatever was on its way, in either direction, is lost. */
 	void (*session_ended)(struct strix_channel *channel);
@@ -101,9 +104,16 @@ struct strix_source_ops {
 	void (*settled)(struct strix_source *source, const void *label, u32 placed);
 };
 
+/* Sources that share one turn, such as those of one user. */
+struct strix_source_group {
+	struct strix_fair_group fresh;
+	struct strix_fair_group backlogged;
+};
+
 struct strix_source {
 	struct list_head node;
 	const struct strix_source_ops *ops;
+	struct strix_source_group *group;	/* NULL for the peer's own */
 	u32 claims;
 };
 
@@ -112,6 +122,19 @@ struct strix_loan {
 	struct strix_source *source;
 	u32 claims;
 };
+
+static inline void strix_source_group_init(struct strix_source_group *group)
+{
+	strix_fair_init(&group->fresh);
+	strix_fair_init(&group->backlogged);
+}
+
+/* Before it is freed. Its sources must have been withdrawn. */
+static inline void strix_source_group_unlist(struct strix_source_group *group)
+{
+	list_del_init(&group->fresh.node);
+	list_del_init(&group->backlogged.node);
+}
 
 static inline void strix_source_init(struct strix_source *source,
 				     const struct strix_source_ops *ops)

@@ -45,6 +45,10 @@ static void reap(struct strix_peer *peer, struct round *round)
 		if (!berth->lane || berth->stalled)
 			continue;
 		round->moved |= strix_berth_reap(peer, berth);
+		if (berth->tx_pausing && !strix_ring_pending(&berth->lane->tx)) {
+			berth->tx_pausing = false;
+			strix_peer_kick_links(peer, false);
+		}
 		/* Somebody waits for those pages. A stall that holds none may pass by itself. */
 		if (berth->tx_claims && peer->now - berth->tx_moved_at > STALL_NS) {
 			berth->stalled = true;
@@ -89,6 +93,15 @@ static void pass_events(struct strix_peer *peer)
 	peer->session.events = 0;
 	peer->hung |= !!(events & STRIX_EVENT_HUNG);
 	strix_peer_kick_links(peer, events & STRIX_EVENT_ASK);
+}
+
+/* Returns true if that has given a source something to send, and there may be room for it. */
+static bool poll_local(struct strix_peer *peer)
+{
+	for (u32 id = 0; id < STRIX_CHANNELS; id++)
+		if (peer->channels[id] && peer->channels[id]->poll_local)
+			peer->channels[id]->poll_local(peer->channels[id]);
+	return !peer->blocked && strix_fair_next(&peer->fresh);
 }
 
 static u64 channels_deadline(struct strix_peer *peer)
@@ -142,6 +155,7 @@ static struct round run_round(struct strix_peer *peer, bool receive)
 	round.more |= strix_scheduler_run(peer, ROUND_FRAMES);
 	round.more |= strix_offer_send(peer, LANE_FRAMES);
 	strix_session_flush(&peer->session, peer->now);
+	round.more |= poll_local(peer);
 
 	round.moved |= peer->session.stats.tx_frames != sent;
 	if (round.moved) {

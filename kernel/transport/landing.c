@@ -2,7 +2,7 @@
 /* Receives direct transfers: answers offers, and holds the pages until no descriptor has them. */
 #include "transport/peer.h"
 
-/* After the first, a live peer is asked to fill the pages. After the second, they are taken back. */
+/* After the first, the peer is asked to fill the pages. After the second, to let us take them back. */
 #define SPOIL_NS	(450 * NSEC_PER_MSEC)
 #define RESTART_NS	(900 * NSEC_PER_MSEC)
 
@@ -47,7 +47,7 @@ static u32 usable_lanes(struct strix_peer *peer, struct strix_region *region)
 	u32 lanes = 0;
 
 	for (u32 lane = 0; lane < STRIX_LANES; lane++)
-		if (strix_grant_possible(&peer->session, lane) && !peer->berths[lane].rx_stalled &&
+		if (strix_grant_possible(&peer->session, lane) && !peer->berths[lane].rx_overdue &&
 		    (peer->landing.offer.lanes & BIT(peer->session.rx[lane].peer_lane)) &&
 		    strix_region_addresses(region, strix_lane_link(lane)))
 			lanes |= BIT(lane);
@@ -184,8 +184,8 @@ static bool watch(struct strix_peer *peer)
 		if (!strix_grant_busy(&peer->session.grants[lane]))
 			continue;
 		busy = true;
-		if (silence >= RESTART_NS && berth->lane && !berth->rx_stalled) {
-			berth->rx_stalled = true;
+		if (silence >= RESTART_NS && berth->lane && !berth->rx_overdue) {
+			berth->rx_overdue = true;
 			strix_peer_kick_links(peer, false);
 		}
 	}
@@ -223,7 +223,7 @@ static void recall(struct strix_peer *peer)
 		strix_grant_spoil(&peer->session, lane);
 }
 
-/* Fails a transfer into what @source or @region has lent. Its claim goes within a second. */
+/* Fails a transfer into what @source or @region has lent. Its claim goes in bounded time. */
 void strix_landing_recall(struct strix_peer *peer, struct strix_source *source,
 			  struct strix_region *region)
 {

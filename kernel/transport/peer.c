@@ -31,8 +31,7 @@ struct strix_peer *strix_peer_create(void)
 	mutex_init(&peer->mutex);
 	mutex_init(&peer->map_mutex);
 	init_waitqueue_head(&peer->returned);
-	INIT_LIST_HEAD(&peer->fresh);
-	INIT_LIST_HEAD(&peer->backlogged);
+	strix_scheduler_init(peer);
 	INIT_LIST_HEAD(&peer->regions);
 	INIT_KFIFO(peer->landing.replies);
 
@@ -58,7 +57,7 @@ void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
 	peer->channels[id] = channel;
 }
 
-void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode)
+static void use_mode(struct strix_peer *peer, enum strix_zero_copy mode)
 {
 	scoped_guard(spinlock_bh, &peer->lock) {
 		peer->zero_copy = mode != STRIX_ZERO_COPY_OFF;
@@ -67,6 +66,16 @@ void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode
 		peer->session.report_due |= peer->session.running;
 	}
 	strix_peer_schedule(peer);
+}
+
+/* The caller serializes these. */
+void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode)
+{
+	if (mode == peer->map_mode)
+		return;
+	use_mode(peer, STRIX_ZERO_COPY_OFF);
+	strix_regions_set_mode(peer, mode);
+	use_mode(peer, mode);
 }
 
 /* Makes a peer that has no link stand for a new host. */
@@ -137,7 +146,7 @@ int strix_peer_attach(struct strix_peer *peer, struct strix_link *link)
 	err = strix_pool_map(&peer->rx_pool, index, dev);
 	if (err)
 		goto unmap_tx;
-	strix_regions_map(peer, index, dev);
+	strix_regions_set_link(peer, index, dev);
 	start_lanes(peer, index, link, dev);
 	return 0;
 
@@ -177,7 +186,7 @@ void strix_peer_detach(struct strix_peer *peer, struct strix_link *link)
 	}
 	strix_peer_kick(peer);
 
-	strix_regions_unmap(peer, index);
+	strix_regions_set_link(peer, index, NULL);
 	strix_pool_unmap(&peer->rx_pool, index, dev);
 	strix_pool_unmap(&peer->tx_pool, index, dev);
 	set_taken(peer, index, NULL);
@@ -236,6 +245,11 @@ static u32 live_lanes(const struct strix_session *s, u32 first)
 	return live;
 }
 
+static bool is_paused(u8 pause)
+{
+	return pause % 2;
+}
+
 static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_sync *sync)
 {
 	struct strix_session *s = &peer->session;
@@ -249,7 +263,7 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
 	if (lanes && !s->running)
 		begin_session(peer);
 	for (u32 i = 0; i < STRIX_LINK_LANES; i++) {
-		if (i >= lanes) {
+		if (i >= lanes || is_paused(sync->peer->pause[i])) {
 			strix_session_disable(s, first + i);
 			continue;
 		}
@@ -266,6 +280,43 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
 	sync->live_lanes = live_lanes(s, first);
 	for (u32 lane = first; lane < first + STRIX_LINK_LANES; lane++)
 		sync->dead_lanes += s->tx[lane].dead;
+}
+
+/*
+ * A frame that meets a stopped ring can wedge the sender's controller. So before
+ * an RX ring is restarted, the peer is asked to pause the lane, and says when its
+ * TX ring is empty. One that has not said so within the handshake's limit of
+ * silence has turned its lanes off by that rule, or its ring does not move.
+ */
+static void pause_rx_if_overdue(struct strix_peer *peer, u32 lane, struct strix_link_sync *sync)
+{
+	struct strix_berth *berth = &peer->berths[lane];
+	u32 i = lane % STRIX_LINK_LANES;
+	u8 *pause = &sync->self->pause[i];
+	u64 now = ktime_get_ns();
+
+	guard(spinlock_bh)(&peer->lock);
+	/* Frames that came meanwhile may have used the pages up, which spares the restart. */
+	berth->rx_overdue &= strix_grant_busy(&peer->session.grants[lane]);
+	if (berth->rx_overdue != is_paused(*pause)) {
+		++*pause;
+		berth->rx_paused_at = now;
+	} else if (berth->rx_overdue) {
+		berth->rx_stalled = sync->peer->pause_ack[i] == *pause ||
+				    now >= berth->rx_paused_at + STRIX_HELLO_SILENT_NS;
+	}
+}
+
+/* The session has turned off any lane that the peer has paused. */
+static void acknowledge_pause(struct strix_peer *peer, u32 lane, struct strix_link_sync *sync)
+{
+	struct strix_berth *berth = &peer->berths[lane];
+	u32 i = lane % STRIX_LINK_LANES;
+
+	guard(spinlock_bh)(&peer->lock);
+	berth->tx_pausing = is_paused(sync->peer->pause[i]) && strix_ring_pending(&berth->lane->tx);
+	if (!berth->tx_pausing)
+		sync->self->pause_ack[i] = sync->peer->pause[i];
 }
 
 /* Frees the pages that a stalled ring points at. The session sees only lost frames. */
@@ -287,6 +338,8 @@ static void restart_if_stalled(struct strix_peer *peer, struct strix_link *link,
 	} else {
 		strix_berth_clear_rx(peer, lane);
 		strix_berth_stock(peer, lane);
+		/* The next sync lets the peer resume. */
+		strix_link_kick(link, false);
 	}
 	peer->stats.ring_restarts++;
 }
@@ -298,9 +351,12 @@ void strix_peer_sync(struct strix_peer *peer, struct strix_link *link, struct st
 
 		for (u32 lane = first; lane < first + link->paths.count; lane++) {
 			restart_if_stalled(peer, link, lane, true);
+			pause_rx_if_overdue(peer, lane, sync);
 			restart_if_stalled(peer, link, lane, false);
 		}
 		sync_session(peer, first, sync);
+		for (u32 lane = first; lane < first + link->paths.count; lane++)
+			acknowledge_pause(peer, lane, sync);
 		strix_epoch_state(&peer->epoch, sync->self);
 	}
 	strix_peer_kick(peer);

@@ -20,12 +20,6 @@
 #include "transport/pool.h"
 #include "transport/session.h"
 
-enum strix_zero_copy {
-	STRIX_ZERO_COPY_OFF,
-	STRIX_ZERO_COPY_SEND,
-	STRIX_ZERO_COPY_DIRECT,
-};
-
 /* A bare frame: a page of the pool, or else a piece of the claimed region. */
 struct strix_segment {
 	struct strix_page *page;
@@ -57,6 +51,9 @@ struct strix_berth {
 	u32 tx_claims;
 	bool stalled;			/* its TX ring is left alone until it has been restarted */
 	bool rx_stalled;		/* likewise its RX ring */
+	bool rx_overdue;		/* its RX ring has kept a grant's pages for too long */
+	bool tx_pausing;		/* the peer waits to hear that the TX ring is empty */
+	u64 rx_paused_at;		/* when we asked the peer to send nothing more on it */
 	struct strix_tx_hold tx[STRIX_TX_RING];
 	struct strix_page *rx[STRIX_RX_RING];	/* NULL for a page of a grant */
 };
@@ -99,9 +96,10 @@ struct strix_peer {
 	bool yield;			/* another softirq has work from this round */
 	bool bulk_turn;
 	bool hung;
-	bool zero_copy;
-	struct list_head fresh;		/* sources that were idle */
-	struct list_head backlogged;	/* sources that have had a turn and want more */
+	bool zero_copy;			/* without it, no new descriptor points into a region */
+	struct list_head fresh;		/* a fair queue of the sources that were idle */
+	struct list_head backlogged;	/* and one of those that have had a turn and want more */
+	struct strix_source_group own_sources;
 	struct strix_channel *channels[STRIX_CHANNELS];
 	struct strix_pool tx_pool;
 	struct strix_pool rx_pool;
@@ -118,7 +116,8 @@ struct strix_peer {
 	struct strix_epoch epoch;
 	struct strix_link *taken[STRIX_LINKS];	/* also while being attached and detached */
 
-	struct mutex map_mutex;		/* guards @regions and @mapped_for */
+	struct mutex map_mutex;		/* guards the next three */
+	enum strix_zero_copy map_mode;
 	struct list_head regions;
 	struct device *mapped_for[STRIX_LINKS];
 
@@ -188,6 +187,7 @@ dma_addr_t strix_cargo_lendable(struct strix_peer *peer, u32 lane, struct strix_
 u64 strix_pace_rest(struct strix_peer *peer);
 
 /* scheduler.c */
+void strix_scheduler_init(struct strix_peer *peer);
 bool strix_scheduler_run(struct strix_peer *peer, u32 budget);
 
 static inline struct strix_peer *strix_session_peer(struct strix_session *s)

@@ -3,15 +3,28 @@
  * Shares the session among sources. One that was idle goes first, and may use
  * the reserves for a single frame. That is what keeps acknowledgments, pings
  * and small messages moving beside a bulk transfer. One that wants more than a
- * turn joins a round robin, a run at a time.
+ * turn joins a round robin, a run at a time. In both queues, groups of sources
+ * take turns before the sources within them do.
  */
 #include "transport/peer.h"
+
+void strix_scheduler_init(struct strix_peer *peer)
+{
+	INIT_LIST_HEAD(&peer->fresh);
+	INIT_LIST_HEAD(&peer->backlogged);
+	strix_source_group_init(&peer->own_sources);
+}
+
+static struct strix_source_group *group_of(struct strix_peer *peer, struct strix_source *source)
+{
+	return source->group ?: &peer->own_sources;
+}
 
 void strix_source_wake(struct strix_peer *peer, struct strix_source *source)
 {
 	lockdep_assert_held(&peer->lock);
 	if (!strix_source_queued(source))
-		list_add_tail(&source->node, &peer->fresh);
+		strix_fair_add(&peer->fresh, &group_of(peer, source)->fresh, &source->node);
 }
 
 /* Takes the source out of turn, and cancels the packets that it has lent pages for. */
@@ -93,24 +106,30 @@ bool strix_builder_lend(struct strix_builder *builder, struct strix_loan *loan,
 	return true;
 }
 
-/* Gives turns to the sources of @list. Returns false once the run should take no more. */
-static bool fill_from(struct strix_peer *peer, struct list_head *list,
+/* Gives turns to the sources of @queue. Returns false once the run should take no more. */
+static bool fill_from(struct strix_peer *peer, struct list_head *queue,
 		      struct strix_builder *builder)
 {
-	while (!list_empty(list)) {
-		struct strix_source *source = list_first_entry(list, struct strix_source, node);
+	struct strix_fair_group *group;
+
+	while ((group = strix_fair_next(queue))) {
+		struct strix_source *source =
+			list_first_entry(&group->members, struct strix_source, node);
 		u32 before = builder->length;
+		bool more;
 
 		list_del_init(&source->node);
-		if (source->ops->fill(source, builder)) {
-			/* One that only found the frame too full has not had its turn. */
-			if (before && builder->length == before)
-				list_move(&source->node, list);
-			else
-				list_move_tail(&source->node, &peer->backlogged);
+		more = source->ops->fill(source, builder);
+		/* One that only found the frame too full has not had its turn. */
+		if (more && before && builder->length == before) {
+			list_move(&source->node, &group->members);
 			return false;
 		}
-		if (!strix_builder_room(builder))
+		strix_fair_end_turn(queue, group);
+		if (more)
+			strix_fair_add(&peer->backlogged, &group_of(peer, source)->backlogged,
+				       &source->node);
+		if (more || !strix_builder_room(builder))
 			return false;
 	}
 	return true;
@@ -148,7 +167,7 @@ static u32 send_run(struct strix_peer *peer, u32 lane, bool bulk)
 
 static bool has_urgent(struct strix_peer *peer)
 {
-	return !list_empty(&peer->fresh) || !kfifo_is_empty(&peer->landing.replies);
+	return strix_fair_next(&peer->fresh) || !kfifo_is_empty(&peer->landing.replies);
 }
 
 /* Sends about @budget frames. Returns true if it stopped with both work and room left. */
@@ -160,7 +179,7 @@ bool strix_scheduler_run(struct strix_peer *peer, u32 budget)
 	strix_session_resend(s, peer->now);
 	peer->blocked = s->lost_count;
 
-	while (has_urgent(peer) || !list_empty(&peer->backlogged)) {
+	while (has_urgent(peer) || strix_fair_next(&peer->backlogged)) {
 		int lane = strix_session_pick(s, STRIX_BULK);
 		bool bulk = lane >= 0;
 

@@ -90,7 +90,7 @@ static int destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
 	xa_lock_irqsave(&dev->ahs, flags);
 	__xa_erase(&dev->ahs, to_ah(ibah)->number);
 	xa_unlock_irqrestore(&dev->ahs, flags);
-	strix_object_uncount(dev, STRIX_AH);
+	strix_user_uncharge(strix_pd_user(ibah->pd), STRIX_AH, 1);
 	return 0;
 }
 
@@ -104,7 +104,7 @@ static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct 
 
 	err = strix_udata_check(udata, sizeof(resp)) ?:
 	      strix_address_resolve(dev, init->ah_attr, &ah->address) ?:
-	      strix_object_count(dev, STRIX_AH);
+	      strix_user_charge(strix_pd_user(ibah->pd), STRIX_AH, 1);
 	if (err)
 		return err;
 	ah->attr = *init->ah_attr;
@@ -115,7 +115,7 @@ static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct 
 				init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC);
 	xa_unlock_irqrestore(&dev->ahs, flags);
 	if (err < 0) {
-		strix_object_uncount(dev, STRIX_AH);
+		strix_user_uncharge(strix_pd_user(ibah->pd), STRIX_AH, 1);
 		return err;
 	}
 

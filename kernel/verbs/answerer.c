@@ -6,6 +6,7 @@
  */
 #include "verbs/dispatch.h"
 #include "verbs/mr.h"
+#include "verbs/rnr.h"
 
 static bool has_answers(const struct strix_responder *resp)
 {
@@ -21,7 +22,7 @@ void strix_answerer_wake(struct strix_qp *qp)
 		strix_answerer_give_up(qp);
 	else if (resp->fatal && !has_answers(resp))
 		strix_qp_schedule(qp);
-	else if (!resp->ack_due && !has_answers(resp))
+	else if (!resp->rnr_due && !resp->ack_due && !has_answers(resp))
 		return;
 	else if (qp->address.local)
 		strix_qp_schedule(qp);
@@ -37,8 +38,11 @@ void strix_answerer_give_up(struct strix_qp *qp)
 
 	strix_dialogue_end(qp);
 	ack.verdict = resp->fatal;
-	if (resp->ack_due || resp->fatal)
+	/* An RNR also acknowledges the messages before the one that it refuses. */
+	if (resp->rnr_due || resp->ack_due || resp->fatal)
 		strix_reply(qp->dev, &ack, qp->address.local);
+	strix_rnr_stop_waiting(qp);
+	resp->rnr_due = false;
 	resp->ack_due = false;
 	resp->fatal = STRIX_VERDICT_OK;
 	resp->answer_tail = resp->answer_head;
@@ -167,6 +171,26 @@ static enum strix_step send_answer(struct strix_qp *qp, struct strix_builder *bu
 	return step == STRIX_STEP_IDLE ? send_packet(qp, answer, builder) : step;
 }
 
+/* If both are due, the RNR goes first: the other ACK announces a receive that came after it. */
+static enum strix_step send_ack(struct strix_qp *qp, struct strix_builder *builder)
+{
+	struct strix_responder *resp = &qp->resp;
+	struct strix_outgoing out = { .hdr = strix_qp_header(qp, STRIX_OP_ACK, resp->psn) };
+	bool *due = resp->rnr_due ? &resp->rnr_due : &resp->ack_due;
+
+	if (resp->rnr_due) {
+		out.hdr.verdict = STRIX_VERDICT_RNR;
+		out.hdr.attempt = resp->refused_attempt;
+		out.hdr.imm = cpu_to_le32(qp->attr.min_rnr_timer);
+	} else {
+		out.hdr.total = cpu_to_le32(strix_responder_credits(qp));
+	}
+	if (strix_emit(qp->dev, builder, &out) < 0)
+		return STRIX_STEP_FULL;
+	*due = false;
+	return STRIX_STEP_DONE;
+}
+
 /* Sends one packet into @builder, or without one does one thing that needs no wire. */
 enum strix_step strix_answerer_step(struct strix_qp *qp, struct strix_builder *builder)
 {
@@ -181,14 +205,8 @@ enum strix_step strix_answerer_step(struct strix_qp *qp, struct strix_builder *b
 	if (qp->address.local != !builder)
 		return STRIX_STEP_IDLE;
 
-	if (resp->ack_due) {
-		struct strix_outgoing out = { .hdr = strix_qp_header(qp, STRIX_OP_ACK, resp->psn) };
-
-		if (strix_emit(qp->dev, builder, &out) < 0)
-			return STRIX_STEP_FULL;
-		resp->ack_due = false;
-		return STRIX_STEP_DONE;
-	}
+	if (resp->rnr_due || resp->ack_due)
+		return send_ack(qp, builder);
 	return has_answers(resp) ? send_answer(qp, builder) : STRIX_STEP_IDLE;
 }
 

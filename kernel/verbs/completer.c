@@ -11,6 +11,9 @@
 #include "verbs/dispatch.h"
 
 #define INFINITE_RNR_RETRIES	7
+/* The responder says when it has a receive, so asking again is only a safeguard. */
+#define MAX_RNR_BACKOFF_NS	NSEC_PER_SEC
+#define MAX_RNR_DOUBLINGS	17
 #define RETIRE_BATCH		256
 
 /* The session needs a few probes to get over a loss, and a failover takes longer still. */
@@ -64,7 +67,7 @@ void strix_completer_watch(struct strix_qp *qp)
 		req->queried_at = 0;
 		req->doubted = false;
 	}
-	if (list_empty(&qp->timed_node))
+	if (!timerqueue_node_queued(&qp->timer))
 		strix_qp_set_timer(qp, qp->dev->peer->now + budget(qp) / QUERIES_PER_BUDGET);
 }
 
@@ -103,19 +106,26 @@ static void time_out(struct strix_qp *qp)
 	strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
 }
 
+/* Ends the pause that follows a rewind. */
+static void resume(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+
+	req->resume_at = 0;
+	/* The program has chosen how often it may be refused. */
+	req->advanced_at = qp->dev->peer->now;
+	/* With only accepted READs outstanding, nothing is resent that could be refused. */
+	req->query_due = req->next == req->head;
+	strix_completer_heard(qp);
+}
+
 void strix_completer_timer(struct strix_qp *qp)
 {
 	struct strix_requester *req = &qp->req;
 	u64 now = qp->dev->peer->now, period = budget(qp) / QUERIES_PER_BUDGET, alive_at;
 
-	if (req->resume_at) {
-		req->resume_at = 0;
-		/* The program has chosen how often it may be refused. */
-		req->advanced_at = now;
-		/* With only accepted READs outstanding, nothing is resent that could be refused. */
-		req->query_due = req->next == req->head;
-		strix_completer_heard(qp);
-	}
+	if (req->resume_at)
+		resume(qp);
 	if (req->tail == req->head)
 		return;
 	if (at_standstill(req, now)) {
@@ -145,9 +155,8 @@ void strix_completer_timer(struct strix_qp *qp)
 static bool accept_before(struct strix_qp *qp, u32 psn)
 {
 	struct strix_requester *req = &qp->req;
-	u32 unsent = req->next == req->head ? req->next_psn : strix_wqe_at(req, req->next)->psn;
 
-	if (strix_psn_before(unsent, psn))
+	if (strix_psn_before(strix_psn_at(req, req->next), psn))
 		return false;
 	for (; req->acked != req->next; req->acked++) {
 		struct strix_wqe *wqe = strix_wqe_at(req, req->acked);
@@ -159,6 +168,9 @@ static bool accept_before(struct strix_qp *qp, u32 psn)
 		wqe->done |= !wqe->kind.answered;
 		req->retries = 0;
 		req->rnr_retries = 0;
+		req->rnr_until = 0;
+		strix_flow_accepted(&req->flow, strix_position_at(req, req->acked + 1).bytes -
+						wqe->position.bytes);
 		if (req->acked + 1 == req->head)
 			strix_dialogue_acked(qp);
 	}
@@ -175,6 +187,7 @@ static void rewind(struct strix_qp *qp, u64 delay)
 	req->offset = 0;
 	req->attempt++;
 	req->query_due = false;
+	req->flow.asked = false;
 	req->resume_at = qp->dev->peer->now + delay;
 	strix_qp_set_timer(qp, req->resume_at);
 }
@@ -197,21 +210,57 @@ static void not_ready(struct strix_qp *qp)
 		rewind(qp, ack_timeout(qp));
 }
 
-static void receiver_not_ready(struct strix_qp *qp, u32 timer)
+/* Spends one RNR retry, and returns how long to wait before the next. */
+static u64 spend_rnr_retry(struct strix_qp *qp, u64 delay)
 {
 	struct strix_requester *req = &qp->req;
 
+	if (qp->attr.rnr_retry == INFINITE_RNR_RETRIES) {
+		delay = min_t(u64, delay << req->rnr_retries, MAX_RNR_BACKOFF_NS);
+		req->rnr_retries = min(req->rnr_retries + 1, MAX_RNR_DOUBLINGS);
+	} else if (req->rnr_retries++ >= qp->attr.rnr_retry) {
+		/* It fails in its turn: a READ before it may still be arriving. */
+		strix_wqe_at(req, req->acked)->status = IB_WC_RNR_RETRY_EXC_ERR;
+		qp->dev->stats.remote_errors++;
+	}
+	return delay;
+}
+
+static void receiver_not_ready(struct strix_qp *qp, u32 timer)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_flow_position accepted = strix_position_at(req, req->acked);
+	u64 now = qp->dev->peer->now;
+
 	qp->dev->stats.rnr_received++;
 	req->retries = 0;
-	/* Giving up fails this request in its turn: a READ before it may still be arriving. */
-	if (qp->attr.rnr_retry != INFINITE_RNR_RETRIES && req->rnr_retries++ >= qp->attr.rnr_retry)
-		strix_wqe_at(req, req->acked)->status = IB_WC_RNR_RETRY_EXC_ERR;
-	rewind(qp, rnr_delay(timer));
+	strix_flow_credit(&req->flow, accepted, 0);
+	strix_flow_refused(&req->flow,
+			   strix_position_at(req, req->next).bytes + req->offset - accepted.bytes);
+	/* It was woken early if another QP has since taken the SRQ's receive. */
+	if (now >= req->rnr_until)
+		req->rnr_until = now + spend_rnr_retry(qp, rnr_delay(timer));
+	rewind(qp, req->rnr_until - now);
+}
+
+/* An ACK that says nothing is wrong. To a requester that was refused, it announces a receive. */
+static void take_credits(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	struct strix_requester *req = &qp->req;
+
+	/* Its count starts at its PSN, which a response may have overtaken. */
+	if (le32_to_cpu(hdr->psn) != strix_psn_at(req, req->acked))
+		return;
+	strix_flow_credit(&req->flow, strix_position_at(req, req->acked), le32_to_cpu(hdr->total));
+	if (req->resume_at && req->resume_at == req->rnr_until) {
+		resume(qp);
+		strix_qp_set_timer(qp, qp->dev->peer->now + budget(qp) / QUERIES_PER_BUDGET);
+	}
 }
 
 static bool awaits_peer(const struct strix_requester *req)
 {
-	return req->acked != req->next || req->offset || req->reads;
+	return req->acked != req->next || req->offset || req->reads || req->flow.asked;
 }
 
 void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *hdr)
@@ -225,6 +274,8 @@ void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *h
 		return;
 	}
 	strix_completer_heard(qp);
+	if (hdr->verdict == STRIX_VERDICT_OK)
+		take_credits(qp, hdr);
 	if (!awaits_peer(req))
 		return;
 

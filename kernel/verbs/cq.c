@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <rdma/uverbs_ioctl.h>
-
 #include "compat.h"
 #include "trace.h"
 #include "verbs/cq.h"
@@ -130,7 +128,8 @@ static int notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 }
 
 /* The slots are a power of two anyway, so the program may as well have them all. */
-static int make_queue(struct strix_queue *queue, u32 entries, struct ib_udata *udata)
+static int make_queue(struct strix_queue *queue, struct strix_user *user, u32 entries,
+		      struct ib_udata *udata)
 {
 	struct strix_abi_queue_resp resp = {};
 	int err;
@@ -138,7 +137,7 @@ static int make_queue(struct strix_queue *queue, u32 entries, struct ib_udata *u
 	if (!entries || entries > STRIX_MAX_CQE)
 		return -EINVAL;
 	err = strix_udata_check(udata, sizeof(resp)) ?:
-	      strix_queue_create(queue, roundup_pow_of_two(entries),
+	      strix_queue_create(queue, user, roundup_pow_of_two(entries),
 				 sizeof(struct strix_abi_completion), udata, &resp.queue);
 	if (err)
 		return err;
@@ -151,18 +150,19 @@ static int make_queue(struct strix_queue *queue, u32 entries, struct ib_udata *u
 static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		     struct uverbs_attr_bundle *attrs)
 {
-	struct strix_verbs *dev = to_verbs(ibcq->device);
+	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
+	struct strix_user *user = strix_udata_user(ibcq->device, udata);
 	struct strix_cq *cq = to_cq(ibcq);
 	int err;
 
 	if (attr->flags)
 		return -EOPNOTSUPP;
-	err = strix_object_count(dev, STRIX_CQ);
+	err = strix_user_charge(user, STRIX_CQ, 1);
 	if (err)
 		return err;
-	err = make_queue(&cq->queue, attr->cqe, attrs ? &attrs->driver_udata : NULL);
+	err = make_queue(&cq->queue, user, attr->cqe, udata);
 	if (err) {
-		strix_object_uncount(dev, STRIX_CQ);
+		strix_user_uncharge(user, STRIX_CQ, 1);
 		return err;
 	}
 	mutex_init(&cq->resize_mutex);
@@ -174,8 +174,10 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 
 static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
-	strix_queue_destroy(&to_cq(ibcq)->queue);
-	strix_object_uncount(to_verbs(ibcq->device), STRIX_CQ);
+	struct strix_queue *queue = &to_cq(ibcq)->queue;
+
+	strix_user_uncharge(queue->user, STRIX_CQ, 1);
+	strix_queue_destroy(queue);
 	return 0;
 }
 
@@ -223,7 +225,7 @@ static int resize_cq(struct ib_cq *ibcq, strix_cqe_count entries, struct ib_udat
 
 	if (!udata)
 		return -EOPNOTSUPP;
-	err = make_queue(&queue, entries, udata);
+	err = make_queue(&queue, strix_udata_user(ibcq->device, udata), entries, udata);
 	if (err)
 		return err;
 	err = move_entries(to_cq(ibcq), &queue, entries);

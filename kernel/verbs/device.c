@@ -9,26 +9,6 @@
 #include "verbs/dispatch.h"
 #include "verbs/mr.h"
 
-static const int object_limits[STRIX_OBJECTS] = {
-	[STRIX_PD] = 65536,
-	[STRIX_MR] = 262144,
-	[STRIX_MW] = 65536,
-	[STRIX_CQ] = 16384,
-	[STRIX_QP] = 8192,
-	[STRIX_SRQ] = 4096,
-	[STRIX_AH] = 65536,
-};
-
-int strix_object_count(struct strix_verbs *dev, enum strix_object object)
-{
-	return atomic_add_unless(&dev->counts[object], 1, object_limits[object]) ? 0 : -ENOMEM;
-}
-
-void strix_object_uncount(struct strix_verbs *dev, enum strix_object object)
-{
-	atomic_dec(&dev->counts[object]);
-}
-
 /* No command takes driver input yet. A later provider's is refused unless it is all zeros. */
 int strix_udata_check(struct ib_udata *udata, size_t response)
 {
@@ -74,13 +54,13 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 				    IB_DEVICE_SYS_IMAGE_GUID | IB_DEVICE_RC_RNR_NAK_GEN |
 				    IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW |
 				    IB_DEVICE_MEM_WINDOW_TYPE_2B,
-		.max_pd = object_limits[STRIX_PD],
-		.max_mr = object_limits[STRIX_MR],
-		.max_mw = object_limits[STRIX_MW],
-		.max_cq = object_limits[STRIX_CQ],
-		.max_qp = object_limits[STRIX_QP],
-		.max_srq = object_limits[STRIX_SRQ],
-		.max_ah = object_limits[STRIX_AH],
+		.max_pd = strix_user_limit(STRIX_PD),
+		.max_mr = strix_user_limit(STRIX_MR),
+		.max_mw = strix_user_limit(STRIX_MW),
+		.max_cq = strix_user_limit(STRIX_CQ),
+		.max_qp = strix_user_limit(STRIX_QP),
+		.max_srq = strix_user_limit(STRIX_SRQ),
+		.max_ah = strix_user_limit(STRIX_AH),
 		.max_qp_wr = STRIX_MAX_WR,
 		.max_srq_wr = STRIX_MAX_WR,
 		.max_send_sge = STRIX_MAX_SGE,
@@ -90,7 +70,7 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_cqe = STRIX_MAX_CQE,
 		.max_qp_rd_atom = STRIX_MAX_READS,
 		.max_qp_init_rd_atom = STRIX_MAX_READS,
-		.max_res_rd_atom = STRIX_MAX_READS * object_limits[STRIX_QP],
+		.max_res_rd_atom = STRIX_MAX_READS * strix_user_limit(STRIX_QP),
 		.atomic_cap = IB_ATOMIC_HCA,
 		.max_mcast_grp = STRIX_MAX_GROUPS,
 		.max_mcast_qp_attach = STRIX_MAX_GROUP_QPS,
@@ -113,62 +93,26 @@ static void firmware_string(struct ib_device *ibdev, char *str)
 	snprintf(str, IB_FW_VERSION_NAME_MAX, "%u.0.0", STRIX_WIRE_VERSION);
 }
 
-/* The core wants these wrapped, though we keep nothing in them. */
-struct strix_context {
-	struct ib_ucontext ibcontext;
-};
-
-struct strix_pd {
-	struct ib_pd ibpd;
-};
-
-static int alloc_context(struct ib_ucontext *context, struct ib_udata *udata)
-{
-	return strix_udata_check(udata, 0);
-}
-
-/* Also for disassociation: mapped queues are ordinary pages, which outlive the device. */
-static void release_context(struct ib_ucontext *context)
-{
-}
-
-static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
-{
-	return strix_udata_check(udata, 0) ?: strix_object_count(to_verbs(pd->device), STRIX_PD);
-}
-
-static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
-{
-	strix_object_uncount(to_verbs(pd->device), STRIX_PD);
-	return 0;
-}
-
 static const struct ib_device_ops device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
 	.uverbs_abi_ver = STRIX_ABI_VERSION,
 	.query_device = query_device,
 	.get_dev_fw_str = firmware_string,
-	.alloc_ucontext = alloc_context,
-	.dealloc_ucontext = release_context,
-	.disassociate_ucontext = release_context,
-	.alloc_pd = alloc_pd,
-	.dealloc_pd = dealloc_pd,
-	INIT_RDMA_OBJ_SIZE(ib_ucontext, strix_context, ibcontext),
-	INIT_RDMA_OBJ_SIZE(ib_pd, strix_pd, ibpd),
 };
 
 static const struct ib_device_ops *const all_ops[] = {
 	&device_ops, &strix_port_ops, &strix_counter_ops, &strix_queue_ops, &strix_ah_ops,
 	&strix_mr_ops, &strix_mw_ops, &strix_cq_ops, &strix_srq_ops, &strix_qp_ops,
-	&strix_modify_ops, &strix_post_ops, &strix_group_ops,
+	&strix_modify_ops, &strix_post_ops, &strix_group_ops, &strix_user_ops,
 };
 
 static void verbs_free(struct strix_verbs *dev)
 {
 	strix_dispatch_stop(dev);
-	for (u32 i = 0; i < STRIX_OBJECTS; i++)
-		WARN_ON_ONCE(atomic_read(&dev->counts[i]));
+	WARN_ON_ONCE(memchr_inv(dev->totals, 0, sizeof(dev->totals)) || !list_empty(&dev->users));
+	mutex_destroy(&dev->kernel_user.dmabuf_mutex);
+	mutex_destroy(&dev->users_mutex);
 	xa_destroy(&dev->ahs);
 	xa_destroy(&dev->keys);
 	xa_destroy(&dev->qps);
@@ -188,10 +132,13 @@ struct strix_verbs *strix_verbs_create(struct strix_peer *peer, struct net_devic
 	dev->netdev = netdev;
 	dev->port.lid = 1;
 	spin_lock_init(&dev->port_lock);
+	mutex_init(&dev->users_mutex);
+	INIT_LIST_HEAD(&dev->users);
+	strix_user_init(&dev->kernel_user, dev);
 	/* These two are erased from under the peer's lock, which a softirq takes. */
-	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	xa_init_flags(&dev->keys, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_BH);
-	xa_init_flags(&dev->ahs, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
+	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&dev->keys, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_BH | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&dev->ahs, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);
 	/* So that a peer's memory of QPs from before a reload names none of the new ones. */
 	dev->next_qpn = get_random_u32_below(STRIX_QPN_MASK / 2);
 	strix_dispatch_start(dev);
@@ -222,6 +169,7 @@ void strix_verbs_destroy(struct strix_verbs *dev)
 {
 	/* A program that only polls learns of the end from its completions. */
 	strix_dispatch_fail_users(dev);
+	WRITE_ONCE(dev->unregistering, true);
 	ib_unregister_device(&dev->ibdev);
 	verbs_free(dev);
 }

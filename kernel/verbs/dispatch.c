@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "verbs/dispatch.h"
+#include "verbs/rnr.h"
 
 /* Work per turn and per round, which bounds how long the peer's lock is held. */
 #define TURN_STEPS	4
 #define ROUND_TURNS	32
+#define ROUND_TIMERS	64
+#define TURN_BYTES	STRIX_RUN_BYTES
+#define ROUND_BYTES	(2 * TURN_BYTES)
 
 /* A connected QP listens only to the QP that it is connected to, on the side where that is. */
 struct strix_qp *strix_dispatch_connection(struct strix_verbs *dev,
@@ -70,7 +74,10 @@ static void channel_receive(struct strix_channel *channel, struct strix_reader *
 static bool take_turn(struct strix_qp *qp,
 		      enum strix_step (*step)(struct strix_qp *, struct strix_builder *))
 {
-	for (u32 i = 0; i < TURN_STEPS; i++)
+	const u64 *copied = &qp->dev->stats.loopback_bytes;
+	u64 start = *copied;
+
+	for (u32 i = 0; i < TURN_STEPS && *copied - start < TURN_BYTES; i++)
 		if (step(qp, NULL) == STRIX_STEP_IDLE)
 			return false;
 	return true;
@@ -114,18 +121,45 @@ void strix_dispatch_collect(struct strix_verbs *dev)
 	}
 }
 
+static u64 next_timer(struct strix_verbs *dev)
+{
+	const struct timerqueue_node *timer = timerqueue_getnext(&dev->timers);
+
+	return timer ? ktime_to_ns(timer->expires) : STRIX_NEVER;
+}
+
 static void run_timers(struct strix_verbs *dev)
 {
-	struct strix_qp *qp, *next;
+	for (u32 i = 0; i < ROUND_TIMERS && next_timer(dev) <= dev->peer->now; i++) {
+		struct strix_qp *qp =
+			container_of(timerqueue_getnext(&dev->timers), struct strix_qp, timer);
 
-	dev->next_timer = STRIX_NEVER;
-	list_for_each_entry_safe(qp, next, &dev->timed, timed_node) {
-		if (qp->timer_at > dev->peer->now) {
-			dev->next_timer = min(dev->next_timer, qp->timer_at);
-			continue;
-		}
-		list_del_init(&qp->timed_node);
+		strix_qp_stop_timer(qp);
 		strix_completer_timer(qp);
+	}
+}
+
+/* Serves the QPs of a fair queue, for at most one round's work. */
+static void serve_queue(struct strix_verbs *dev, struct list_head *queue)
+{
+	u64 start = dev->stats.loopback_bytes;
+
+	for (u32 turn = 0; turn < ROUND_TURNS; turn++) {
+		struct strix_fair_group *group;
+		struct strix_qp *qp;
+
+		strix_replies_deliver_local(dev);
+		group = strix_fair_next(queue);
+		if (!group || dev->stats.loopback_bytes - start >= ROUND_BYTES)
+			break;
+		qp = list_first_entry(&group->members, struct strix_qp, ready_node);
+		list_del_init(&qp->ready_node);
+		strix_fair_end_turn(queue, group);
+		if (strix_dispatch_serve(qp)) {
+			strix_qp_schedule(qp);
+			/* A full turn may have completed hundreds of requests. */
+			turn += ROUND_TURNS / 4;
+		}
 	}
 }
 
@@ -136,32 +170,33 @@ static void channel_poll(struct strix_channel *channel)
 	strix_dispatch_collect(dev);
 	strix_dialogue_expire(dev);
 	/* Nothing has timed out while its answer may still be in a ring. */
-	if (dev->peer->caught_up && dev->next_timer <= dev->peer->now)
+	if (dev->peer->caught_up)
 		run_timers(dev);
+	strix_rnr_poll(dev);
+	serve_queue(dev, &dev->ready);
+}
 
-	for (u32 turn = 0; turn < ROUND_TURNS; turn++) {
-		struct strix_qp *qp;
+/* Loopback copies whole messages, so it goes after the cable has had its turn. */
+static void channel_poll_local(struct strix_channel *channel)
+{
+	struct strix_verbs *dev = strix_channel_verbs(channel);
 
-		strix_replies_deliver_local(dev);
-		qp = list_first_entry_or_null(&dev->ready, struct strix_qp, ready_node);
-		if (!qp)
-			break;
-		list_del_init(&qp->ready_node);
-		if (strix_dispatch_serve(qp)) {
-			strix_qp_schedule(qp);
-			/* A full turn moved a lot of bytes. */
-			turn += ROUND_TURNS / 4;
-		}
-	}
+	serve_queue(dev, &dev->loopback);
+}
+
+static bool has_qps_to_serve(struct strix_verbs *dev)
+{
+	return strix_fair_next(&dev->ready) || strix_fair_next(&dev->loopback);
 }
 
 static u64 channel_deadline(struct strix_channel *channel)
 {
 	struct strix_verbs *dev = strix_channel_verbs(channel);
+	u64 deadline = min(next_timer(dev), strix_rnr_deadline(dev));
 
-	if (!list_empty(&dev->ready) || !kfifo_is_empty(&dev->local_replies.fifo))
+	if (has_qps_to_serve(dev) || dev->local_replies.count)
 		return 0;
-	return dev->held_ack ? min(dev->held_until, dev->next_timer) : dev->next_timer;
+	return dev->held_ack ? min(dev->held_until, deadline) : deadline;
 }
 
 static void channel_session_ended(struct strix_channel *channel)
@@ -196,7 +231,8 @@ void strix_dispatch_fail_users(struct strix_verbs *dev)
 	for (u32 round = 0; round < STRIX_MAX_WR; round++) {
 		guard(spinlock_bh)(&dev->peer->lock);
 		channel_poll(&dev->channel);
-		if (list_empty(&dev->ready))
+		channel_poll_local(&dev->channel);
+		if (!has_qps_to_serve(dev))
 			break;
 	}
 }
@@ -205,15 +241,17 @@ void strix_dispatch_start(struct strix_verbs *dev)
 {
 	init_llist_head(&dev->doorbells);
 	INIT_LIST_HEAD(&dev->ready);
-	INIT_LIST_HEAD(&dev->timed);
+	INIT_LIST_HEAD(&dev->loopback);
+	INIT_LIST_HEAD(&dev->empty_rqs);
+	timerqueue_init_head(&dev->timers);
 	INIT_LIST_HEAD(&dev->groups);
-	INIT_KFIFO(dev->remote_replies.fifo);
-	INIT_KFIFO(dev->local_replies.fifo);
+	xa_init(&dev->remote_replies.pending);
+	xa_init(&dev->local_replies.pending);
 	strix_source_init(&dev->reply_source, &strix_reply_ops);
-	dev->next_timer = STRIX_NEVER;
 	dev->channel = (struct strix_channel){
 		.receive = channel_receive,
 		.poll = channel_poll,
+		.poll_local = channel_poll_local,
 		.deadline = channel_deadline,
 		.session_ended = channel_session_ended,
 		.aim = strix_direct_aim,
@@ -225,4 +263,9 @@ void strix_dispatch_start(struct strix_verbs *dev)
 void strix_dispatch_stop(struct strix_verbs *dev)
 {
 	strix_peer_set_channel(dev->peer, STRIX_CHANNEL_VERBS, NULL);
+
+	guard(spinlock_bh)(&dev->peer->lock);
+	strix_source_group_unlist(&dev->kernel_user.sources);
+	strix_replies_drop_remote(dev);
+	xa_destroy(&dev->local_replies.pending);
 }

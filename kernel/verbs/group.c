@@ -8,7 +8,7 @@ struct strix_group {
 	struct list_head node;
 	union ib_gid gid;
 	u32 count;
-	struct strix_qp *members[STRIX_MAX_GROUP_QPS];
+	struct strix_qp *members[STRIX_POOL(STRIX_MAX_GROUP_QPS)];
 };
 
 static struct strix_group *find_group(struct strix_verbs *dev, const u8 *gid)
@@ -39,6 +39,29 @@ static u32 member_index(const struct strix_group *group, const struct strix_qp *
 	return i;
 }
 
+static u32 members_of_user(const struct strix_group *group, const struct strix_user *user)
+{
+	u32 count = 0;
+
+	for (u32 i = 0; i < group->count; i++)
+		count += group->members[i]->user == user;
+	return count;
+}
+
+static int join(struct strix_group *group, struct strix_qp *qp)
+{
+	u32 own = members_of_user(group, qp->user);
+
+	if (member_index(group, qp) < group->count)
+		return 0;
+	if (!strix_share_allows(own + 1, group->count + 1, STRIX_MAX_GROUP_QPS) ||
+	    (!own && strix_user_charge(qp->user, STRIX_GROUP, 1)))
+		return -ENOMEM;
+	group->members[group->count++] = qp;
+	qp->groups++;
+	return 0;
+}
+
 static int leave(struct strix_group *group, struct strix_qp *qp)
 {
 	u32 i = member_index(group, qp);
@@ -47,10 +70,11 @@ static int leave(struct strix_group *group, struct strix_qp *qp)
 		return -EINVAL;
 	group->members[i] = group->members[--group->count];
 	qp->groups--;
+	if (!members_of_user(group, qp->user))
+		strix_user_uncharge(qp->user, STRIX_GROUP, 1);
 	if (!group->count) {
 		list_del(&group->node);
 		kfree(group);
-		qp->dev->group_count--;
 	}
 	return 0;
 }
@@ -73,20 +97,13 @@ static int attach(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 
 	guard(spinlock_bh)(&dev->peer->lock);
 	group = find_group(dev, gid->raw);
-	if (!group) {
-		if (!spare || dev->group_count == STRIX_MAX_GROUPS)
-			return -ENOMEM;
-		group = no_free_ptr(spare);
-		group->gid = *gid;
-		list_add(&group->node, &dev->groups);
-		dev->group_count++;
-	}
-	if (member_index(group, qp) < group->count)
-		return 0;
-	if (group->count == STRIX_MAX_GROUP_QPS)
+	if (group)
+		return join(group, qp);
+	if (!spare || join(spare, qp))
 		return -ENOMEM;
-	group->members[group->count++] = qp;
-	qp->groups++;
+	group = no_free_ptr(spare);
+	group->gid = *gid;
+	list_add(&group->node, &dev->groups);
 	return 0;
 }
 

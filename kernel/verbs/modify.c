@@ -112,6 +112,7 @@ static void reset(struct strix_qp *qp)
 
 	if (rq->queue.ring) {
 		rq->consumer = strix_queue_producer(&rq->queue);
+		rq->announced = 0;
 		strix_queue_free_up_to(&rq->queue, rq->consumer);
 		WRITE_ONCE(rq->queue.ring->signal, 0);
 	}

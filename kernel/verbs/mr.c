@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/dma-buf.h>
-#include <rdma/ib_umem.h>
 
 #include "compat.h"
 #include "verbs/mr.h"
@@ -15,19 +14,21 @@ static struct strix_mr *to_mr(struct ib_mr *ibmr)
 
 static struct strix_mr *mr_alloc(struct ib_pd *pd, enum strix_key_kind kind, u32 access)
 {
+	struct strix_user *user = strix_pd_user(pd);
 	struct strix_mr *mr;
 	int err;
 
 	if (access & ~KNOWN_ACCESS)
 		return ERR_PTR(-EOPNOTSUPP);
-	err = strix_object_count(to_verbs(pd->device), STRIX_MR);
+	err = strix_user_charge(user, STRIX_MR, 1);
 	if (err)
 		return ERR_PTR(err);
 	mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
 	if (!mr) {
-		strix_object_uncount(to_verbs(pd->device), STRIX_MR);
+		strix_user_uncharge(user, STRIX_MR, 1);
 		return ERR_PTR(-ENOMEM);
 	}
+	mr->user = user;
 	mr->ibmr.device = pd->device;
 	mr->key = (struct strix_key){ .kind = kind, .pd = pd, .access = access, .mr = mr };
 	return mr;
@@ -39,13 +40,17 @@ static void mr_free(struct strix_mr *mr)
 	struct strix_verbs *dev = to_verbs(mr->ibmr.device);
 
 	if (mr->lendable)
+		strix_region_drain(dev->peer, &mr->region);
+	if (mr->dmabuf)
+		strix_dmabuf_put(mr->dmabuf);
+	else if (mr->lendable)
 		strix_region_remove(dev->peer, &mr->region);
-	strix_dmabuf_release(&mr->dmabuf);
-	ib_umem_release(mr->umem);
+	strix_unpin(&mr->pinned, &mr->region);
 	kvfree(mr->region.pages);
 	kfree(mr->staged);
+	strix_user_uncharge(mr->user, STRIX_MEMORY, mr->charged);
+	strix_user_uncharge(mr->user, STRIX_MR, 1);
 	kfree(mr);
-	strix_object_uncount(dev, STRIX_MR);
 }
 
 /* Ends every kind of registration: publishes the MR, or frees it if there was an error. */
@@ -65,7 +70,7 @@ static struct ib_mr *mr_finish(struct strix_mr *mr, int err)
 /* @start has @iova's offset in its page: the core sees to that. */
 static int set_range(struct strix_mr *mr, u64 start, u64 length, u64 iova)
 {
-	if (length > STRIX_MAX_MR_SIZE || iova + length < iova)
+	if (length > STRIX_MAX_MR_SIZE || iova + length < iova || start + length < start)
 		return -EINVAL;
 	mr->key.iova = mr->key.access & IB_ZERO_BASED ? 0 : iova;
 	mr->key.length = length;
@@ -74,45 +79,32 @@ static int set_range(struct strix_mr *mr, u64 start, u64 length, u64 iova)
 	mr->ibmr.iova = iova;
 	mr->ibmr.length = length;
 	mr->region.count = PFN_UP(mr->key.offset + length);
-	return 0;
+	mr->region.writable = ib_access_writable(mr->key.access);
+	return mr->region.count ? 0 : -EINVAL;
 }
 
-static int alloc_pages_list(struct strix_mr *mr, u32 count)
+/* Each page costs the user its place in the list, and @more bytes. */
+static int alloc_pages_list(struct strix_mr *mr, u32 count, size_t more)
 {
+	unsigned long cost = count * (sizeof(void *) + more);
+
+	if (strix_user_charge(mr->user, STRIX_MEMORY, cost))
+		return -ENOMEM;
+	mr->charged = cost;
 	mr->region.pages = kvmalloc_array(count, sizeof(void *), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	return mr->region.pages ? 0 : -ENOMEM;
 }
 
-static void offer_to_peer(struct strix_mr *mr)
-{
-	mr->lendable = mr->key.length >= STRIX_ZERO_COPY_MIN;
-	mr->region.writable = ib_access_writable(mr->key.access);
-	if (mr->lendable)
-		strix_region_add(to_verbs(mr->ibmr.device)->peer, &mr->region);
-}
-
 static int pin_user_memory(struct strix_mr *mr, u64 start)
 {
-	struct ib_umem *umem;
-	struct sg_page_iter iter;
-	u32 count = 0;
-	int err;
+	int err = alloc_pages_list(mr, mr->region.count, STRIX_REGION_PAGE_COST) ?:
+		  strix_pin(&mr->pinned, start, mr->region.writable, &mr->region);
 
-	/* The core charges the pages to RLIMIT_MEMLOCK. */
-	umem = ib_umem_get_va(mr->ibmr.device, start, mr->key.length, mr->key.access);
-	if (IS_ERR(umem))
-		return PTR_ERR(umem);
-	mr->umem = umem;
-
-	err = alloc_pages_list(mr, mr->region.count);
 	if (err)
 		return err;
-	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
-		if (count < mr->region.count)
-			mr->region.pages[count++] = page_address(sg_page_iter_page(&iter));
-	if (count != mr->region.count)
-		return -EFAULT;
-	offer_to_peer(mr);
+	mr->lendable = mr->key.length >= STRIX_ZERO_COPY_MIN;
+	if (mr->lendable)
+		strix_region_add(to_verbs(mr->ibmr.device)->peer, &mr->region);
 	return 0;
 }
 
@@ -135,25 +127,23 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 
 static int hold_dmabuf(struct strix_mr *mr, u64 offset, int fd)
 {
-	struct strix_dmabuf *dmabuf = &mr->dmabuf;
+	struct strix_dmabuf *dmabuf = strix_dmabuf_get(mr->user, fd, mr->region.writable);
 	int err;
 
-	err = strix_dmabuf_hold(dmabuf, mr->ibmr.device->dev.parent, fd,
-				ib_access_writable(mr->key.access));
-	if (err)
-		return err;
-	if (!mr->key.length || offset > dmabuf->buffer->size ||
-	    mr->key.length > dmabuf->buffer->size - offset)
+	if (IS_ERR(dmabuf))
+		return PTR_ERR(dmabuf);
+	mr->dmabuf = dmabuf;
+	if (!mr->key.length || offset + mr->key.length > dmabuf->region.dmabuf->size)
 		return -EINVAL;
 
-	err = alloc_pages_list(mr, mr->region.count);
+	err = alloc_pages_list(mr, mr->region.count, 0);
 	if (err)
 		return err;
-	mr->region.dmabuf = dmabuf->buffer;
+	mr->region.parent = &dmabuf->region;
 	mr->region.first_page = offset >> PAGE_SHIFT;
 	for (u32 i = 0; i < mr->region.count; i++)
 		mr->region.pages[i] = dmabuf->map.vaddr + (mr->region.first_page + i) * PAGE_SIZE;
-	offer_to_peer(mr);
+	mr->lendable = mr->key.length >= STRIX_ZERO_COPY_MIN;
 	return 0;
 }
 
@@ -168,8 +158,8 @@ static struct ib_mr *reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64
 }
 
 /*
- * New pages, or pages that must become writable, make a new MR, which the core
- * swaps in. So do pages that are lent: deregistering the old MR waits for them.
+ * New pages, or a change in whether they may be written, make a new MR, which the
+ * core swaps in. So do pages that are lent: deregistering the old MR waits for them.
  */
 static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *pd, struct ib_udata *udata)
@@ -178,14 +168,14 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->key.access;
-	if ((flags & ~IB_MR_REREG_SUPPORTED) || (access & ~KNOWN_ACCESS) || !mr->umem)
+	if ((flags & ~IB_MR_REREG_SUPPORTED) || (access & ~KNOWN_ACCESS) || !mr->pinned.mm)
 		return ERR_PTR(-EOPNOTSUPP);
 
 	scoped_guard(spinlock_bh, &to_verbs(ibmr->device)->peer->lock) {
 		if (mr->windows)
 			return ERR_PTR(-EBUSY);
 		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
-		    (mr->umem->writable || !ib_access_writable(access)) && !mr->region.claims) {
+		    mr->region.writable == ib_access_writable(access) && !mr->region.claims) {
 			mr->key.pd = pd;
 			mr->key.access = access;
 			return NULL;
@@ -193,9 +183,9 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	}
 	if (flags & IB_MR_REREG_TRANS)
 		return register_user(pd, start, length, iova, access);
-	if (mr->umem->owning_mm != current->mm)
+	if (mr->pinned.mm != current->mm)
 		return ERR_PTR(-EACCES);
-	return register_user(pd, mr->umem->address, ibmr->length, ibmr->iova, access);
+	return register_user(pd, mr->pinned.address, ibmr->length, ibmr->iova, access);
 }
 
 static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
@@ -241,7 +231,7 @@ static struct ib_mr *alloc_fast_mr(struct ib_pd *pd, enum ib_mr_type type, u32 m
 		return ERR_CAST(mr);
 	mr->max_pages = max_pages;
 	mr->staged = kmalloc_array(max_pages, sizeof(void *), GFP_KERNEL);
-	return mr_finish(mr, mr->staged ? alloc_pages_list(mr, max_pages) : -ENOMEM);
+	return mr_finish(mr, mr->staged ? alloc_pages_list(mr, max_pages, 0) : -ENOMEM);
 }
 
 static int stage_page(struct ib_mr *ibmr, u64 addr)

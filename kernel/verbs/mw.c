@@ -16,7 +16,8 @@ static int alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
 	struct strix_verbs *dev = to_verbs(ibmw->device);
 	struct strix_key *key = &to_mw(ibmw)->key;
-	int err = strix_udata_check(udata, 0) ?: strix_object_count(dev, STRIX_MW);
+	int err = strix_udata_check(udata, 0) ?:
+		  strix_user_charge(strix_pd_user(ibmw->pd), STRIX_MW, 1);
 
 	if (err)
 		return err;
@@ -24,7 +25,7 @@ static int alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	key->pd = ibmw->pd;
 	err = strix_key_publish(dev, key);
 	if (err)
-		strix_object_uncount(dev, STRIX_MW);
+		strix_user_uncharge(strix_pd_user(ibmw->pd), STRIX_MW, 1);
 	ibmw->rkey = key->value;
 	return err;
 }
@@ -36,7 +37,7 @@ static int dealloc_mw(struct ib_mw *ibmw)
 	guard(spinlock_bh)(&dev->peer->lock);
 	strix_key_unbind(&to_mw(ibmw)->key);
 	strix_key_withdraw(dev, &to_mw(ibmw)->key);
-	strix_object_uncount(dev, STRIX_MW);
+	strix_user_uncharge(strix_pd_user(ibmw->pd), STRIX_MW, 1);
 	return 0;
 }
 

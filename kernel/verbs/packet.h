@@ -26,6 +26,7 @@ enum strix_op {
 #define STRIX_PACKET_SOLICITED	0x02
 #define STRIX_PACKET_IMM	0x04
 #define STRIX_PACKET_INV	0x08
+#define STRIX_PACKET_WANT_RECV	0x10	/* a query: is there a receive for the message at @psn? */
 
 enum strix_verdict {
 	STRIX_VERDICT_OK,
@@ -46,7 +47,7 @@ struct strix_verbs_header {
 	__le32 src_qpn;
 	__le32 psn;
 	__le32 offset;		/* of this packet's payload in the message */
-	__le32 total;
+	__le32 total;		/* in an ACK, the receives that wait for messages from @psn on */
 	union {
 		__be32 imm_data;
 		__le32 imm;	/* the key to invalidate, or the RNR timer */
@@ -107,7 +108,7 @@ static inline bool strix_verbs_header_valid(const struct strix_verbs_header *hdr
 		return !hdr->flags && !offset && total == sizeof(u64) &&
 		       length == sizeof(struct strix_atomic_operands);
 	case STRIX_OP_QUERY:
-		return !hdr->flags && !length;
+		return !(hdr->flags & ~STRIX_PACKET_WANT_RECV) && !length;
 	case STRIX_OP_RESPONSE:
 		return !hdr->flags && fits;
 	case STRIX_OP_ACK:

@@ -26,16 +26,17 @@ static size_t wqes_size(const struct strix_requester *req)
 	return (size_t)(req->queue.mask + 1) * req->wqe_size;
 }
 
-static int requester_create(struct strix_requester *req, struct ib_qp_cap *cap,
-			    struct ib_udata *udata, struct strix_abi_queue *abi)
+static int requester_create(struct strix_qp *qp, struct ib_qp_cap *cap, struct ib_udata *udata,
+			    struct strix_abi_queue *abi)
 {
+	struct strix_requester *req = &qp->req;
 	u32 sges = cap->max_send_sge * sizeof(struct strix_abi_sge);
 	int err;
 
 	if (cap->max_send_wr > STRIX_MAX_WR || cap->max_send_sge > STRIX_MAX_SGE ||
 	    cap->max_inline_data > STRIX_MAX_INLINE)
 		return -EINVAL;
-	err = strix_queue_create(&req->queue, cap->max_send_wr,
+	err = strix_queue_create(&req->queue, qp->user, cap->max_send_wr,
 				 sizeof(struct strix_abi_send) + max(sges, cap->max_inline_data),
 				 udata, abi);
 	if (err)
@@ -47,7 +48,7 @@ static int requester_create(struct strix_requester *req, struct ib_qp_cap *cap,
 	req->limits.max_sge = cap->max_send_sge;
 	req->limits.max_inline = cap->max_inline_data;
 	req->wqe_size = sizeof(struct strix_wqe) + sges;
-	req->wqes = strix_quota_alloc(wqes_size(req));
+	req->wqes = strix_user_vzalloc(qp->user, wqes_size(req));
 	return req->wqes ? 0 : -ENOMEM;
 }
 
@@ -55,14 +56,14 @@ static int queues_create(struct strix_qp *qp, struct ib_qp_init_attr *init, stru
 {
 	struct strix_abi_qp_resp resp = {};
 	struct ib_qp_cap *cap = &init->cap;
-	int err = requester_create(&qp->req, cap, udata, &resp.send);
+	int err = requester_create(qp, cap, udata, &resp.send);
 
 	if (init->srq) {
 		cap->max_recv_wr = 0;
 		cap->max_recv_sge = 0;
 	} else if (!err) {
-		err = strix_rq_create(&qp->resp.rq, cap->max_recv_wr, cap->max_recv_sge, udata,
-				      &resp.recv);
+		err = strix_rq_create(&qp->resp.rq, qp->user, cap->max_recv_wr, cap->max_recv_sge,
+				      udata, &resp.recv);
 	}
 	qp->attr.cap = *cap;
 	return err ?: strix_udata_respond(udata, &resp, sizeof(resp));
@@ -86,11 +87,11 @@ static int publish(struct strix_qp *qp)
 
 static void qp_release(struct strix_qp *qp)
 {
-	strix_quota_free(qp->req.wqes, wqes_size(&qp->req));
+	strix_user_vfree(qp->user, qp->req.wqes, wqes_size(&qp->req));
 	strix_queue_destroy(&qp->req.queue);
 	strix_queue_destroy(&qp->resp.rq.queue);
 	mutex_destroy(&qp->modify_mutex);
-	strix_object_uncount(qp->dev, STRIX_QP);
+	strix_user_uncharge(qp->user, STRIX_QP, 1);
 }
 
 static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
@@ -103,17 +104,21 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	if (!init->send_cq || !init->recv_cq)
 		return -EINVAL;
 	qp->dev = to_verbs(ibqp->device);
+	qp->user = strix_udata_user(ibqp->device, udata);
 	err = strix_udata_check(udata, sizeof(struct strix_abi_qp_resp)) ?:
-	      strix_object_count(qp->dev, STRIX_QP);
+	      strix_user_charge(qp->user, STRIX_QP, 1);
 	if (err)
 		return err;
 
 	mutex_init(&qp->modify_mutex);
 	INIT_LIST_HEAD(&qp->ready_node);
-	INIT_LIST_HEAD(&qp->timed_node);
+	INIT_LIST_HEAD(&qp->resp.waiter_node);
+	timerqueue_init(&qp->timer);
 	spin_lock_init(&qp->req.post_lock);
 	strix_source_init(&qp->req.source, &strix_requester_ops);
 	strix_source_init(&qp->resp.source, &strix_answerer_ops);
+	qp->req.source.group = &qp->user->sources;
+	qp->resp.source.group = &qp->user->sources;
 	qp->resp.loan.source = &qp->resp.source;
 	qp->resp.landing.source = &qp->resp.source;
 	qp->req.limits.service = service;

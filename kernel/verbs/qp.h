@@ -14,6 +14,7 @@
 
 #include "verbs/ah.h"
 #include "verbs/cq.h"
+#include "verbs/flow.h"
 #include "verbs/key.h"
 #include "verbs/rq.h"
 
@@ -25,6 +26,7 @@ struct strix_wqe {
 	u32 psn;
 	u32 length;
 	u32 received;		/* of its response */
+	struct strix_flow_position position;
 	u8 status;		/* an error, if it has met one */
 	bool done;
 	struct strix_abi_sge sge[];
@@ -61,6 +63,7 @@ struct strix_requester {
 		u32 first_read;	/* where in @read_indices the oldest of those is */
 		u32 read_indices[STRIX_MAX_READS];
 		struct strix_detour detour;
+		struct strix_flow flow;
 		u8 attempt;
 		u8 retries;
 		u8 rnr_retries;
@@ -69,6 +72,7 @@ struct strix_requester {
 		bool query_due;
 		bool doubted;	/* a whole period has passed without a word */
 		u64 resume_at;	/* sending is paused until then, if nonzero */
+		u64 rnr_until;	/* a refusal before then spends no further retry */
 		u64 heard_at;	/* from the responder, or else when the wait began */
 		u64 queried_at;	/* the oldest unanswered query, if nonzero */
 		u64 advanced_at;	/* when @position was last seen to change */
@@ -91,6 +95,7 @@ struct strix_responder {
 	struct strix_source source;
 	struct strix_loan loan;
 	struct strix_loan landing;	/* for the pages of a direct transfer that is arriving */
+	struct list_head waiter_node;	/* among the waiters of its receive queue */
 
 	struct_group(progress,
 		u32 psn;	/* of the message expected, or under way */
@@ -100,6 +105,7 @@ struct strix_responder {
 		u8 refused_attempt;
 		bool refusing;	/* the requester has been told to rewind */
 		bool has_recv;
+		bool rnr_due;
 		bool ack_due;
 		bool established;
 		bool reported;	/* a receive has completed in error */
@@ -126,6 +132,7 @@ struct strix_dialogue {
 struct strix_qp {
 	struct ib_qp ibqp;
 	struct strix_verbs *dev;
+	struct strix_user *user;
 	struct mutex modify_mutex;
 	struct llist_node doorbell;
 	unsigned long rung;		/* bit 0: @doorbell is on the device's list */
@@ -139,8 +146,7 @@ struct strix_qp {
 	bool last_wqe_due;
 	u32 groups;
 	struct list_head ready_node;
-	struct list_head timed_node;
-	u64 timer_at;
+	struct timerqueue_node timer;
 	struct strix_requester req;
 	struct strix_responder resp;
 	struct strix_dialogue dialogue;
@@ -167,6 +173,17 @@ static inline struct strix_wqe *strix_wqe_at(const struct strix_requester *req, 
 static inline u32 *strix_read_index(struct strix_requester *req, u32 n)
 {
 	return &req->read_indices[(req->first_read + n) % STRIX_MAX_READS];
+}
+
+static inline struct strix_flow_position strix_position_at(const struct strix_requester *req,
+							   u32 index)
+{
+	return index == req->head ? req->flow.end : strix_wqe_at(req, index)->position;
+}
+
+static inline u32 strix_psn_at(const struct strix_requester *req, u32 index)
+{
+	return index == req->head ? req->next_psn : strix_wqe_at(req, index)->psn;
 }
 
 static inline enum strix_service strix_qp_service(const struct strix_qp *qp)
@@ -202,6 +219,7 @@ extern const struct ib_device_ops strix_group_ops;
 /* state.c */
 void strix_qp_schedule(struct strix_qp *qp);
 void strix_qp_set_timer(struct strix_qp *qp, u64 when);
+void strix_qp_stop_timer(struct strix_qp *qp);
 void strix_qp_event(struct strix_qp *qp, enum ib_event_type type);
 void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state);
 void strix_qp_fail(struct strix_qp *qp, enum ib_event_type why);
@@ -237,6 +255,7 @@ bool strix_responder_take_recv(struct strix_qp *qp);
 void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
 			      enum rdma_network_type network, u16 vlan, bool solicited);
 bool strix_responder_flush(struct strix_qp *qp);
+u32 strix_responder_credits(const struct strix_qp *qp);
 
 /* answerer.c */
 extern const struct strix_source_ops strix_answerer_ops;

@@ -7,7 +7,6 @@
 #ifndef STRIX_VERBS_QUEUE_H
 #define STRIX_VERBS_QUEUE_H
 
-#include "verbs/quota.h"
 #include "verbs/verbs.h"
 
 struct strix_queue {
@@ -16,13 +15,14 @@ struct strix_queue {
 	u32 stride;
 	u32 capacity;
 	u32 size;
-	struct rdma_user_mmap_entry *entry;
+	struct strix_user *user;
+	struct strix_mapping *mapping;	/* if a program may map it */
 };
 
 extern const struct ib_device_ops strix_queue_ops;
 
-int strix_queue_create(struct strix_queue *queue, u32 capacity, u32 entry_size,
-		       struct ib_udata *udata, struct strix_abi_queue *abi);
+int strix_queue_create(struct strix_queue *queue, struct strix_user *user, u32 capacity,
+		       u32 entry_size, struct ib_udata *udata, struct strix_abi_queue *abi);
 void strix_queue_destroy(struct strix_queue *queue);
 
 static inline void *strix_queue_slot(const struct strix_queue *queue, u32 index)

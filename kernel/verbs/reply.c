@@ -1,10 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * ACKs that need no QP: refusals, and the last word of a QP that is going. One
- * that finds the queue full is dropped, and the requester's query repeats the
- * question.
+ * ACKs that have no QP to wait on: NOT_READY, and the last ACK of a QP that is
+ * going. Each requester has a place for one of each, so no number of other
+ * requesters can crowd its own out. If memory runs out one is dropped, and the
+ * requester's next query asks again.
  */
+#include <linux/bitfield.h>
+
 #include "verbs/dispatch.h"
+
+/* A reply is an xarray value. Its index is the requester's QP number, then this bit. */
+#define INDEX_NOT_READY		1UL
+#define REPLY_SRC_QPN		GENMASK(23, 0)
+#define REPLY_PSN		GENMASK(47, 24)
+#define REPLY_ATTEMPT		GENMASK(55, 48)
+#define REPLY_VERDICT		GENMASK(62, 56)
+
+/* Only a peer that makes up QP numbers can pass this. */
+#define MAX_REPLIES		(2 * STRIX_POOL(STRIX_MAX_QPS))
 
 static struct strix_replies *replies_for(struct strix_verbs *dev, bool local)
 {
@@ -14,11 +27,18 @@ static struct strix_replies *replies_for(struct strix_verbs *dev, bool local)
 void strix_reply(struct strix_verbs *dev, const struct strix_verbs_header *ack, bool local)
 {
 	struct strix_replies *replies = replies_for(dev, local);
+	unsigned long index = (unsigned long)le32_to_cpu(ack->dest_qpn) << 1;
+	unsigned long value = FIELD_PREP(REPLY_SRC_QPN, le32_to_cpu(ack->src_qpn)) |
+			      FIELD_PREP(REPLY_PSN, le32_to_cpu(ack->psn)) |
+			      FIELD_PREP(REPLY_ATTEMPT, ack->attempt) |
+			      FIELD_PREP(REPLY_VERDICT, ack->verdict);
 
-	if (!local && !dev->peer->session.running)
+	if ((!local && !dev->peer->session.running) || replies->count == MAX_REPLIES)
 		return;
-	replies->last = *ack;
-	kfifo_put(&replies->fifo, *ack);
+	if (ack->verdict == STRIX_VERDICT_NOT_READY)
+		index |= INDEX_NOT_READY;
+	if (!xa_store(&replies->pending, index, xa_mk_value(value), GFP_ATOMIC | __GFP_NOWARN))
+		replies->count++;
 	if (!local)
 		strix_source_wake(dev->peer, &dev->reply_source);
 }
@@ -26,7 +46,6 @@ void strix_reply(struct strix_verbs *dev, const struct strix_verbs_header *ack, 
 void strix_reply_not_ready(struct strix_verbs *dev, const struct strix_verbs_header *request,
 			   bool local)
 {
-	struct strix_replies *replies = replies_for(dev, local);
 	struct strix_verbs_header ack = {
 		.op = STRIX_OP_ACK,
 		.verdict = STRIX_VERDICT_NOT_READY,
@@ -35,29 +54,49 @@ void strix_reply_not_ready(struct strix_verbs *dev, const struct strix_verbs_hea
 		.src_qpn = request->dest_qpn,
 	};
 
-	/* One answers a whole burst of requests. */
-	if (kfifo_is_empty(&replies->fifo) || memcmp(&ack, &replies->last, sizeof(ack)))
-		strix_reply(dev, &ack, local);
+	strix_reply(dev, &ack, local);
 }
 
-static void send_replies(struct strix_verbs *dev, struct strix_builder *builder)
+/* Goes round the requesters in the order of their numbers. One reply must be pending. */
+static struct strix_verbs_header take_reply(struct strix_replies *replies)
 {
-	struct strix_replies *replies = replies_for(dev, !builder);
-	struct strix_outgoing out = {};
+	/* A last ACK goes before the NOT_READY for the same requester, which would undo it. */
+	unsigned long index = replies->next & ~INDEX_NOT_READY, value;
 
-	while (kfifo_peek(&replies->fifo, &out.hdr) && strix_emit(dev, builder, &out) >= 0)
-		kfifo_skip(&replies->fifo);
+	if (!xa_find(&replies->pending, &index, ULONG_MAX, XA_PRESENT)) {
+		index = 0;
+		xa_find(&replies->pending, &index, ULONG_MAX, XA_PRESENT);
+	}
+	value = xa_to_value(xa_erase(&replies->pending, index));
+	replies->count--;
+	replies->next = index + 1;
+	return (struct strix_verbs_header){
+		.op = STRIX_OP_ACK,
+		.verdict = FIELD_GET(REPLY_VERDICT, value),
+		.attempt = FIELD_GET(REPLY_ATTEMPT, value),
+		.dest_qpn = cpu_to_le32(index >> 1),
+		.src_qpn = cpu_to_le32(FIELD_GET(REPLY_SRC_QPN, value)),
+		.psn = cpu_to_le32(FIELD_GET(REPLY_PSN, value)),
+	};
+}
+
+static void send_reply(struct strix_verbs *dev, struct strix_builder *builder)
+{
+	struct strix_outgoing out = { .hdr = take_reply(replies_for(dev, !builder)) };
+
+	strix_emit(dev, builder, &out);
 }
 
 void strix_replies_deliver_local(struct strix_verbs *dev)
 {
-	if (!kfifo_is_empty(&dev->local_replies.fifo))
-		send_replies(dev, NULL);
+	while (dev->local_replies.count)
+		send_reply(dev, NULL);
 }
 
 void strix_replies_drop_remote(struct strix_verbs *dev)
 {
-	kfifo_reset(&dev->remote_replies.fifo);
+	xa_destroy(&dev->remote_replies.pending);
+	dev->remote_replies.count = 0;
 	strix_source_withdraw(dev->peer, &dev->reply_source);
 }
 
@@ -65,8 +104,10 @@ static bool fill(struct strix_source *source, struct strix_builder *builder)
 {
 	struct strix_verbs *dev = container_of(source, struct strix_verbs, reply_source);
 
-	send_replies(dev, builder);
-	return !kfifo_is_empty(&dev->remote_replies.fifo);
+	while (dev->remote_replies.count &&
+	       strix_builder_room(builder) >= sizeof(struct strix_verbs_header))
+		send_reply(dev, builder);
+	return dev->remote_replies.count;
 }
 
 const struct strix_source_ops strix_reply_ops = { .fill = fill };

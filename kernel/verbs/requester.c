@@ -63,6 +63,7 @@ bool strix_requester_fetch(struct strix_qp *qp)
 
 	*wqe = (struct strix_wqe){ .loan.source = &req->source, .psn = req->next_psn };
 	wqe->status = copy_request(qp, wqe, strix_queue_slot(&req->queue, req->head));
+	wqe->position = strix_flow_add(&req->flow, wqe->kind, wqe->length);
 	if (wqe->kind.op)
 		req->next_psn = strix_psn_next(req->next_psn);
 	req->head++;
@@ -291,6 +292,31 @@ static enum strix_step look_ahead(struct strix_qp *qp, struct strix_builder *bui
 	return wqe->status || must_wait(qp, wqe) ? STRIX_STEP_IDLE : offer(qp, wqe, 0, builder);
 }
 
+/* Does the next message have to wait until the responder has a receive? */
+static bool lacks_credit(struct strix_qp *qp)
+{
+	struct strix_requester *req = &qp->req;
+
+	return strix_qp_service(qp) == STRIX_RC && !req->offset &&
+	       !strix_flow_allows(&req->flow, strix_position_at(req, req->acked),
+				  strix_position_at(req, req->next + 1));
+}
+
+static enum strix_step ask_for_credit(struct strix_qp *qp, struct strix_wqe *wqe)
+{
+	struct strix_requester *req = &qp->req;
+
+	/* One that takes no receive itself waits only for the ACKs of those before it. */
+	if (req->flow.asked || !strix_flow_takes_receive(wqe->kind))
+		return STRIX_STEP_IDLE;
+	/* A bad key fails now, and does not make the responder set a receive aside. */
+	if (!aim(qp, wqe, &qp->dev->from))
+		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
+	req->flow.asked = true;
+	req->query_due = true;
+	return STRIX_STEP_DONE;
+}
+
 static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe,
 				      struct strix_builder *builder)
 {
@@ -304,6 +330,9 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 		qp->dev->stats.tx_discards++;
 		return advance(qp, wqe);
 	}
+	if (lacks_credit(qp))
+		return ask_for_credit(qp, wqe);
+	req->flow.asked = false;
 	if (hand_over(qp, builder, qp->address.local))
 		return STRIX_STEP_IDLE;
 	if (strix_offer_possible(qp->dev->peer)) {
@@ -330,11 +359,13 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 static enum strix_step send_query(struct strix_qp *qp, struct strix_builder *builder)
 {
 	struct strix_requester *req = &qp->req;
-	u32 psn = req->next == req->head ? req->next_psn : strix_wqe_at(req, req->next)->psn;
-	struct strix_outgoing out = { .hdr = strix_qp_header(qp, STRIX_OP_QUERY, psn) };
+	struct strix_outgoing out = {
+		.hdr = strix_qp_header(qp, STRIX_OP_QUERY, strix_psn_at(req, req->next)),
+	};
 
 	if (hand_over(qp, builder, qp->address.local))
 		return STRIX_STEP_IDLE;
+	out.hdr.flags = req->flow.asked ? STRIX_PACKET_WANT_RECV : 0;
 	out.hdr.attempt = req->attempt;
 	out.hdr.offset = cpu_to_le32(req->offset);
 	if (strix_emit(qp->dev, builder, &out) < 0)

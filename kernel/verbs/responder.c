@@ -2,8 +2,15 @@
 /* The responder: checks and carries out the requests of an RC or UC connection. */
 #include "verbs/dispatch.h"
 #include "verbs/mr.h"
+#include "verbs/rnr.h"
 
 #define FLUSH_BATCH	256
+
+/* The messages that are sure to find a receive. Any QP may take those of an SRQ. */
+u32 strix_responder_credits(const struct strix_qp *qp)
+{
+	return qp->resp.has_recv + (qp->ibqp.srq ? 0 : strix_rq_posted(&qp->resp.rq));
+}
 
 /* Makes sure that the responder holds a receive request. */
 bool strix_responder_take_recv(struct strix_qp *qp)
@@ -254,16 +261,35 @@ static void receive_unreliable(struct strix_qp *qp, const struct strix_verbs_hea
 
 static void refuse_for_now(struct strix_qp *qp, const struct strix_verbs_header *request)
 {
-	struct strix_verbs_header ack = strix_qp_header(qp, STRIX_OP_ACK, qp->resp.psn);
+	struct strix_responder *resp = &qp->resp;
 
-	ack.verdict = STRIX_VERDICT_RNR;
-	ack.attempt = request->attempt;
-	ack.imm = cpu_to_le32(qp->attr.min_rnr_timer);
-	strix_reply(qp->dev, &ack, qp->address.local);
 	qp->dev->stats.rnr_sent++;
-	qp->resp.ack_due = false;
-	qp->resp.refusing = true;
-	qp->resp.refused_attempt = request->attempt;
+	resp->rnr_due = true;
+	resp->ack_due = false;
+	resp->refusing = true;
+	resp->refused_attempt = request->attempt;
+	strix_rnr_wait(qp);
+}
+
+static void stop_refusing(struct strix_qp *qp)
+{
+	if (!qp->resp.refusing)
+		return;
+	qp->resp.refusing = false;
+	qp->resp.rnr_due = false;
+	strix_rnr_stop_waiting(qp);
+}
+
+static void receive_query(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	if (hdr->flags & STRIX_PACKET_WANT_RECV) {
+		if (!strix_responder_take_recv(qp)) {
+			refuse_for_now(qp, hdr);
+			return;
+		}
+		stop_refusing(qp);
+	}
+	qp->resp.ack_due = true;
 }
 
 /* Has a SEND or WRITE from the peer just ended, on a QP that could reply? */
@@ -285,18 +311,16 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 	} else if (resp->landing.claims) {
 		/* The requester has to wait for the outcome of its direct transfer. */
 		qp->dev->stats.bad_packets++;
-	} else if (!is_expected(resp, hdr)) {
+	} else if (resp->refusing && resp->refused_attempt == hdr->attempt) {
 		/* What was already on its way behind an RNR needs no answer of its own. */
-		if (!resp->refusing || resp->refused_attempt != hdr->attempt) {
-			if (query || !hdr->offset)
-				strix_reply_not_ready(qp->dev, hdr, qp->address.local);
-		} else if (query) {
-			refuse_for_now(qp, hdr);
-		}
+		resp->rnr_due |= query;
+	} else if (!is_expected(resp, hdr)) {
+		if (query || !hdr->offset)
+			strix_reply_not_ready(qp->dev, hdr, qp->address.local);
 	} else if (query) {
-		resp->ack_due = true;
+		receive_query(qp, hdr);
 	} else {
-		resp->refusing = false;
+		stop_refusing(qp);
 		verdict = carry_out(qp, hdr, payload);
 		if (verdict == STRIX_VERDICT_RNR) {
 			refuse_for_now(qp, hdr);

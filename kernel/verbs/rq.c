@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "verbs/rq.h"
 
-int strix_rq_create(struct strix_rq *rq, u32 max_wr, u32 max_sge, struct ib_udata *udata,
-		    struct strix_abi_queue *abi)
+int strix_rq_create(struct strix_rq *rq, struct strix_user *user, u32 max_wr, u32 max_sge,
+		    struct ib_udata *udata, struct strix_abi_queue *abi)
 {
 	if (max_wr > STRIX_MAX_WR || max_sge > STRIX_MAX_SGE)
 		return -EINVAL;
 	rq->max_sge = max_sge;
 	spin_lock_init(&rq->post_lock);
-	return strix_queue_create(&rq->queue, max_wr, sizeof(struct strix_abi_recv) +
+	INIT_LIST_HEAD(&rq->waiters);
+	INIT_LIST_HEAD(&rq->empty_node);
+	return strix_queue_create(&rq->queue, user, max_wr, sizeof(struct strix_abi_recv) +
 				  max_sge * sizeof(struct strix_abi_sge), udata, abi);
 }
 
@@ -34,12 +36,20 @@ int strix_rq_post(struct strix_rq *rq, const struct ib_recv_wr *wr, const struct
 	return 0;
 }
 
+/* How many receives wait in the queue. A producer index that cannot be right gives 0. */
+u32 strix_rq_posted(const struct strix_rq *rq)
+{
+	u32 posted = strix_queue_producer(&rq->queue) - rq->consumer;
+
+	return posted <= rq->queue.capacity ? posted : 0;
+}
+
 bool strix_rq_take(struct strix_rq *rq, struct strix_recv *recv)
 {
 	const struct strix_abi_recv *entry = strix_queue_slot(&rq->queue, rq->consumer);
 	u32 num_sge;
 
-	if (!strix_queue_has(&rq->queue, rq->consumer, rq->consumer))
+	if (!strix_rq_posted(rq))
 		return false;
 
 	num_sge = READ_ONCE(entry->num_sge);
@@ -51,6 +61,7 @@ bool strix_rq_take(struct strix_rq *rq, struct strix_recv *recv)
 	barrier();
 	recv->length = strix_sges_length(recv->sge, recv->num_sge);
 	strix_queue_free_up_to(&rq->queue, ++rq->consumer);
+	rq->announced -= !!rq->announced;
 	return true;
 }
 
@@ -64,7 +75,7 @@ bool strix_srq_take(struct strix_srq *srq, struct strix_recv *recv)
 
 	if (!strix_rq_take(&srq->rq, recv))
 		return false;
-	if (srq->limit && strix_queue_producer(&srq->rq.queue) - srq->rq.consumer < srq->limit) {
+	if (srq->limit && strix_rq_posted(&srq->rq) < srq->limit) {
 		srq->limit = 0;
 		if (srq->ibsrq.event_handler)
 			srq->ibsrq.event_handler(&event, srq->ibsrq.srq_context);
@@ -75,12 +86,13 @@ bool strix_srq_take(struct strix_srq *srq, struct strix_recv *recv)
 static int destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	strix_queue_destroy(&to_srq(ibsrq)->rq.queue);
-	strix_object_uncount(to_verbs(ibsrq->device), STRIX_SRQ);
+	strix_user_uncharge(strix_pd_user(ibsrq->pd), STRIX_SRQ, 1);
 	return 0;
 }
 
 static int create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
+	struct strix_user *user = strix_pd_user(ibsrq->pd);
 	struct strix_abi_queue_resp resp = {};
 	int err;
 
@@ -88,13 +100,12 @@ static int create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 		return -EOPNOTSUPP;
 	if (!init->attr.max_wr)
 		return -EINVAL;
-	err = strix_udata_check(udata, sizeof(resp)) ?:
-	      strix_object_count(to_verbs(ibsrq->device), STRIX_SRQ);
+	err = strix_udata_check(udata, sizeof(resp)) ?: strix_user_charge(user, STRIX_SRQ, 1);
 	if (err)
 		return err;
 
-	err = strix_rq_create(&to_srq(ibsrq)->rq, init->attr.max_wr, init->attr.max_sge, udata,
-			      &resp.queue) ?:
+	err = strix_rq_create(&to_srq(ibsrq)->rq, user, init->attr.max_wr, init->attr.max_sge,
+			      udata, &resp.queue) ?:
 	      strix_udata_respond(udata, &resp, sizeof(resp));
 	if (err)
 		destroy_srq(ibsrq, udata);

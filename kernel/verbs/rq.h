@@ -7,9 +7,14 @@
 
 struct strix_rq {
 	struct strix_queue queue;
-	u32 consumer;			/* under the peer's lock */
 	u32 max_sge;
 	spinlock_t post_lock;		/* serializes a kernel client's posting */
+
+	/* Under the peer's lock */
+	u32 consumer;
+	struct list_head waiters;	/* responders that have refused a message, oldest first */
+	struct list_head empty_node;	/* listed with the device while there are any */
+	u32 announced;			/* posted receives for which a waiter has been woken */
 };
 
 struct strix_srq {
@@ -34,8 +39,9 @@ static inline struct strix_srq *to_srq(struct ib_srq *ibsrq)
 
 extern const struct ib_device_ops strix_srq_ops;
 
-int strix_rq_create(struct strix_rq *rq, u32 max_wr, u32 max_sge, struct ib_udata *udata,
-		    struct strix_abi_queue *abi);
+int strix_rq_create(struct strix_rq *rq, struct strix_user *user, u32 max_wr, u32 max_sge,
+		    struct ib_udata *udata, struct strix_abi_queue *abi);
+u32 strix_rq_posted(const struct strix_rq *rq);
 int strix_rq_post(struct strix_rq *rq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
 bool strix_rq_take(struct strix_rq *rq, struct strix_recv *recv);
 bool strix_srq_take(struct strix_srq *srq, struct strix_recv *recv);

@@ -7,17 +7,25 @@
 void strix_qp_schedule(struct strix_qp *qp)
 {
 	lockdep_assert_held(&qp->dev->peer->lock);
-	if (list_empty(&qp->ready_node))
-		list_add_tail(&qp->ready_node, &qp->dev->ready);
+	if (!list_empty(&qp->ready_node))
+		return;
+	if (qp->address.local)
+		strix_fair_add(&qp->dev->loopback, &qp->user->loopback, &qp->ready_node);
+	else
+		strix_fair_add(&qp->dev->ready, &qp->user->ready, &qp->ready_node);
+}
+
+void strix_qp_stop_timer(struct strix_qp *qp)
+{
+	if (timerqueue_node_queued(&qp->timer))
+		timerqueue_del(&qp->dev->timers, &qp->timer);
 }
 
 void strix_qp_set_timer(struct strix_qp *qp, u64 when)
 {
-	qp->timer_at = when;
-	qp->dev->next_timer = min(qp->dev->next_timer, when);
-	/* At the front, behind a walk of the list that may be under way. */
-	if (list_empty(&qp->timed_node))
-		list_add(&qp->timed_node, &qp->dev->timed);
+	strix_qp_stop_timer(qp);
+	qp->timer.expires = ns_to_ktime(when);
+	timerqueue_add(&qp->dev->timers, &qp->timer);
 }
 
 void strix_qp_event(struct strix_qp *qp, enum ib_event_type type)
@@ -44,7 +52,7 @@ void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state)
 	qp->last_wqe_due = state == IB_QPS_ERR && qp->ibqp.srq;
 
 	if (!strix_qp_sends(qp)) {
-		list_del_init(&qp->timed_node);
+		strix_qp_stop_timer(qp);
 		strix_source_withdraw(qp->dev->peer, &qp->req.source);
 	}
 	if (!strix_qp_receives(qp))

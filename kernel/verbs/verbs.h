@@ -9,15 +9,18 @@
 #ifndef STRIX_VERBS_VERBS_H
 #define STRIX_VERBS_VERBS_H
 
-#include <linux/kfifo.h>
 #include <linux/llist.h>
+#include <linux/timerqueue.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
 
 #include "transport/peer.h"
 #include "verbs/request.h"
+#include "verbs/user.h"
 
 #define STRIX_PORT		1
 
+#define STRIX_MAX_QPS		8192U
 #define STRIX_MAX_WR		32768U
 #define STRIX_MAX_SGE		32U
 #define STRIX_MAX_INLINE	1024U
@@ -29,16 +32,11 @@
 #define STRIX_MAX_GROUP_QPS	64U
 #define STRIX_MAX_GIDS		256U
 
-enum strix_object {
-	STRIX_PD,
-	STRIX_MR,
-	STRIX_MW,
-	STRIX_CQ,
-	STRIX_QP,
-	STRIX_SRQ,
-	STRIX_AH,
-	STRIX_OBJECTS
-};
+/*
+ * What all users together may hold, if one may hold @limit. The quarter lets a
+ * user reach the limit although kernel clients and others hold a few.
+ */
+#define STRIX_POOL(limit)	(2 * (limit) + (limit) / 4)
 
 struct strix_mr;
 struct strix_qp;
@@ -79,8 +77,9 @@ struct strix_verbs_stats {
 
 /* ACKs that do not wait on a QP, because there is none or it is going. */
 struct strix_replies {
-	DECLARE_KFIFO(fifo, struct strix_verbs_header, 1024);
-	struct strix_verbs_header last;
+	struct xarray pending;
+	u32 count;
+	unsigned long next;	/* the index at which sending goes on */
 };
 
 struct strix_verbs {
@@ -94,19 +93,26 @@ struct strix_verbs {
 	u32 next_qpn;
 	u32 next_key;
 	u32 next_ah;
-	atomic_t counts[STRIX_OBJECTS];
 	struct llist_head doorbells;
+	bool unregistering;
+
+	struct mutex users_mutex;
+	struct list_head users;
+	struct strix_user kernel_user;	/* all kernel clients */
+	unsigned long totals[STRIX_RESOURCES];
 
 	/* Under the peer's lock */
 	struct strix_channel channel;
-	struct list_head ready;		/* QPs to serve */
-	struct list_head timed;		/* QPs with a timer */
-	u64 next_timer;
+	struct list_head ready;		/* a fair queue of the QPs to serve */
+	struct list_head loopback;	/* and one of those that are connected to this device */
+	struct timerqueue_head timers;
+	struct list_head empty_rqs;	/* a fair queue of the receive queues that have waiters */
+	u64 refused_at;			/* when one last got a waiter */
+	u64 rq_poll_at;
 	struct strix_qp *held_ack;	/* whose ACK waits for its reply, until @held_until */
 	u64 held_until;
 	u32 last_poster;		/* the RC QP that last took a request */
 	struct list_head groups;
-	u32 group_count;
 	struct strix_source reply_source;
 	struct strix_replies remote_replies;
 	struct strix_replies local_replies;
@@ -143,12 +149,15 @@ static inline struct strix_verbs *strix_channel_verbs(struct strix_channel *chan
 	return container_of(channel, struct strix_verbs, channel);
 }
 
+static inline struct ib_ucontext *strix_udata_context(struct ib_udata *udata)
+{
+	return container_of(udata, struct uverbs_attr_bundle, driver_udata)->context;
+}
+
 /* device.c */
 struct strix_verbs *strix_verbs_create(struct strix_peer *peer, struct net_device *netdev,
 				       struct device *parent);
 void strix_verbs_destroy(struct strix_verbs *dev);
-int strix_object_count(struct strix_verbs *dev, enum strix_object object);
-void strix_object_uncount(struct strix_verbs *dev, enum strix_object object);
 int strix_udata_check(struct ib_udata *udata, size_t response);
 int strix_udata_respond(struct ib_udata *udata, const void *response, size_t size);
 

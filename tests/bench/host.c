@@ -59,8 +59,7 @@ void strix_peer_kick_links(struct strix_peer* peer, bool ping) {}
 void host_join(struct host* host, struct host* other, u32 lanes) {
     struct strix_peer* peer = &host->peer;
 
-    INIT_LIST_HEAD(&peer->fresh);
-    INIT_LIST_HEAD(&peer->backlogged);
+    strix_scheduler_init(peer);
     for (u32 pool = 0; pool < 2; pool++) {
         for (u32 i = 0; i < POOL_PAGES; i++) {
             struct strix_page* page = &host->pages[pool][i];
@@ -84,7 +83,7 @@ void host_join(struct host* host, struct host* other, u32 lanes) {
 static void restart_if_stalled(struct host* host, u32 lane) {
     struct wire* wire = &host->wires[lane];
 
-    if (host->peer.berths[lane].rx_stalled) {
+    if (host->peer.berths[lane].rx_overdue) {
         wire->filled = wire->lane.rx.done = wire->lane.rx.posted;
         strix_berth_clear_rx(&host->peer, lane);
     }

@@ -67,6 +67,7 @@ struct pair* pair_create(bool bulk) {
     }
     memset(pair, 0, sizeof(*pair));
     pair->bulk = bulk;
+    pair->sender.peer.zero_copy = true;
     pair->loan.source = &pair->source;
     pair->region.maps[0].dma = pair->region.maps[1].dma = pair->addresses;
     for (u32 page = 0; page < STRIX_RUN_BARE; page++) {

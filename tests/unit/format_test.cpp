@@ -10,7 +10,7 @@ namespace unit {
 namespace {
 
 TEST(Format, WireVersion1KeepsItsSizes) {
-    EXPECT_EQ(STRIX_WIRE_VERSION, 1);
+    EXPECT_EQ(STRIX_WIRE_VERSION, 2);
     EXPECT_EQ(sizeof(strix_hello), 184U);
     EXPECT_EQ(offsetof(strix_hello, intro), 56U);
     EXPECT_EQ(sizeof(strix_header), 96U);
