@@ -211,11 +211,16 @@ TEST(Greedy, CannotHideQueueMemoryInAChildsMappings) {
         pause();
         _exit(0);
     }
+    const auto resident = [&] {
+        const std::string counts = lab::read_file("/proc/" + std::to_string(child) + "/statm");
+        return lab::parse_count(lab::split_words(counts).at(1)) * 4 * kKiB;
+    };
+    EXPECT_GT(resident(), queues.size() * 64 * kMiB);
     queues.clear();
-    EXPECT_EQ(make(), nullptr);
+    EXPECT_LT(resident(), 32 * kMiB);
+    EXPECT_NE(make(), nullptr);
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
-    EXPECT_NE(make(), nullptr);
 }
 
 }  // namespace

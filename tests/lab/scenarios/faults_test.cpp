@@ -161,6 +161,56 @@ TEST_F(Faults, OfAUserWhoKeepsAskingLeaveTheControlChannelQuiet) {
     EXPECT_LT(frames, 250U);
 }
 
+TEST_F(Faults, OfTheControllerCanWriteAnMrOnlyInDirectMode) {
+    // How many lists the controller has mapped in that direction.
+    const auto mapped = [](const std::string& direction) {
+        return a().output("awk '/dir=" + direction +
+                          "/ { n += /dma_map_sg:/ - /dma_unmap_sg:/ } END { print n + 0 }' "
+                          "/sys/kernel/tracing/trace");
+    };
+    const std::string events = " | tee /sys/kernel/tracing/events/dma/dma_{,un}map_sg/enable";
+    strix_zero_copy(lab(), "send");
+    a().output("echo >/sys/kernel/tracing/trace; echo 1" + events);
+    Traffic traffic(a(), b(), "strict", seed());
+    ASSERT_TRUE(traffic.moves());
+    for (const std::string mode : {"send", "direct", "send", "off", "direct", "off", "send"}) {
+        strix_zero_copy(lab(), mode);
+        ASSERT_TRUE(traffic.moves());
+        EXPECT_EQ(mapped("BIDIRECTIONAL") != "0", mode == "direct") << mode;
+        EXPECT_EQ(mapped("") != "0", mode != "off") << mode;
+    }
+    EXPECT_TRUE(traffic.stops());
+    EXPECT_EQ(mapped(""), "0");
+    a().output("echo 0" + events);
+}
+
+// Only a restart takes a grant's pages out of a ring that gets no frame.
+TEST_F(Faults, OfADirectLaneRestartItsRingOnlyOnceThePeerHasPausedIt) {
+    const std::string restarts =
+        "cat /sys/class/infiniband/strix0/ports/1/hw_counters/ring_restarts";
+    strix_zero_copy(lab(), "direct");
+    const std::string before = b().output(restarts);
+    // One way and without a pause, so that there is always a grant at b.
+    const std::string command = "ib_write_bw -F -s 4194304 -t 2 -D 6 -u 20 ";
+    const uint64_t placed = counted("placed_bytes");
+    Job server = b().start(command);
+    ASSERT_TRUE(eventually([] { return b().listens_on(kVerbsExchangePort); }));
+    Job client = a().start(command + strix_address(b()));
+    ASSERT_TRUE(eventually([&] { return counted("placed_bytes") > placed; }));
+
+    inject("hellos lose 100");
+    inject("loss 100 1 a.0.ring2");
+    std::this_thread::sleep_for(2s);
+    EXPECT_EQ(b().output(restarts), before);
+    inject("hellos lose 0");
+    EXPECT_TRUE(eventually([&] { return b().output(restarts) != before; }));
+    inject("calm");
+    EXPECT_TRUE(succeeded(Pair{.a = client.wait(), .b = server.wait()}));
+    await_link();
+    EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
+    strix_zero_copy(lab(), "send");
+}
+
 TEST_F(Faults, LongOfFramesAndInterruptsCostNothingInAnyMode) {
     endure_all_on_rc(kZeroCopyModes.size());
 }

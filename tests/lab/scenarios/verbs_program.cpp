@@ -4,18 +4,20 @@
 namespace lab {
 namespace {
 
-std::string command(const Host& first, const std::string& filter) {
+std::string command(const Host& first, const std::string& filter, const std::string& program) {
     return "VERBS_SERVER=" + quote(strix_address(first)) +
-           " bash -c 'rm -f /tmp/stop; exec verbs \"$@\"' - --gtest_filter=" + quote(filter);
+           " bash -c 'rm -f /tmp/stop; exec \"$@\"' - " + program +
+           " --gtest_filter=" + quote(filter);
 }
 
 }  // namespace
 
-VerbsProgram::VerbsProgram(const Host& first, const Host& second, const std::string& filter)
+VerbsProgram::VerbsProgram(const Host& first, const Host& second, const std::string& filter,
+                           const std::string& program)
     : first_host_(first),
       second_host_(second),
-      first_(first.start("VERBS_FIRST=1 " + command(first, filter))),
-      second_(second.start(command(first, filter))) {}
+      first_(first.start("VERBS_FIRST=1 " + command(first, filter, program))),
+      second_(second.start(command(first, filter, program))) {}
 
 testing::AssertionResult VerbsProgram::says(const std::string& text, Duration timeout) {
     if (first_.wait_for_output(text, timeout) && second_.wait_for_output(text, timeout)) {

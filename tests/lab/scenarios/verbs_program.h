@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Runs guest/verbs, whose tests take two processes.
+// Runs guest/verbs, or another program whose tests take two processes.
 #pragma once
 
 #include "scenarios/scenario.h"
@@ -9,7 +9,8 @@ namespace lab {
 class VerbsProgram {
   public:
     // `filter` is GoogleTest's. Both hosts may be the same, for loopback.
-    VerbsProgram(const Host& first, const Host& second, const std::string& filter);
+    VerbsProgram(const Host& first, const Host& second, const std::string& filter,
+                 const std::string& program = "verbs");
 
     // Waits until both processes have printed that text.
     testing::AssertionResult says(const std::string& text, Duration timeout = kCommandTimeout);

@@ -25,13 +25,14 @@ class Verbs : public ConnectedScenario {
 };
 
 TEST_F(Verbs, WorkAcrossTheCable) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "-Huge.*:Load.*:Direct.*").passes());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "-Huge.*:Vast.*:Load.*:Direct.*").passes());
     EXPECT_EQ(strix_counters(a()).sum("lost_frames"), 0U);
 }
 
 TEST_F(Verbs, WorkInLoopback) {
     const Counts before = strix_counters(a());
-    EXPECT_TRUE(VerbsProgram(a(), a(), "-Huge.*:Load.*:Direct.*:ZeroCopy.*:Pattern.*").passes());
+    EXPECT_TRUE(
+        VerbsProgram(a(), a(), "-Huge.*:Vast.*:Load.*:Direct.*:ZeroCopy.*:Pattern.*").passes());
     const Counts moved = strix_counters(a()) - before;
     EXPECT_GT(moved.sum("loopback_bytes"), 1'000'000U);
     EXPECT_LT(moved.sum("rdma_tx_bytes"), 100U) << "only multicast also crosses the cable";
@@ -45,6 +46,22 @@ TEST_F(Verbs, OneQueuePairUsesBothRings) {
     constexpr uint64_t kQuarter = 8 << 20;
     EXPECT_GT(moved.sum("b.0.ring1.tx_bytes"), kQuarter);
     EXPECT_GT(moved.sum("b.0.ring2.tx_bytes"), kQuarter);
+}
+
+TEST_F(Verbs, PutLittleOnTheCableWhileAReceiverIsBusy) {
+    const Counts before = lab().counters();
+    EXPECT_TRUE(VerbsProgram(a(), b(), "*Flow.LargeMessages*/0").passes());
+    EXPECT_LT((lab().counters() - before).sum("*.ring[12].tx_bytes"), 1'100'000U);
+}
+
+TEST_F(Verbs, ChargeEachUserForItsOwnMemory) {
+    for (const Host* host : {&a(), &b()}) {
+        EXPECT_TRUE(printed(host->run("accounting --gtest_filter='Accounting.*'"), "[       OK ]"));
+    }
+}
+
+TEST_F(Verbs, ShareTimeBetweenUsers) {
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Crowd.*Turn", "crowd").passes());
 }
 
 TEST_F(Verbs, WorkWhenOneFrameInAHundredIsLost) {
@@ -93,11 +110,49 @@ TEST_F(Verbs, PlaceNothingWrongWhenFramesAreLost) {
 
 TEST_F(Verbs, LongWorkInEveryWayWithDirectPlacement) {
     strix_zero_copy(lab(), "direct");
-    EXPECT_TRUE(VerbsProgram(a(), b(), "-Load.*:ZeroCopy.*").passes(600s));
+    EXPECT_TRUE(VerbsProgram(a(), b(), "-Vast.*:Load.*:ZeroCopy.*").passes(600s));
 }
 
 TEST_F(Verbs, LongCarryTheLargestMessage) {
     EXPECT_TRUE(VerbsProgram(a(), b(), "Huge.*").passes(600s));
+}
+
+TEST_F(Verbs, LongLeaveEachUserAShare) {
+    EXPECT_TRUE(printed(a().run("accounting --gtest_filter='Shares.*'", 300s), "[       OK ]"));
+}
+
+TEST_F(Verbs, LongFailNoneOfThousandsOfRefusedQueuePairs) {
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Crowd.*EmptySrq", "crowd").passes(900s));
+}
+
+class VastRegion : public ConnectedScenario {
+  protected:
+    static Options with_iommu(const std::string& iommu) {
+        return {.kernel = "7.3", .kernel_b = "6.12", .iommu = iommu, .cpus = 2, .memory = 7680};
+    }
+    static void expect_no_copy() {
+        for (const std::string mode : {"send", "direct"}) {
+            strix_zero_copy(lab(), mode);
+            EXPECT_TRUE(VerbsProgram(a(), b(), "Vast.*").passes(900s)) << mode;
+        }
+        EXPECT_GT(strix_counters(a()).sum("placed_bytes"), 0U);
+    }
+};
+
+class VastRegionWithoutIommu : public VastRegion {
+    Options options() const override { return with_iommu("off"); }
+};
+
+class VastRegionWithIommu : public VastRegion {
+    Options options() const override { return with_iommu("intel"); }
+};
+
+TEST_F(VastRegionWithoutIommu, LongIsSentWithoutACopy) {
+    expect_no_copy();
+}
+
+TEST_F(VastRegionWithIommu, LongIsSentWithoutACopy) {
+    expect_no_copy();
 }
 
 }  // namespace

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "guest/support/verbs.h"
 
+#include <fcntl.h>
+#include <linux/udmabuf.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -76,6 +80,13 @@ bool matches(const uint8_t* data, size_t length, uint64_t seed) {
 
 Device::Device()
     : context(open_first_device()), pd(own(ibv_alloc_pd(context.get()), ibv_dealloc_pd, "PD")) {}
+
+Device Device::of_user(uid_t uid) {
+    lab::check(setresuid(uid, 0, 0), "setresuid");
+    Device device;
+    lab::check(setresuid(0, 0, 0), "setresuid");
+    return device;
+}
 
 ibv_port_attr Device::port() const {
     ibv_port_attr attr{};
@@ -165,6 +176,20 @@ ibv_wc Cq::good(Wait limit) const {
                                  ibv_wc_status_str(wc.status));
     }
     return wc;
+}
+
+Owned<ibv_srq> make_srq(const Device& device, uint32_t receives) {
+    ibv_srq_init_attr init{.srq_context = nullptr, .attr = {receives, 1, 0}};
+    return own(ibv_create_srq(device.pd.get(), &init), ibv_destroy_srq, "ibv_create_srq");
+}
+
+DmaBuf::DmaBuf(size_t size)
+    : memory(lab::check(memfd_create("buffer", MFD_ALLOW_SEALING), "memfd")) {
+    lab::check(ftruncate(memory.get(), static_cast<off_t>(size)), "ftruncate");
+    lab::check(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK), "F_ADD_SEALS");
+    udmabuf_create create{static_cast<__u32>(memory.get()), 0, 0, size};
+    const lab::Fd exporter(lab::check(open("/dev/udmabuf", O_RDWR), "/dev/udmabuf"));
+    fd = lab::Fd(lab::check(ioctl(exporter.get(), UDMABUF_CREATE, &create), "UDMABUF_CREATE"));
 }
 
 ibv_send_wr Request::wr() {

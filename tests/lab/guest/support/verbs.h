@@ -49,6 +49,8 @@ bool matches(const uint8_t* data, size_t length, uint64_t seed);
 
 struct Device {
     Device();
+    // Opens it as that user, though the process keeps root's rights.
+    static Device of_user(uid_t uid);
     ibv_port_attr port() const;
     // Has no limit of its own: a scenario keeps the link down for as long as it likes.
     void await_active() const;
@@ -96,6 +98,16 @@ struct Cq {
     ibv_wc good(Wait limit = kPatience) const;
 
     Owned<ibv_cq> cq;
+};
+
+Owned<ibv_srq> make_srq(const Device& device, uint32_t receives);
+
+// A dma-buf over `memory`, which is zeroed.
+struct DmaBuf {
+    explicit DmaBuf(size_t size);
+
+    lab::Fd memory;
+    lab::Fd fd;
 };
 
 struct Request {

@@ -119,6 +119,13 @@ TEST_F(Error, ASendThatIsTooLongOrMeetsABadReceiveFailsAtBothEnds) {
     }
 }
 
+TEST_F(Error, ASendThatWouldRunPastItsReceivesRegionStoresNothing) {
+    const Qp qp = connected();
+    qp.receive({in.sge(kMiB + 1, kSize)});
+    expect_refusal(qp, {.sges = {out.sge(0, kMiB)}}, IBV_WC_REM_OP_ERR);
+    EXPECT_EQ(received.next().status, is_first() ? IBV_WC_WR_FLUSH_ERR : IBV_WC_LOC_PROT_ERR);
+}
+
 TEST_F(Error, AReadBeforeARefusedRequestStillSucceeds) {
     const Qp qp = connected();
     fill(in.at(), kSize, mine());
@@ -156,7 +163,10 @@ TEST_F(Error, SendsWaitForLateReceivesAndStayInOrder) {
 }
 
 TEST_F(Error, RnrRetriesRunOut) {
-    expect_refusal(connected({.rnr_retries = 2}), {}, IBV_WC_RNR_RETRY_EXC_ERR);
+    for (const size_t length : {size_t{0}, kMiB}) {
+        expect_refusal(connected({.rnr_retries = 2}), {.sges = {out.sge(0, length)}},
+                       IBV_WC_RNR_RETRY_EXC_ERR);
+    }
 }
 
 TEST_F(Error, RnrRetriesRunOutBehindAReadThatStillSucceeds) {

@@ -50,6 +50,25 @@ TEST_F(Object, ACqKeepsItsEntriesWhenResizedAndReportsOverrun) {
     EXPECT_FALSE(cq.poll(0ms));
 }
 
+TEST_F(Object, ADestroyedQueuePairsCompletionsLeaveTheirRoomFree) {
+    const Cq cq(device, 8);
+    const Qp stays(device, cq, cq);
+    ASSERT_EQ(stays.move_to(IBV_QPS_ERR), 0);
+    for (uint64_t id = 0; id < 4; ++id) {
+        const Qp goes(device, cq, cq);
+        ASSERT_EQ(goes.move_to(IBV_QPS_ERR), 0);
+        stays.receive({}, id);
+        for (int i = 0; i < 4; ++i) {
+            goes.receive({}, 100);
+        }
+        EXPECT_FALSE(device.event(kMoment));
+    }
+    for (uint64_t id = 0; id < 4; ++id) {
+        EXPECT_EQ(cq.next().wr_id, id);
+    }
+    EXPECT_FALSE(cq.poll(0ms));
+}
+
 TEST_F(Object, ACqLosesNothingThatArrivesWhileItIsResized) {
     constexpr uint32_t kCount = 2000;
     const Cq cq(device, kCount);

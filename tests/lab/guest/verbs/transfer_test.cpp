@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Every way of moving bytes delivers exactly those bytes.
-#include <fcntl.h>
-#include <linux/udmabuf.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstring>
@@ -188,6 +185,58 @@ TEST_F(Transfer, AFencedWriteSendsWhatTheReadBeforeItBrought) {
     EXPECT_TRUE(matches(in.at(kMiB), kMiB, mine()));
 }
 
+TEST_F(Transfer, AReadNeverSeesALaterWriteOrAtomic) {
+    const Qp qp = connected();
+    for (const ibv_wr_opcode opcode :
+         {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_ATOMIC_FETCH_AND_ADD}) {
+        fill(in.at(), kMiB, mine(opcode));
+        qp.receive({});
+        channel.barrier();
+        // Both are posted before either can start.
+        must(qp.move_to(IBV_QPS_SQD), "to SQD");
+        qp.post({IBV_WR_RDMA_READ, {out.sge(0, kMiB)}, other});
+        qp.post({.opcode = opcode,
+                 .sges = {out.sge(kMiB, 8)},
+                 .remote = other + (kMiB - 8),
+                 .compare_add = 1});
+        must(qp.move_to(IBV_QPS_RTS), "to RTS");
+        sent.good();
+        sent.good();
+        EXPECT_TRUE(matches(out.at(), kMiB, theirs(opcode))) << opcode;
+        channel.barrier();
+        EXPECT_FALSE(matches(in.at(), kMiB, mine(opcode))) << opcode;
+    }
+}
+
+// One CQ takes both ends' completions, and so shows their order.
+TEST_F(Transfer, AWriteBesideAReadDoesNotWaitForIt) {
+    const Buffer large(device, 16 * kMiB + 8);
+    const Buffer copy(device, 16 * kMiB);
+    const Qp qp(device, sent, sent);
+    qp.ready_to_receive(qp.endpoint());
+    qp.ready_to_send();
+    qp.receive({});
+    must(qp.move_to(IBV_QPS_SQD), "to SQD");
+    qp.post({IBV_WR_RDMA_READ, {copy.sge(0, 16 * kMiB)}, large.remote()});
+    qp.post({IBV_WR_RDMA_WRITE_WITH_IMM, {out.sge(0, 8)}, large.remote() + 16 * kMiB});
+    must(qp.move_to(IBV_QPS_RTS), "to RTS");
+    EXPECT_EQ(sent.good().opcode, IBV_WC_RECV_RDMA_WITH_IMM);
+    EXPECT_EQ(sent.good().opcode, IBV_WC_RDMA_READ);
+    EXPECT_EQ(sent.good().opcode, IBV_WC_RDMA_WRITE);
+}
+
+TEST_F(Transfer, AReceiveMayReachPastItsRegionIfTheMessageDoesNot) {
+    const Qp qp = connected();
+    constexpr size_t kLength = 100000;
+    fill(out.at(), kLength, mine());
+    qp.receive({in.sge(kSize - kLength, 2 * kLength)});
+    channel.barrier();
+    qp.post({.sges = {out.sge(0, kLength)}});
+    sent.good();
+    EXPECT_EQ(received.good().byte_len, kLength);
+    EXPECT_TRUE(matches(in.at(kSize - kLength), kLength, theirs()));
+}
+
 TEST_F(Transfer, AQueuePairConnectsToItself) {
     const Qp qp(device, sent, received);
     qp.ready_to_receive(qp.endpoint());
@@ -216,12 +265,7 @@ TEST_F(Transfer, UcDropsWhatFindsNoReceiveAndCarriesOn) {
 }
 
 TEST_F(Transfer, ADmaBufIsSentAndWritten) {
-    const lab::Fd memory(memfd_create("buffer", MFD_ALLOW_SEALING));
-    ASSERT_EQ(ftruncate(memory.get(), kSize), 0);
-    ASSERT_EQ(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK), 0);
-    udmabuf_create create{static_cast<__u32>(memory.get()), 0, 0, kSize};
-    const lab::Fd exporter(open("/dev/udmabuf", O_RDWR));
-    const lab::Fd dmabuf(ioctl(exporter.get(), UDMABUF_CREATE, &create));
+    const auto [memory, dmabuf] = DmaBuf(kSize);
     constexpr size_t kOffset = 3 * 4096 + 5;
     constexpr uint64_t kIova = 0x70000005;
     constexpr uint32_t kLength = 500000;
@@ -280,6 +324,43 @@ TEST_F(Huge, AGibibyteGoesThereAndBackAndOneByteMoreIsRefused) {
         qp.receive({});
         EXPECT_EQ(received.good(300s).byte_len, kLength);
         received.good(300s);
+    }
+}
+
+using Vast = Pair;
+
+// Only the first process has the large region.
+TEST_F(Vast, ARegionOfSixGibibytesIsSentFromWithoutACopyAndWrittenTo) {
+    constexpr size_t kGiB = 1024 * kMiB;
+    const Buffer vast(device, is_first() ? 6 * kGiB : kMiB,
+                      kAllAccess | IBV_ACCESS_RELAXED_ORDERING);
+    const Qp qp = connected();
+    const Remote remote = channel.exchange(vast.remote());
+    // An address's bit 32 changes somewhere in each of the middle two.
+    const size_t to_boundary =
+        4 * kGiB - (is_first() ? vast.remote() : remote).address % (4 * kGiB);
+    for (const size_t at : {size_t{0}, 4 * kGiB - kMiB / 2, std::max(to_boundary, kMiB) - kMiB / 2,
+                            6 * kGiB - kMiB}) {
+        SCOPED_TRACE(at);
+        const uint64_t copied = device.counter("copied_bytes");
+        if (is_first()) {
+            fill(vast.at(at), kMiB, at);
+            qp.post({IBV_WR_RDMA_WRITE, {vast.sge(at, kMiB)}, other});
+            sent.good();
+        }
+        channel.barrier();
+        if (!is_first()) {
+            EXPECT_TRUE(matches(in.at(), kMiB, at));
+            fill(out.at(), kMiB, at + 1);
+            qp.post({IBV_WR_RDMA_WRITE, {out.sge(0, kMiB)}, remote + at});
+            qp.post({IBV_WR_RDMA_READ, {in.sge(0, kMiB)}, remote + at});
+            sent.good();
+            sent.good();
+            EXPECT_TRUE(matches(in.at(), kMiB, at + 1));
+        }
+        channel.barrier();
+        EXPECT_TRUE(!is_first() || matches(vast.at(at), kMiB, at + 1));
+        EXPECT_EQ(device.counter("copied_bytes"), copied);
     }
 }
 

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+// One user has thousands of busy QPs, and nobody's requests fail for it. It takes two processes.
+#include <algorithm>
+#include <deque>
+
+#include "guest/verbs/fixture.h"
+
+namespace guest {
+namespace {
+
+constexpr uid_t kOtherUser = 2001;
+constexpr uint8_t kUsualTimeout = 14;
+constexpr ibv_qp_cap kSmall{4, 1, 1, 1, 0};
+
+using Clock = std::chrono::steady_clock;
+
+// The QPs of one user, which share a CQ.
+struct QpSet {
+    QpSet(const Device& device, size_t count, QpOptions options = {}) : cq(device, 4 * count) {
+        options.cap = kSmall;
+        options.timeout = kUsualTimeout;
+        while (qps.size() < count) {
+            qps.emplace_back(device, cq, cq, options);
+        }
+    }
+    // With no channel, each is connected to itself.
+    void connect(SideChannel* channel) const {
+        for (const Qp& qp : qps) {
+            qp.ready_to_receive(channel != nullptr ? channel->exchange(qp.endpoint())
+                                                   : qp.endpoint());
+            qp.ready_to_send();
+        }
+        if (channel != nullptr) {
+            channel->barrier();
+        }
+    }
+    void post_on_each(Request request) const {
+        for (request.id = 0; request.id < qps.size(); ++request.id) {
+            qps[request.id].post(request);
+        }
+    }
+    // Posts the request again on a QP whose last one has completed, if there is one.
+    void repost(Request request) const {
+        if (const std::optional<ibv_wc> wc = cq.poll(0ms)) {
+            ASSERT_EQ(wc->status, IBV_WC_SUCCESS);
+            request.id = wc->wr_id;
+            qps[request.id].post(request);
+        }
+    }
+    size_t failures_among(size_t completions) const {
+        size_t failures = 0;
+        for (size_t i = 0; i < completions; ++i) {
+            failures += cq.next(120s).status != IBV_WC_SUCCESS ? 1 : 0;
+        }
+        return failures;
+    }
+
+    Cq cq;
+    std::deque<Qp> qps;
+};
+
+class Crowd : public Pair {
+  protected:
+    void send_to_an_empty_srq(size_t count);
+    // Returns how far `progress` moves during the median of the probe QP's round trips.
+    uint64_t progress_per_round_trip(const Qp& probe, const std::function<uint64_t()>& progress) {
+        constexpr size_t kTrips = 20;
+        std::vector<uint64_t> steps;
+        while (steps.size() < kTrips) {
+            const uint64_t before = progress();
+            probe.post({IBV_WR_RDMA_WRITE, {out.sge(0, 128 * kKiB)}, other});
+            sent.good();
+            steps.push_back(progress() - before);
+        }
+        std::ranges::sort(steps);
+        return steps[kTrips / 2];
+    }
+
+    Device crowded = Device::of_user(kOtherUser);
+    Buffer memory{crowded, 8 * kMiB};
+};
+
+// The first process sends and reads, so all refusals compete with responses for the way back.
+void Crowd::send_to_an_empty_srq(size_t count) {
+    const auto srq = make_srq(crowded, count);
+    const QpSet senders(crowded, count, {.srq = srq.get()});
+    const QpSet readers(device, 100);
+    senders.connect(&channel);
+    readers.connect(&channel);
+    const Request read{IBV_WR_RDMA_READ, {out.sge(0, 256 * kKiB)}, channel.exchange(in.remote())};
+    if (is_first()) {
+        readers.post_on_each(read);
+        senders.post_on_each({.sges = {memory.sge(0, 16)}});
+        for (const auto end = Clock::now() + 20s; Clock::now() < end && !HasFailure();) {
+            readers.repost(read);
+        }
+    }
+    channel.barrier();
+    for (size_t i = 0; !is_first() && i < count; ++i) {
+        senders.qps[0].receive({memory.sge(16 * i, 16)});
+    }
+    EXPECT_EQ(senders.failures_among(count), 0U);
+    EXPECT_EQ(readers.failures_among(is_first() ? readers.qps.size() : 0), 0U);
+    channel.barrier();
+}
+
+TEST_F(Crowd, OfThreeThousandWaitsForAnEmptySrq) {
+    send_to_an_empty_srq(3000);
+}
+
+TEST_F(Crowd, OfAsManyAsAUserMayHaveWaitsForAnEmptySrq) {
+    send_to_an_empty_srq(crowded.limits().max_qp);
+}
+
+TEST_F(Crowd, InLoopbackLeavesTheCableItsTurn) {
+    const Qp probe = connected({.timeout = kUsualTimeout});
+    if (is_first()) {
+        const QpSet crowd(crowded, 2000);
+        crowd.connect(nullptr);
+        crowd.post_on_each(
+            {IBV_WR_RDMA_WRITE, {memory.sge(0, 4 * kMiB)}, memory.remote() + 4 * kMiB});
+        const uint64_t copied =
+            progress_per_round_trip(probe, [&] { return device.counter("loopback_bytes"); });
+        EXPECT_GT(copied, 0U) << "the crowd was still at work";
+        EXPECT_LT(copied, 2000 * 32 * kKiB) << "the probe waited for each of them";
+    }
+    channel.barrier();
+}
+
+TEST_F(Crowd, OnTheCableLeavesAnotherUserItsTurn) {
+    const Qp probe = connected({.timeout = kUsualTimeout});
+    const QpSet crowd(crowded, 500);
+    crowd.connect(&channel);
+    const Remote remote = channel.exchange(memory.remote());
+    if (is_first()) {
+        crowd.post_on_each({IBV_WR_RDMA_WRITE, {memory.sge(0, 8 * kMiB)}, remote});
+        const uint64_t crossed =
+            progress_per_round_trip(probe, [&] { return device.counter("rdma_tx_bytes"); });
+        EXPECT_GT(crossed, 128 * kKiB) << "the crowd was still at work";
+        EXPECT_LT(crossed, 500 * 32 * kKiB) << "the probe waited for each of them";
+    }
+    channel.barrier();
+}
+
+}  // namespace
+}  // namespace guest
