@@ -14,6 +14,7 @@ add_executable(protocol_tests
     ${kernel}/transport/session.c
     accord_test.cpp
     direct_test.cpp
+    flow_test.cpp
     format_test.cpp
     handshake_test.cpp
     session_test.cpp

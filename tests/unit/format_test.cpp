@@ -9,7 +9,7 @@
 namespace unit {
 namespace {
 
-TEST(Format, WireVersion1KeepsItsSizes) {
+TEST(Format, WireVersion2KeepsItsSizes) {
     EXPECT_EQ(STRIX_WIRE_VERSION, 2);
     EXPECT_EQ(sizeof(strix_hello), 184U);
     EXPECT_EQ(offsetof(strix_hello, intro), 56U);
@@ -74,6 +74,8 @@ TEST(Format, APayloadMustLieWithinItsMessage) {
     }
     EXPECT_FALSE(valid(STRIX_OP_SEND, 0, 1, 1, STRIX_PACKET_IMM | STRIX_PACKET_INV));
     EXPECT_FALSE(valid(STRIX_OP_READ, 0, 8, 0, STRIX_PACKET_UNRELIABLE));
+    EXPECT_TRUE(valid(STRIX_OP_QUERY, 0, 0, 0, STRIX_PACKET_WANT_RECV));
+    EXPECT_FALSE(valid(STRIX_OP_SEND, 0, 1, 1, STRIX_PACKET_WANT_RECV));
     EXPECT_TRUE(valid(STRIX_OP_FETCH_ADD, 0, 8, 16));
     EXPECT_FALSE(valid(STRIX_OP_FETCH_ADD, 0, 0, 16));
     EXPECT_TRUE(valid(STRIX_OP_DATAGRAM, 0, 4096, 48 + 4096));

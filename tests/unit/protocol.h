@@ -6,5 +6,6 @@ extern "C" {
 #include "stream/accord.h"
 #include "transport/epoch.h"
 #include "transport/session.h"
+#include "verbs/flow.h"
 #include "verbs/request.h"
 }

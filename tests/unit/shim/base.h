@@ -14,6 +14,7 @@ typedef uint16_t u16;
 typedef uint32_t u32;
 typedef uint64_t u64;
 typedef int32_t s32;
+typedef int64_t s64;
 
 #define U64_MAX UINT64_MAX
 #define NSEC_PER_MSEC 1000000L
