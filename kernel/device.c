@@ -9,11 +9,15 @@
 #include "net/netdev.h"
 #include "verbs/verbs.h"
 
-static const char *state_name(const struct strix_peer_status *status)
+static const char *state_name(const struct strix_device *dev)
 {
-	if (status->up)
+	if (dev->status.up)
 		return "active";
-	return status->links ? "connecting" : "down";
+	if (!dev->status.links)
+		return "down";
+	if (!dev->interface_up)
+		return "interface_down";
+	return dev->peer_interface_down ? "peer_interface_down" : "connecting";
 }
 
 static ssize_t state_show(struct device *d, struct device_attribute *attr, char *buf)
@@ -21,7 +25,7 @@ static ssize_t state_show(struct device *d, struct device_attribute *attr, char 
 	struct strix_device *dev = dev_get_drvdata(d);
 
 	guard(mutex)(&dev->mutex);
-	return sysfs_emit(buf, "%s\n", state_name(&dev->status));
+	return sysfs_emit(buf, "%s\n", dev->state);
 }
 static DEVICE_ATTR_RO(state);
 
@@ -99,6 +103,7 @@ static void refresh(struct strix_device *dev, bool changed)
 {
 	struct strix_peer_status status = strix_peer_status(dev->peer);
 	struct strix_port port = {
+		.enabled = dev->interface_up,
 		.active = status.up,
 		.lid = dev->lower_id ? 1 : 2,
 		.gbps = status.gbps,
@@ -109,8 +114,9 @@ static void refresh(struct strix_device *dev, bool changed)
 	strix_net_set_link(dev->netdev, &status);
 	strix_verbs_set_port(dev->verbs, &port);
 
-	changed |= state_name(&status) != state_name(&dev->status);
 	dev->status = status;
+	changed |= strcmp(dev->state, state_name(dev)) != 0;
+	dev->state = state_name(dev);
 	if (changed)
 		kobject_uevent(&dev->pdev->dev.kobj, KOBJ_CHANGE);
 }
@@ -129,6 +135,7 @@ void strix_device_assign(struct strix_device *dev, const u8 *host_id, const u8 *
 	memcpy(dev->peer_id, peer_id, STRIX_HOST_ID_SIZE);
 	dev->lower_id = memcmp(host_id, peer_id, STRIX_HOST_ID_SIZE) < 0;
 	eth_zero_addr(dev->peer_mac);
+	dev->peer_interface_down = false;
 	memset(dev->peer_offer, 0, sizeof(dev->peer_offer));
 	refresh(dev, true);
 }
@@ -141,6 +148,7 @@ static bool take_intro(struct strix_device *dev, const struct strix_intro *intro
 	for (u32 i = 0; i < STRIX_OFFER_SIZE && intro->offer[i]; i++)
 		offer[i] = printable(intro->offer[i]) ? intro->offer[i] : '?';
 	memcpy(dev->peer_mac, intro->mac, ETH_ALEN);
+	dev->peer_interface_down = intro->interface_down;
 	/* Each change starts a program. Hellos repeat the offer, so the last one still arrives. */
 	if (!memcmp(dev->peer_offer, offer, sizeof(offer)) || !__ratelimit(&dev->offer_limit))
 		return false;
@@ -157,10 +165,28 @@ void strix_device_sync(struct strix_device *dev, struct strix_link *link,
 	/* Until the peer has given the link to a device of its own, it says nothing of one. */
 	if (sync->fresh && sync->peer->nonce)
 		changed = take_intro(dev, sync->peer);
+	/* As on an Ethernet cable, either end takes the link down for both. */
+	if (!dev->interface_up || sync->peer->interface_down)
+		sync->lanes = 0;
 	strix_peer_sync(dev->peer, link, sync);
-	memcpy(sync->self->mac, dev->netdev->dev_addr, ETH_ALEN);
+	memcpy(sync->self->mac, dev->mac, ETH_ALEN);
+	sync->self->interface_down = !dev->interface_up;
 	memcpy(sync->self->offer, dev->offer, STRIX_OFFER_SIZE);
 	refresh(dev, changed);
+}
+
+static void interface_changed(struct device *parent, bool up, const u8 *mac)
+{
+	struct strix_device *dev = dev_get_drvdata(parent);
+
+	guard(mutex)(&dev->mutex);
+	dev->interface_up = up;
+	memcpy(dev->mac, mac, ETH_ALEN);
+	if (!up)
+		strix_peer_end_session(dev->peer);
+	strix_peer_announce(dev->peer);
+	if (dev->verbs)
+		refresh(dev, false);
 }
 
 /* Stable, locally administered, and different for each device of a host. */
@@ -184,7 +210,7 @@ struct strix_device *strix_device_create(struct device *parent, u32 index, const
 		.id = index,
 		.dma_mask = DMA_BIT_MASK(64),	/* for pinning dma-bufs */
 	};
-	u8 mac[ETH_ALEN];
+	struct strix_verbs *verbs;
 	int err = -ENOMEM;
 
 	if (!dev)
@@ -193,6 +219,7 @@ struct strix_device *strix_device_create(struct device *parent, u32 index, const
 	ratelimit_state_init(&dev->offer_limit, 2 * HZ, 10);
 	ratelimit_set_flags(&dev->offer_limit, RATELIMIT_MSG_ON_RELEASE);
 	dev->lower_id = true;
+	dev->state = state_name(dev);
 	dev->peer = strix_peer_create();
 	if (!dev->peer)
 		goto free_dev;
@@ -207,17 +234,20 @@ struct strix_device *strix_device_create(struct device *parent, u32 index, const
 	if (err)
 		goto remove_pdev;
 
-	derive_mac(mac, host_id, index);
-	dev->netdev = strix_net_create(dev->peer, &dev->pdev->dev, mac);
+	derive_mac(dev->mac, host_id, index);
+	dev->netdev = strix_net_create(dev->peer, &dev->pdev->dev, dev->mac, interface_changed);
 	err = PTR_ERR_OR_ZERO(dev->netdev);
 	if (err)
 		goto remove_groups;
-	dev->verbs = strix_verbs_create(dev->peer, dev->netdev, &dev->pdev->dev);
-	err = PTR_ERR_OR_ZERO(dev->verbs);
+	verbs = strix_verbs_create(dev->peer, dev->netdev, &dev->pdev->dev);
+	err = PTR_ERR_OR_ZERO(verbs);
 	if (err)
 		goto remove_netdev;
 
-	kobject_uevent(&dev->pdev->dev.kobj, KOBJ_CHANGE);
+	scoped_guard(mutex, &dev->mutex) {
+		dev->verbs = verbs;
+		refresh(dev, true);
+	}
 	return dev;
 
 remove_netdev:
@@ -236,7 +266,11 @@ free_dev:
 /* Its links must be gone. */
 void strix_device_destroy(struct strix_device *dev)
 {
-	strix_verbs_destroy(dev->verbs);
+	struct strix_verbs *verbs = dev->verbs;
+
+	scoped_guard(mutex, &dev->mutex)
+		dev->verbs = NULL;
+	strix_verbs_destroy(verbs);
 	strix_net_destroy(dev->netdev);
 	device_remove_groups(&dev->pdev->dev, device_groups);
 	platform_device_unregister(dev->pdev);

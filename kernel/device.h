@@ -13,12 +13,16 @@ struct strix_device {
 	struct platform_device *pdev;
 	struct strix_peer *peer;
 	struct net_device *netdev;
-	struct strix_verbs *verbs;
 
 	struct mutex mutex;		/* guards the rest; taken before the peer's */
+	struct strix_verbs *verbs;	/* NULL while the interface exists without it */
 	struct strix_peer_status status;
+	const char *state;		/* as sysfs shows it */
+	bool interface_up;
+	bool peer_interface_down;
 	bool lower_id;			/* than the peer's */
 	u8 peer_id[STRIX_HOST_ID_SIZE];
+	u8 mac[ETH_ALEN];
 	u8 peer_mac[ETH_ALEN];
 	char offer[STRIX_OFFER_SIZE + 1];
 	char peer_offer[STRIX_OFFER_SIZE + 1];

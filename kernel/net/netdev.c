@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
+#include <linux/if_vlan.h>
 
 #include "net/netdev.h"
 
 /* rdma_cm takes its path MTU from ours, and 1500 would give it only 1024. */
 #define DEFAULT_MTU	9000
-#define MAX_MTU		(STRIX_RUN_BYTES - ETH_HLEN)
+/* A packet must fit in one run, also with the two tags of stacked VLANs. */
+#define MAX_MTU		(STRIX_RUN_BYTES - ETH_HLEN - 2 * VLAN_HLEN)
 #define QUEUE_PACKETS	64
 
 struct strix_net {
 	struct net_device *netdev;
 	struct strix_peer *peer;
+	strix_net_changed_fn *changed;
 	struct strix_channel channel;
 	struct strix_source source;
 	struct sk_buff_head queue;
@@ -30,6 +33,7 @@ static netdev_tx_t net_xmit(struct sk_buff *skb, struct net_device *netdev)
 	/* Stop first: whoever takes this packet out then finds the queue stopped, and wakes it. */
 	if (skb_queue_len_lockless(&net->queue) + 1 >= QUEUE_PACKETS)
 		netif_stop_queue(netdev);
+	skb_tx_timestamp(skb);
 	skb_queue_tail(&net->queue, skb);
 	if (!netdev_xmit_more() || netif_queue_stopped(netdev))
 		strix_peer_kick(net->peer);
@@ -129,8 +133,41 @@ static void net_session_ended(struct strix_channel *channel)
 	strix_source_withdraw(net->peer, &net->source);
 }
 
-/* The address cannot be changed: the peer was told it, and GID 0 derives from it. */
+static void report_change(struct net_device *netdev, bool up)
+{
+	struct strix_net *net = netdev_priv(netdev);
+
+	net->changed(netdev->dev.parent, up, netdev->dev_addr);
+}
+
+static int net_open(struct net_device *netdev)
+{
+	netif_start_queue(netdev);
+	report_change(netdev, true);
+	return 0;
+}
+
+/* This ends the session, and net_poll() then drops what is queued. */
+static int net_stop(struct net_device *netdev)
+{
+	report_change(netdev, false);
+	return 0;
+}
+
+static int net_set_mac(struct net_device *netdev, void *address)
+{
+	int err = eth_mac_addr(netdev, address);
+
+	if (!err)
+		report_change(netdev, netif_running(netdev));
+	return err;
+}
+
 static const struct net_device_ops netdev_ops = {
+	.ndo_open = net_open,
+	.ndo_stop = net_stop,
+	.ndo_set_mac_address = net_set_mac,
+	.ndo_validate_addr = eth_validate_addr,
 	.ndo_start_xmit = net_xmit,
 	.ndo_get_stats64 = dev_get_tstats64,
 };
@@ -138,9 +175,10 @@ static const struct net_device_ops netdev_ops = {
 static int net_link_settings(struct net_device *netdev, struct ethtool_link_ksettings *settings)
 {
 	struct strix_net *net = netdev_priv(netdev);
+	u32 mbps = READ_ONCE(net->mbps);
 
-	settings->base.speed = READ_ONCE(net->mbps) ?: SPEED_UNKNOWN;
-	settings->base.duplex = DUPLEX_FULL;
+	settings->base.speed = mbps ?: SPEED_UNKNOWN;
+	settings->base.duplex = mbps ? DUPLEX_FULL : DUPLEX_UNKNOWN;
 	settings->base.port = PORT_OTHER;
 	return 0;
 }
@@ -155,6 +193,7 @@ static const struct ethtool_ops ethtool_ops = {
 	.get_drvinfo = net_driver_info,
 	.get_link = ethtool_op_get_link,
 	.get_link_ksettings = net_link_settings,
+	.get_ts_info = ethtool_op_get_ts_info,
 };
 
 void strix_net_set_link(struct net_device *netdev, const struct strix_peer_status *status)
@@ -168,7 +207,8 @@ void strix_net_set_link(struct net_device *netdev, const struct strix_peer_statu
 		netif_carrier_off(netdev);
 }
 
-struct net_device *strix_net_create(struct strix_peer *peer, struct device *parent, const u8 *mac)
+struct net_device *strix_net_create(struct strix_peer *peer, struct device *parent, const u8 *mac,
+				    strix_net_changed_fn *changed)
 {
 	struct net_device *netdev;
 	struct strix_net *net;
@@ -186,11 +226,16 @@ struct net_device *strix_net_create(struct strix_peer *peer, struct device *pare
 	netdev->max_mtu = MAX_MTU;
 	netdev->features = NETIF_F_SG | NETIF_F_HIGHDMA;
 	netdev->hw_features = NETIF_F_SG;
+	/* Every frame is taken in, so more unicast addresses need no promiscuous mode. */
+	netdev->priv_flags |= IFF_LIVE_ADDR_CHANGE | IFF_UNICAST_FLT;
+	/* Packets wait in a list, which cannot hold one twice. */
+	netdev->priv_flags &= ~IFF_TX_SKB_SHARING;
 	netif_carrier_off(netdev);
 
 	net = netdev_priv(netdev);
 	net->netdev = netdev;
 	net->peer = peer;
+	net->changed = changed;
 	net->channel = (struct strix_channel){
 		.receive = net_receive,
 		.poll = net_poll,

@@ -5,7 +5,11 @@
 
 #include "transport/peer.h"
 
-struct net_device *strix_net_create(struct strix_peer *peer, struct device *parent, const u8 *mac);
+/* Called under the RTNL when the interface is set up or down, or is given another address. */
+typedef void strix_net_changed_fn(struct device *parent, bool up, const u8 *mac);
+
+struct net_device *strix_net_create(struct strix_peer *peer, struct device *parent, const u8 *mac,
+				    strix_net_changed_fn *changed);
 void strix_net_destroy(struct net_device *netdev);
 void strix_net_set_link(struct net_device *netdev, const struct strix_peer_status *status);
 
