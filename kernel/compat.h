@@ -41,6 +41,18 @@
 #define STRIX_IGNORE_NETDEV_EVENTS
 #endif
 
+#ifdef STRIX_HAVE_QUERY_PORT_SPEED
+#define STRIX_QUERY_PORT_SPEED .query_port_speed = query_port_speed,
+#else
+#define STRIX_QUERY_PORT_SPEED
+#endif
+
+#ifdef STRIX_HAVE_SPEED_CHANGE_EVENT
+#define strix_speed_change_event(dev) port_event(dev, IB_EVENT_DEVICE_SPEED_CHANGE)
+#else
+#define strix_speed_change_event(dev) ((void)(dev))
+#endif
+
 #ifdef STRIX_HAVE_STRING_NAMESPACES
 #define STRIX_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
 #else

@@ -56,6 +56,9 @@ function(strix_add_provider stage releases)
                           "ibv_cmd_get_context(0, 0, 0, 0, 0, 0)")
     strix_probe_rdma_core(${target} ${stage}/include STRIX_REG_DMABUF_TAKES_DRIVER_DATA
                           "ibv_cmd_reg_dmabuf_mr(0, 0, 0, 0, 0, 0, 0, 0)")
+    # Older compilers accept a call of an undeclared function, but not its address.
+    strix_probe_rdma_core(${target} ${stage}/include STRIX_HAS_QUERY_PORT_SPEED
+                          "sizeof(&ibv_cmd_query_port_speed)")
 
     add_dependencies(strix_nhi ${target})
     install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/libibverbs

@@ -49,6 +49,9 @@ static void free_context(struct ibv_context* context) {
 static const struct verbs_context_ops device_ops = {
     .query_device_ex = query_device,
     .query_port = query_port,
+#ifdef STRIX_HAS_QUERY_PORT_SPEED
+    .query_port_speed = ibv_cmd_query_port_speed,
+#endif
     .free_context = free_context,
 };
 

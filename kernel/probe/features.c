@@ -29,6 +29,12 @@ static_assert(sizeof(OPS->resize_user_cq));
 #line 1 "STRIX_HAVE_REPORT_PORT_EVENT"
 static_assert(sizeof(OPS->report_port_event));
 
+#line 1 "STRIX_HAVE_QUERY_PORT_SPEED"
+static_assert(sizeof(OPS->query_port_speed));
+
+#line 1 "STRIX_HAVE_SPEED_CHANGE_EVENT"
+static_assert(sizeof(IB_EVENT_DEVICE_SPEED_CHANGE));
+
 #line 1 "STRIX_HAVE_SERVICE_PROPERTIES"
 static_assert(sizeof(typeof(tb_service_properties_changed) *));
 

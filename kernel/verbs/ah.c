@@ -3,6 +3,7 @@
 #include <rdma/ib_cache.h>
 
 #include "verbs/ah.h"
+#include "verbs/gid.h"
 
 struct strix_ah {
 	struct ib_ah ibah;
@@ -16,17 +17,6 @@ static struct strix_ah *to_ah(struct ib_ah *ibah)
 	return container_of(ibah, struct strix_ah, ibah);
 }
 
-static bool is_own_gid(struct strix_verbs *dev, const union ib_gid *gid, enum ib_gid_type type)
-{
-	const struct ib_gid_attr *found =
-		rdma_find_gid_by_port(&dev->ibdev, gid, type, STRIX_PORT, NULL);
-
-	if (IS_ERR(found))
-		return false;
-	rdma_put_gid_attr(found);
-	return true;
-}
-
 /* Does not sleep. The core has checked the port, and that there is a GRH with a source. */
 int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *attr,
 			  struct strix_address *address)
@@ -34,16 +24,21 @@ int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *at
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
 	const struct ib_gid_attr *source = grh->sgid_attr;
 	struct strix_route *route = &address->route;
+	u16 vlan;
+	int err;
 
 	if (!source)
 		return -EINVAL;
+	err = rdma_read_gid_l2_fields(source, &vlan, NULL);
+	if (err)
+		return err;
 
 	*address = (struct strix_address){
 		.route.class_flow = cpu_to_le32(grh->traffic_class << 20 |
 						(grh->flow_label & IB_GRH_FLOWLABEL_MASK)),
 		.route.hop_limit = grh->hop_limit,
+		.route.vlan = cpu_to_le16(vlan),
 		.multicast = rdma_is_multicast_addr((struct in6_addr *)grh->dgid.raw),
-		.local = is_own_gid(dev, &grh->dgid, source->gid_type),
 	};
 	memcpy(route->sgid, source->gid.raw, sizeof(route->sgid));
 	memcpy(route->dgid, grh->dgid.raw, sizeof(route->dgid));
@@ -57,6 +52,7 @@ int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *at
 	default:
 		route->network = STRIX_NETWORK_ROCE_V1;
 	}
+	address->local = strix_gid_is_destination(dev, route);
 	return 0;
 }
 
@@ -96,6 +92,7 @@ static int destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
 
 static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
+	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL_ACCOUNT : GFP_ATOMIC;
 	struct strix_verbs *dev = to_verbs(ibah->device);
 	struct strix_ah *ah = to_ah(ibah);
 	struct strix_abi_ah_resp resp = {};
@@ -111,8 +108,7 @@ static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct 
 	ah->attr.grh.sgid_attr = NULL;
 
 	xa_lock_irqsave(&dev->ahs, flags);
-	err = __xa_alloc_cyclic(&dev->ahs, &ah->number, ah, xa_limit_31b, &dev->next_ah,
-				init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC);
+	err = __xa_alloc_cyclic(&dev->ahs, &ah->number, ah, xa_limit_31b, &dev->next_ah, gfp);
 	xa_unlock_irqrestore(&dev->ahs, flags);
 	if (err < 0) {
 		strix_user_uncharge(strix_pd_user(ibah->pd), STRIX_AH, 1);

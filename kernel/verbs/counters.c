@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The port's counters, for sysfs and "rdma statistic". docs/sysfs.md describes each. */
-#include "verbs/verbs.h"
+#include "verbs/pma.h"
 
 /* In the order of the values in read_counters(). */
 static const struct rdma_stat_desc names[] = {
 	{ "rdma_tx_bytes" }, { "rdma_rx_bytes" }, { "rdma_tx_packets" }, { "rdma_rx_packets" },
 	{ "ip_tx_bytes" }, { "ip_rx_bytes" }, { "loopback_bytes" },
 	{ "copied_bytes" }, { "zero_copy_bytes" }, { "direct_bytes" },
-	{ "placed_bytes" }, { "spoiled_transfers" },
+	{ "placed_bytes" }, { "spoiled_transfers" }, { "map_failures" }, { "unmapped_mrs" },
 	{ "retransmits" }, { "sessions" },
 	{ "tx_frames" }, { "rx_frames" }, { "probes" },
 	{ "lost_frames" }, { "damaged_frames" }, { "stale_frames" }, { "bad_frames" },
@@ -31,7 +31,7 @@ static void read_counters(struct strix_verbs *dev, const struct rtnl_link_stats6
 		ip->tx_bytes, ip->rx_bytes, verbs->loopback_bytes,
 		verbs->tx_bytes - peer->zero_copy_bytes - peer->direct_bytes,
 		peer->zero_copy_bytes, peer->direct_bytes,
-		peer->placed_bytes, peer->spoiled_transfers,
+		peer->placed_bytes, peer->spoiled_transfers, peer->map_failures, peer->unmapped_mrs,
 		session->retransmits, peer->sessions,
 		session->tx_frames, session->rx_frames, session->probes,
 		session->lost_frames, session->damaged_frames, session->stale_frames,
@@ -57,7 +57,30 @@ static int get_counters(struct ib_device *ibdev, struct rdma_hw_stats *stats, u3
 	return ARRAY_SIZE(names);
 }
 
+/* Monitoring programs label a device's counters with these two. */
+static ssize_t hca_type_show(struct device *d, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "strix-rdma\n");
+}
+static DEVICE_ATTR_RO(hca_type);
+
+static ssize_t board_id_show(struct device *d, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "USB4\n");
+}
+static DEVICE_ATTR_RO(board_id);
+
+static struct attribute *label_attrs[] = {
+	&dev_attr_hca_type.attr,
+	&dev_attr_board_id.attr,
+	NULL
+};
+
+static const struct attribute_group label_group = { .attrs = label_attrs };
+
 const struct ib_device_ops strix_counter_ops = {
+	.device_group = &label_group,
+	.process_mad = strix_pma_process_mad,
 	.alloc_hw_port_stats = alloc_counters,
 	.get_hw_stats = get_counters,
 };

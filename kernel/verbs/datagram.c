@@ -6,6 +6,7 @@
 #include <rdma/ib_pack.h>
 
 #include "verbs/dispatch.h"
+#include "verbs/gid.h"
 
 /* What a real packet would have around the payload, for the lengths in the prefix. */
 #define WIRE_OVERHEAD	(IB_BTH_BYTES + IB_DETH_BYTES + IB_ICRC_BYTES)
@@ -105,7 +106,7 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 		wc.imm_data = hdr->imm_data;
 	}
 	wc.status = place(qp, &prefix, *payload);
-	strix_responder_complete(qp, &wc, network, STRIX_NO_VLAN,
+	strix_responder_complete(qp, &wc, network, le16_to_cpu(route->vlan),
 				 hdr->flags & STRIX_PACKET_SOLICITED);
 	/* Too long a datagram is the sender's fault, and must not let it end this QP. */
 	if (wc.status && wc.status != IB_WC_LOC_LEN_ERR)
@@ -115,17 +116,24 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_header *hdr,
 			    struct strix_reader *payload)
 {
-	u32 qpn = le32_to_cpu(hdr->dest_qpn), count;
+	bool multicast = strix_verbs_header_multicast(hdr);
 	struct strix_qp *const *members;
 	struct strix_route route;
+	u32 count;
 
 	if (!strix_reader_copy(payload, &route, sizeof(route)) ||
 	    route.network > STRIX_NETWORK_IPV6) {
 		dev->stats.bad_packets++;
 		return;
 	}
-	if (qpn != STRIX_QPN_MASK) {
-		deliver(dev, xa_load(&dev->qps, qpn), hdr, &route, payload);
+	/* As on Ethernet, a port takes in nothing for another address or from another VLAN. */
+	if (multicast ? !strix_gid_on_vlan(dev, le16_to_cpu(route.vlan)) :
+			!strix_gid_is_destination(dev, &route)) {
+		dev->stats.dropped_messages++;
+		return;
+	}
+	if (!multicast) {
+		deliver(dev, xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn)), hdr, &route, payload);
 		return;
 	}
 	members = strix_group_members(dev, route.dgid, &count);

@@ -4,9 +4,7 @@
 #include <rdma/ib_mad.h>
 
 #include "compat.h"
-#include "verbs/verbs.h"
-
-#define GID_TABLE	64
+#include "verbs/gid.h"
 
 struct strix_port strix_verbs_port(struct strix_verbs *dev)
 {
@@ -30,12 +28,16 @@ void strix_verbs_set_port(struct strix_verbs *dev, const struct strix_port *port
 {
 	struct strix_port old = dev->port;
 
-	scoped_guard(spinlock_irqsave, &dev->port_lock)
+	scoped_guard(spinlock_irqsave, &dev->port_lock) {
 		dev->port = *port;
+		dev->link_downs += old.active && !port->active;
+	}
 	if (old.lid != port->lid)
 		port_event(dev, IB_EVENT_LID_CHANGE);
 	if (old.active != port->active)
 		port_event(dev, port->active ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
+	else if (port->active && old.gbps != port->gbps)
+		strix_speed_change_event(dev);
 }
 
 /* Programs multiply width by speed. QDR is 10 Gb/s, so the width carries the rate. */
@@ -50,13 +52,20 @@ static enum ib_port_width width_for(u32 gbps)
 	return gbps >= 20 ? IB_WIDTH_2X : IB_WIDTH_1X;
 }
 
+static enum ib_port_phys_state phys_state(const struct strix_port *port)
+{
+	if (port->active)
+		return IB_PORT_PHYS_STATE_LINK_UP;
+	return port->enabled ? IB_PORT_PHYS_STATE_POLLING : IB_PORT_PHYS_STATE_DISABLED;
+}
+
 static int query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr *attr)
 {
 	struct strix_verbs *dev = to_verbs(ibdev);
 	struct strix_port port = strix_verbs_port(dev);
 
 	attr->state = port.active ? IB_PORT_ACTIVE : IB_PORT_DOWN;
-	attr->phys_state = port.active ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_POLLING;
+	attr->phys_state = phys_state(&port);
 	attr->lid = port.lid;
 	attr->active_speed = IB_SPEED_QDR;
 	attr->active_width = width_for(port.gbps);
@@ -65,9 +74,18 @@ static int query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr
 	attr->max_msg_sz = STRIX_MAX_MESSAGE;
 	attr->port_cap_flags = IB_PORT_CM_SUP;
 	attr->ip_gids = true;
-	attr->gid_tbl_len = GID_TABLE;
+	attr->gid_tbl_len = STRIX_MAX_GIDS;
 	attr->pkey_tbl_len = 1;
 	attr->max_vl_num = 1;
+	return 0;
+}
+
+/* In units of 100 Mb/s. */
+static int __maybe_unused query_port_speed(struct ib_device *ibdev, u32 port_num, u64 *speed)
+{
+	struct strix_port port = strix_verbs_port(to_verbs(ibdev));
+
+	*speed = port.active ? port.gbps * 10 : 0;
 	return 0;
 }
 
@@ -75,7 +93,7 @@ static int port_immutable(struct ib_device *ibdev, u32 port_num, struct ib_port_
 {
 	port->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE | RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
 	port->max_mad_size = IB_MGMT_MAD_SIZE;
-	port->gid_tbl_len = GID_TABLE;
+	port->gid_tbl_len = STRIX_MAX_GIDS;
 	port->pkey_tbl_len = 1;
 	return 0;
 }
@@ -104,5 +122,8 @@ const struct ib_device_ops strix_port_ops = {
 	.get_port_immutable = port_immutable,
 	.query_pkey = query_pkey,
 	.get_link_layer = link_layer,
+	.add_gid = strix_gid_add,
+	.del_gid = strix_gid_del,
+	STRIX_QUERY_PORT_SPEED
 	STRIX_IGNORE_NETDEV_EVENTS
 };
