@@ -31,6 +31,8 @@ add_library(strixadm_core STATIC
     addressing/agreement.cpp
     addressing/offer.cpp
     addressing/peer_store.cpp
+    control/checkpoint.cpp
+    control/down.cpp
     control/health.cpp
     control/plan.cpp
     control/reconcile.cpp

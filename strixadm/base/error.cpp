@@ -4,10 +4,22 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/text.h"
+
 namespace strixadm {
 
 std::string errno_text(int number) {
     return std::generic_category().message(number);
+}
+
+bool attempt(const std::function<void()>& step) {
+    try {
+        step();
+        return true;
+    } catch (const Error& error) {
+        warn(std::string("warning: ") + error.what() + "; " + error.fix());
+        return false;
+    }
 }
 
 Error system_failure(const std::string& action, int number) {

@@ -2,7 +2,9 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <list>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -58,6 +61,72 @@ void sync_directory(const std::string& path) {
     }
 }
 
+// The ACL matters most: without it, the mode's group bits would give its mask to the owning group.
+bool copy_extended_attributes(const std::string& from, const Fd& to) {
+    constexpr const char* acl = "system.posix_acl_access";
+    // A new file may have inherited one from its directory.
+    (void)::fremovexattr(to.get(), acl);
+    std::string names(XATTR_LIST_MAX, '\0');
+    names.resize(std::max<ssize_t>(::listxattr(from.c_str(), names.data(), names.size()), 0));
+    std::string value(XATTR_SIZE_MAX, '\0');
+    for (const auto& name : split(names, {"\0", 1})) {
+        // These two vouch for the old content.
+        if (name == "security.ima" || name == "security.evm") {
+            continue;
+        }
+        const ssize_t size = ::getxattr(from.c_str(), name.c_str(), value.data(), value.size());
+        if ((size < 0 || ::fsetxattr(to.get(), name.c_str(), value.data(), size, 0) != 0) &&
+            name == acl) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool copy_permissions(const std::string& from, const Fd& to) {
+    struct stat old{};
+    if (::stat(from.c_str(), &old) != 0) {
+        return errno == ENOENT && ::fchmod(to.get(), 0644) == 0;
+    }
+    return ::fchown(to.get(), old.st_uid, old.st_gid) == 0 && copy_extended_attributes(from, to) &&
+           ::fchmod(to.get(), old.st_mode & ALLPERMS) == 0;
+}
+
+// A file's next content, in a temporary file beside it.
+class Replacement {
+  public:
+    // Writes through a symbolic link: configuration managers use them.
+    Replacement(const std::string& path, std::string_view content)
+        : path_(path),
+          target_(exists(path) ? resolve(path) : path),
+          temporary_(parent_of(target_) + "/.strixadm-XXXXXX") {
+        make_directories(parent_of(target_));
+        const Fd file(::mkostemp(temporary_.data(), O_CLOEXEC));
+        if (!file || !write_all(file, content) || !copy_permissions(target_, file) ||
+            ::fsync(file.get()) != 0) {
+            const int error = errno;
+            ::unlink(temporary_.c_str());
+            throw system_failure("write " + path_, error);
+        }
+    }
+    Replacement(const Replacement&) = delete;
+    Replacement& operator=(const Replacement&) = delete;
+    ~Replacement() { ::unlink(temporary_.c_str()); }
+
+    void put_in_place() const {
+        if (::rename(temporary_.c_str(), target_.c_str()) != 0) {
+            const int error = errno;
+            throw system_failure("write " + path_, error);
+        }
+        sync_directory(parent_of(target_));
+    }
+
+  private:
+    std::string path_;
+    std::string target_;
+    std::string temporary_;
+};
+
 }  // namespace
 
 Fd::~Fd() {
@@ -68,6 +137,10 @@ Fd::~Fd() {
 
 bool exists(const std::string& path) {
     return ::access(path.c_str(), F_OK) == 0;
+}
+
+bool is_forbidden(const std::string& path) {
+    return ::access(path.c_str(), R_OK) != 0 && errno == EACCES;
 }
 
 std::string base_name(const std::string& path) {
@@ -136,22 +209,24 @@ void write_attribute(const std::string& path, std::string_view value) {
 }
 
 void replace_file(const std::string& path, std::string_view content) {
-    if (read_file(path) == content) {
-        return;
+    replace_files({{path, std::string(content)}});
+}
+
+void replace_files(const std::vector<FileContent>& files) {
+    std::list<Replacement> replacements;
+    for (const auto& [path, content] : files) {
+        if (content && read_file(path) != content) {
+            replacements.emplace_back(path, *content);
+        }
     }
-    // Write through a symbolic link: configuration managers use them.
-    const std::string target = exists(path) ? resolve(path) : path;
-    const std::string directory = parent_of(target);
-    make_directories(directory);
-    std::string temporary = directory + "/.strixadm-XXXXXX";
-    const Fd file(::mkostemp(temporary.data(), O_CLOEXEC));
-    if (!file || !write_all(file, content) || ::fchmod(file.get(), 0644) != 0 ||
-        ::fsync(file.get()) != 0 || ::rename(temporary.c_str(), target.c_str()) != 0) {
-        const int error = errno;
-        ::unlink(temporary.c_str());
-        throw system_failure("write " + path, error);
+    for (const Replacement& replacement : replacements) {
+        replacement.put_in_place();
     }
-    sync_directory(directory);
+    for (const auto& [path, content] : files) {
+        if (!content) {
+            remove_file(path);
+        }
+    }
 }
 
 void write_file(const std::string& path, std::string_view content, IfExists if_exists) {
@@ -166,6 +241,10 @@ void write_file(const std::string& path, std::string_view content, IfExists if_e
 }
 
 void remove_file(const std::string& path) {
+    // On a read-only file system, unlink() fails with EROFS even for a file that is not there.
+    if (!exists(path) && link_target(path).empty()) {
+        return;
+    }
     if (::unlink(path.c_str()) == 0) {
         sync_directory(parent_of(path));
     } else if (const int error = errno; error != ENOENT) {

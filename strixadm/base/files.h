@@ -30,6 +30,8 @@ class Fd {
 };
 
 bool exists(const std::string& path);
+// Whether permissions keep this user from reading it.
+bool is_forbidden(const std::string& path);
 std::string base_name(const std::string& path);
 std::string parent_of(const std::string& path);
 
@@ -51,8 +53,18 @@ void write_attribute(const std::string& path, std::string_view value);
 // Returns the errno value, for a caller that knows what the driver means by it; 0 for success.
 int try_write_attribute(const std::string& path, std::string_view value);
 
-// Gives a file this content, atomically and durably. Does nothing if it has it already.
+// Gives a file this content, atomically and durably. Does nothing if it has it already. The file
+// keeps its owner, mode, ACL and security label; a new one gets the mode 0644.
 void replace_file(const std::string& path, std::string_view content);
+
+struct FileContent {
+    std::string path;
+    std::optional<std::string> content;  // none: no such file
+};
+
+// The same for several. All are written before any is replaced, so a full disk changes none.
+void replace_files(const std::vector<FileContent>& files);
+
 // An ordinary write, for a path that the user names: it may be a pipe or a device.
 enum class IfExists { fail, overwrite };
 void write_file(const std::string& path, std::string_view content, IfExists if_exists);

@@ -18,7 +18,11 @@ struct Paths {
     [[nodiscard]] std::string peers() const { return at("/var/lib/strix-rdma/peers"); }
     [[nodiscard]] std::string runtime() const { return at("/run/strix-rdma"); }
 
-    // The udev rules and the package scripts name these three too.
+    // Either overrides `enabled = yes`. `down` makes one if it cannot change /etc.
+    [[nodiscard]] std::string down_flag() const { return at("/var/lib/strix-rdma/down"); }
+    [[nodiscard]] std::string down_flag_until_reboot() const { return runtime() + "/down"; }
+
+    // The udev rules, the systemd units and the package scripts name these three too.
     [[nodiscard]] std::string load_at_boot() const {
         return at("/etc/modules-load.d/strix-rdma.conf");
     }

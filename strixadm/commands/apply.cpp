@@ -9,7 +9,7 @@ namespace strixadm {
 void run_apply(const Host& host) {
     require_root("apply");
     if (const auto lock = Lock::take_unless_queued(host.paths)) {
-        reconcile(host, load_config(host.paths));
+        reconcile(host, load_config(host.paths, IfAmbiguous::warn));
     }
 }
 

@@ -13,7 +13,15 @@ namespace strixadm {
 
 void run_down(const Host& host, bool force) {
     require_root("down");
-    const Lock lock = Lock::take(host.paths);
+    std::optional<Lock> lock;
+    try {
+        lock = Lock::take(host.paths);
+    } catch (const Error& error) {
+        if (error.code() == Exit::busy && !force) {
+            throw;
+        }
+        warn(std::string("warning: going on without the lock: ") + error.what());
+    }
     const Plan plan = plan_down(host, force);
     for (const auto& note : plan.notes) {
         say("note: " + note);

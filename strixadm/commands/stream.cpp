@@ -67,8 +67,8 @@ void run_stream_remove(const Host& host, const StreamOptions& options) {
 
 void run_stream_list(const Host& host, bool json) {
     const Topology topology = read_topology(host.paths);
-    const std::vector<StreamNode> streams =
-        with_stored_streams(topology.streams, load_config(host.paths));
+    const std::vector<StreamNode> streams = with_stored_streams(
+        topology.streams, is_forbidden(host.paths.config()) ? Config{} : load_config(host.paths));
     if (json) {
         say(streams_json(streams));
         return;

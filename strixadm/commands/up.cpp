@@ -40,6 +40,7 @@ void report(const Health& health, bool must_be_ready) {
         const bool broken = obstacle->code == Exit::module ||
                             (obstacle->needs_user && health.state != State::no_controller);
         if (must_be_ready || broken) {
+            say("note: this host stays up with these settings, and connects once it can");
             throw obstacle->error();
         }
     }

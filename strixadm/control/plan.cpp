@@ -4,10 +4,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "addressing/agreement.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "control/checkpoint.h"
+#include "control/down.h"
 #include "control/reconcile.h"
 #include "control/streams.h"
 #include "host/access.h"
@@ -37,11 +40,7 @@ void check_streams_are_free(const Host& host, const std::vector<StreamNode>& str
     }
 }
 
-// The module does the teardown itself, in the safe order and in bounded time, when it is unloaded.
-void plan_unload(Plan& plan, const Host& host, const Topology& topology, bool force) {
-    if (!topology.module_loaded) {
-        return;
-    }
+void check_unload(Plan& plan, const Host& host, const Topology& topology, bool force) {
     if (!force) {
         check_streams_are_free(host, topology.streams,
                                "stop those programs, or add --force to end their streams");
@@ -54,12 +53,6 @@ void plan_unload(Plan& plan, const Host& host, const Topology& topology, bool fo
     if (!users.empty()) {
         plan.notes.push_back("taking the device from " + users);
     }
-    plan.add("unload strix_rdma, after strix_stream if that is loaded", [&host] {
-        if (exists(host.paths.streams())) {
-            unload_streams(host);
-        }
-        host.modules->unload(our_module);
-    });
 }
 
 void check_address_is_free(const Host& host, const Topology& topology, const Cidr& address) {
@@ -153,21 +146,14 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
     return config;
 }
 
-void plan_module(Plan& plan, const Host& host, const Topology& topology, const Config& config,
-                 const UpRequest& request) {
+void plan_restart(Plan& plan, const Host& host, const Topology& topology, const Config& config,
+                  const UpRequest& request) {
     const bool other_id = topology.up() && topology.host_id != config.host_id;
     // A link keeps the rings that it has.
-    const bool other_lanes = topology.max_lanes != config.rdma_lanes() &&
-                             std::any_of(topology.links.begin(), topology.links.end(),
-                                         [](const Link& link) { return link.rings > 0; });
-    if (request.reload || other_id || other_lanes) {
-        plan_unload(plan, host, topology, request.force);
-        if (other_lanes) {
-            plan.notes.push_back(fmt::format(
-                "the link restarts, for RDMA to have {} of its 2 lanes", config.rdma_lanes()));
-        }
-    } else if (topology.module_loaded) {
-        const auto installed = host.modules->installed(our_module, running_kernel(host.paths));
+    const bool other_lanes = topology.max_lanes != config.rdma_lanes() && topology.holds_rings();
+    const std::string kernel = running_kernel(host.paths);
+    const auto installed = host.modules->installed(our_module, kernel);
+    if (!request.reload && !other_id && !other_lanes) {
         if (installed && installed->version != topology.module_version) {
             plan.notes.push_back(
                 fmt::format("module {} is running; `sudo strixadm reload` starts the installed {}",
@@ -175,6 +161,17 @@ void plan_module(Plan& plan, const Host& host, const Topology& topology, const C
         }
         return;
     }
+    // Nothing could bring the running module back.
+    if (!installed) {
+        throw missing_module(our_module, kernel);
+    }
+    check_unload(plan, host, topology, request.force);
+    if (other_lanes) {
+        plan.notes.push_back(fmt::format("the link restarts, for RDMA to have {} of its 2 lanes",
+                                         config.rdma_lanes()));
+    }
+    plan.add("unload strix_rdma, after strix_stream if that is loaded",
+             [&host] { unload_modules(host); });
     plan.add("load strix_rdma", [&host] { host.modules->load(our_module); });
 }
 
@@ -188,11 +185,6 @@ void plan_thunderbolt_net(Plan& plan, const Host& host, const Config& config) {
         }
         return;
     }
-    if (!blocked) {
-        plan.add(
-            "keep thunderbolt-net from loading by itself, in " + host.paths.thunderbolt_net_block(),
-            [&host] { thunderbolt_net::block(host); });
-    }
     if (thunderbolt_net::loaded(host.paths)) {
         plan.notes.emplace_back(
             "thunderbolt-net has no address and would hold half the rings, so it is off until "
@@ -202,19 +194,12 @@ void plan_thunderbolt_net(Plan& plan, const Host& host, const Config& config) {
 }
 
 void persist(const Paths& paths, const Config& config) {
-    store_config(paths, config);
-    store_limits(paths, config.users);
-    replace_file(paths.load_at_boot(),
-                 "# Written by `strixadm up` and removed by `strixadm down`.\nstrix_rdma\n");
-}
-
-void stop_persisting(const Paths& paths, Config config) {
-    if (config.enabled) {
-        config.enabled = false;
-        store_config(paths, config);
-    }
-    remove_file(paths.load_at_boot());
-    store_limits(paths, {});
+    replace_files({config_file(paths, config),
+                   limits_file(paths, config.users),
+                   {paths.load_at_boot(),
+                    "# Written by `strixadm up` and removed by `strixadm down`.\nstrix_rdma\n"},
+                   {paths.down_flag(), std::nullopt},
+                   {paths.down_flag_until_reboot(), std::nullopt}});
 }
 
 // `address` is as sshd writes it: IPv4, perhaps mapped into IPv6, or IPv6 with any scope.
@@ -240,16 +225,39 @@ void warn_about_ssh(Plan& plan, const Host& host, const Topology& topology) {
 }
 
 void store_access(const Paths& paths, const Config& config) {
-    store_config(paths, config);
-    if (config.enabled) {
-        store_limits(paths, config.users);
-    }
+    replace_files({config_file(paths, config),
+                   limits_file(paths, config.enabled ? config.users : std::vector<std::string>())});
     for (const Device& device : read_topology(paths).devices) {
         if (!device.uverbs.empty()) {
             grant_node(device_node(paths, device), config.users);
         }
     }
     grant_streams(paths, config.users);
+}
+
+// Holds back the signals with which a terminal or a lost connection would end the program.
+class Uninterrupted {
+  public:
+    Uninterrupted() {
+        sigset_t signals;
+        ::sigemptyset(&signals);
+        for (const int number : {SIGHUP, SIGINT, SIGPIPE, SIGTERM}) {
+            ::sigaddset(&signals, number);
+        }
+        ::pthread_sigmask(SIG_BLOCK, &signals, &before_);
+    }
+    Uninterrupted(const Uninterrupted&) = delete;
+    Uninterrupted& operator=(const Uninterrupted&) = delete;
+    ~Uninterrupted() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+  private:
+    sigset_t before_{};
+};
+
+Plan undoable_plan(const Host& host) {
+    Plan plan;
+    plan.undo = [checkpoint = Checkpoint(host)] { checkpoint.restore(); };
+    return plan;
 }
 
 }  // namespace
@@ -259,23 +267,42 @@ void Plan::add(std::string description, std::function<void()> action) {
 }
 
 void Plan::run() const {
-    for (const Step& step : steps) {
-        step.action();
+    const Uninterrupted uninterrupted;
+    try {
+        for (const Step& step : steps) {
+            step.action();
+        }
+    } catch (...) {
+        if (undo) {
+            undo();
+        }
+        throw;
     }
 }
 
 Plan plan_up(const Host& host, const UpRequest& request) {
-    Plan plan;
+    Plan plan = undoable_plan(host);
     const Topology topology = read_topology(host.paths);
     const Config config = requested_config(plan, host, topology, request);
-    // The module comes first: it is the likeliest step to fail, and then nothing has changed.
-    plan_module(plan, host, topology, config, request);
+    // A module that crashes the kernel must not have been made to load at every boot.
+    if (!topology.module_loaded) {
+        plan.add("load strix_rdma", [&host] { host.modules->load(our_module); });
+    }
+    // The files come before anything that disturbs a running link: they are the likeliest to fail.
+    plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
+             [&host, config] { persist(host.paths, config); });
+    if (!thunderbolt_net::blocked(host.paths) && !thunderbolt_net::wanted_because(host, config)) {
+        plan.add(
+            "keep thunderbolt-net from loading by itself, in " + host.paths.thunderbolt_net_block(),
+            [&host] { thunderbolt_net::block(host); });
+    }
+    if (topology.module_loaded) {
+        plan_restart(plan, host, topology, config, request);
+    }
     plan.add("set the zero-copy mode: " + config.zero_copy,
              [&host, config] { set_zero_copy(host.paths, config.zero_copy); });
     plan.add(fmt::format("take up to {} of each port's 2 ring pairs", config.rdma_lanes()),
              [&host, config] { set_lanes(host.paths, config.rdma_lanes()); });
-    plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
-             [&host, config] { persist(host.paths, config); });
     plan_thunderbolt_net(plan, host, config);
     const std::string address = config.address ? config.address->text() : "one agreed with it";
     plan.add("offer the device to the peer, and give the interface an address: " + address,
@@ -295,12 +322,10 @@ Plan plan_up(const Host& host, const UpRequest& request) {
 
 Plan plan_down(const Host& host, bool force) {
     Plan plan;
-    const Config config = load_config(host.paths);
     const Topology topology = read_topology(host.paths);
-    plan_unload(plan, host, topology, force);
-    warn_about_ssh(plan, host, topology);
-    plan.add("stay down at later boots", [&host, config] { stop_persisting(host.paths, config); });
-    plan.add("give thunderbolt-net its rings back", [&host] { thunderbolt_net::restore(host); });
+    check_unload(plan, host, topology, force);
+    attempt([&] { warn_about_ssh(plan, host, topology); });
+    plan.add("go down, now and at later boots", [&host, force] { go_down(host, force); });
     return plan;
 }
 
@@ -317,14 +342,14 @@ Plan plan_stream_add(const Host& host, const StreamSetting& stream, bool force) 
     request.force = force;
     request.new_stream = stream;
     Plan plan = plan_up(host, request);
-    // First, so that a stream which this kernel refuses changes nothing.
+    // First, so that a stream which this kernel refuses does not restart the link.
     plan.steps.insert(plan.steps.begin(),
                       {"add the stream", [&host, stream] { create_stream(host, stream); }});
     return plan;
 }
 
 Plan plan_stream_remove(const Host& host, const std::string& name, bool force) {
-    Plan plan;
+    Plan plan = undoable_plan(host);
     Config config = load_config(host.paths);
     const auto is_it = [&](const auto& stream) {
         return stream.name == (stream.upstream ? name : lower_case(name));
@@ -355,7 +380,7 @@ Plan plan_grant(const Host& host, const std::string& user) {
         throw Error(Exit::usage, "cannot store the user name \"" + user + '"',
                     "add that user to the group rdma instead");
     }
-    Plan plan;
+    Plan plan = undoable_plan(host);
     Config config = load_config(host.paths);
     if (!is_one_of(user, config.users)) {
         config.users.push_back(user);
@@ -369,7 +394,7 @@ Plan plan_grant(const Host& host, const std::string& user) {
 }
 
 Plan plan_revoke(const Host& host, const std::string& user) {
-    Plan plan;
+    Plan plan = undoable_plan(host);
     Config config = load_config(host.paths);
     // An account that has been deleted must still be able to leave the list.
     if (std::erase(config.users, user) > 0) {

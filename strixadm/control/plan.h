@@ -11,7 +11,7 @@
 
 // Bringing the host up and down. Planning changes nothing and raises every objection that can be
 // foreseen, so a refusal leaves the host as it was and a dry run shows what a real one does.
-// The caller holds the Lock from planning to the end of the run.
+// A run that fails all the same is undone. The caller holds the Lock from planning to the end of the run.
 namespace strixadm {
 
 struct Plan {
@@ -23,6 +23,7 @@ struct Plan {
     std::vector<Step> steps;
     std::vector<std::string> notes;
     std::vector<std::string> warnings;  // for before the run
+    std::function<void()> undo;         // for after a step has failed
 
     void add(std::string description, std::function<void()> action);
     void run() const;

@@ -15,16 +15,6 @@
 namespace strixadm {
 namespace {
 
-// For steps whose failure should not cost the user the link.
-template <typename Step>
-void attempt(Step step) {
-    try {
-        step();
-    } catch (const Error& error) {
-        warn(std::string("warning: ") + error.what() + "; " + error.fix());
-    }
-}
-
 // The module takes its rings as soon as it has an id, so they must be free by then.
 void start(const Host& host, const Config& config) {
     if (thunderbolt_net::blocked(host.paths) && !thunderbolt_net::wanted_because(host, config)) {

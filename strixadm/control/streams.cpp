@@ -129,6 +129,13 @@ void unload_streams(const Host& host) {
     }
 }
 
+void unload_modules(const Host& host) {
+    if (exists(host.paths.streams())) {
+        unload_streams(host);
+    }
+    host.modules->unload(our_module);
+}
+
 std::vector<StreamNode> unwanted_streams(const std::vector<StreamNode>& nodes,
                                          const Config& config) {
     std::vector<StreamNode> unwanted;
@@ -144,11 +151,7 @@ void match_streams(const Host& host, const Config& config) {
         destroy_stream(host.paths, node.name);
     }
     for (const StreamSetting& stream : config.streams) {
-        try {
-            create_stream(host, stream);
-        } catch (const Error& error) {
-            warn(std::string("warning: ") + error.what() + "; " + error.fix());
-        }
+        attempt([&] { create_stream(host, stream); });
     }
 }
 

@@ -16,6 +16,9 @@ void destroy_stream(const Paths& paths, const std::string& name);
 // Ends every stream. An open file keeps the module, so this throws if a program does not let go.
 void unload_streams(const Host& host);
 
+// Unloads strix_rdma too. The module does the teardown, in the safe order and in bounded time.
+void unload_modules(const Host& host);
+
 // Creates the missing streams, destroys the others, and leaves none out if one fails.
 void match_streams(const Host& host, const Config& config);
 

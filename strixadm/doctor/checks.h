@@ -36,5 +36,6 @@ void check_streams(const Patient& patient, Check& check);
 void check_provider(const Patient& patient, Check& check);
 void check_access(const Patient& patient, Check& check);
 void check_memlock(const Patient& patient, Check& check);
+void check_zero_copy(const Patient& patient, Check& check);
 
 }  // namespace strixadm

@@ -13,6 +13,10 @@ namespace {
 
 void check_configuration(const Patient& patient, Check& check) {
     const Paths& paths = patient.host.paths;
+    if (is_forbidden(paths.config())) {
+        check.skip("this user may not read " + paths.config());
+        return;
+    }
     Config config;
     try {
         config = load_config(paths);
@@ -39,7 +43,7 @@ struct Examination {
 };
 
 // Causes come before their effects, so the first failure is the one to fix first.
-constexpr std::array<Examination, 16> examinations{{
+constexpr std::array<Examination, 17> examinations{{
     {"dkms", check_dkms, true},
     {"secure_boot", check_secure_boot, true},
     {"configuration", check_configuration, true},
@@ -55,6 +59,7 @@ constexpr std::array<Examination, 16> examinations{{
     {"access", check_access, false},
     {"provider", check_provider, false},
     {"memlock", check_memlock, false},
+    {"zero_copy", check_zero_copy, false},
     {"streams", check_streams, false},
 }};
 

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "doctor/checks.h"
+#include "host/machine.h"
 #include "host/provider.h"
 
 namespace strixadm {
@@ -148,6 +149,39 @@ void check_memlock(const Patient& patient, Check& check) {
                   "programs can lock only " + amount(*limit) +
                       ", and all the memory that they register counts",
                   memlock_fix(patient));
+    }
+}
+
+void check_zero_copy(const Patient& patient, Check& check) {
+    const auto& devices = patient.health.topology.devices;
+    if (devices.empty()) {
+        check.skip("not up");
+        return;
+    }
+    std::string fix =
+        "`sudo dmesg` has each one's size and error; free memory or raise the program's cgroup "
+        "limit, and have it register again";
+    if (read_machine(patient.host.paths).iommu == "translated") {
+        fix += "; if that does not help, boot with iommu=pt, which needs no IOMMU mappings";
+    }
+    for (const Device& device : devices) {
+        const Counters counters = read_counters(device);
+        if (const uint64_t count = counter(counters, "unmapped_mrs"); count > 0) {
+            check.add(Verdict::warning, "unmapped_mrs",
+                      fmt::format("{} could not map {} memory region{} for DMA, so the CPU copies "
+                                  "all that is sent from there",
+                                  device.name, count, count == 1 ? "" : "s"),
+                      fix);
+        } else if (const uint64_t failures = counter(counters, "map_failures"); failures > 0) {
+            check.add(Verdict::ok, "map_failures",
+                      fmt::format("{} failed {} time{} to map a memory region for DMA, and the CPU "
+                                  "copied from it; no region is affected now",
+                                  device.name, failures, failures == 1 ? "" : "s"),
+                      "nothing, unless it recurs: " + fix);
+        }
+    }
+    if (check.problems.empty()) {
+        check.summary = "no memory region has failed to map for DMA";
     }
 }
 

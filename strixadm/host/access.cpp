@@ -83,16 +83,15 @@ void grant_node(const std::string& node, const std::vector<std::string>& users,
     throw system_failure("set the permissions of " + node, error);
 }
 
-void store_limits(const Paths& paths, const std::vector<std::string>& users) {
+FileContent limits_file(const Paths& paths, const std::vector<std::string>& users) {
     if (users.empty()) {
-        remove_file(paths.user_limits());
-        return;
+        return {paths.user_limits(), std::nullopt};
     }
     std::string text = "# Written by `strixadm up` and removed by `strixadm down`.\n";
     for (const auto& user : users) {
         text += user + " - memlock unlimited\n";
     }
-    replace_file(paths.user_limits(), text);
+    return {paths.user_limits(), text};
 }
 
 bool user_exists(const std::string& name) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "base/paths.h"
 
 namespace strixadm {
@@ -20,8 +21,8 @@ std::optional<std::string> invoking_user();
 void grant_node(const std::string& node, const std::vector<std::string>& users,
                 const char* group_name = "rdma");
 
-// Lifts these users' limit on locked memory from their next login, and nobody else's.
-void store_limits(const Paths& paths, const std::vector<std::string>& users);
+// The file that lifts these users' limit on locked memory from their next login, and nobody else's.
+FileContent limits_file(const Paths& paths, const std::vector<std::string>& users);
 
 bool user_exists(const std::string& name);
 // Throws unless there is such a user.

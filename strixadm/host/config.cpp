@@ -25,6 +25,19 @@ void require(bool condition, const char* expected) {
     }
 }
 
+constexpr std::string_view quotes = "\"'";
+
+// A semicolon gets here only from between quotes. Each item may have quotes of its own.
+std::vector<std::string> items_of(std::string_view list) {
+    std::vector<std::string> items;
+    for (const auto& word : split(list, " \t,;")) {
+        if (const auto first = word.find_first_not_of(quotes); first != std::string::npos) {
+            items.push_back(word.substr(first, word.find_last_not_of(quotes) - first + 1));
+        }
+    }
+    return items;
+}
+
 void read_format(Config& /*config*/, const std::string& value) {
     require(value == "1", "1; a later format needs a later strixadm");
 }
@@ -47,7 +60,7 @@ void read_address(Config& config, const std::string& value) {
 }
 
 void read_users(Config& config, const std::string& value) {
-    config.users = split(value, " \t,");
+    config.users = items_of(value);
     require(std::all_of(config.users.begin(), config.users.end(), is_plain_user_name),
             "user names, separated by spaces or commas");
 }
@@ -68,7 +81,7 @@ void read_lanes(Config& config, const std::string& value) {
 
 template <bool upstream>
 void read_streams(Config& config, const std::string& value) {
-    for (const auto& word : split(value, " \t,")) {
+    for (const auto& word : items_of(value)) {
         const StreamSetting stream = parse_stream(word, upstream);
         require(std::none_of(config.streams.begin(), config.streams.end(),
                              [&](const StreamSetting& other) { return other.name == stream.name; }),
@@ -93,6 +106,7 @@ struct Key {
     std::string_view name;
     void (*read)(Config&, const std::string&);
     std::string (*write)(const Config&);
+    bool is_list = false;
 };
 
 constexpr std::array<Key, 10> keys{{
@@ -102,14 +116,14 @@ constexpr std::array<Key, 10> keys{{
     {"host_id", read_host_id, [](const Config& c) { return c.host_id; }},
     {"address", read_address,
      [](const Config& c) { return c.address ? c.address->text() : std::string("auto"); }},
-    {"users", read_users, [](const Config& c) { return join(c.users, " "); }},
+    {"users", read_users, [](const Config& c) { return join(c.users, " "); }, true},
     {"thunderbolt_net", read_thunderbolt_net,
      [](const Config& c) { return std::string(c.keep_thunderbolt_net ? "keep" : "auto"); }},
     {"zero_copy", read_zero_copy, [](const Config& c) { return c.zero_copy; }},
     {"lanes", read_lanes,
      [](const Config& c) { return c.lanes ? std::to_string(*c.lanes) : std::string("auto"); }},
-    {"streams", read_streams<false>, write_streams<false>},
-    {"upstream_streams", read_streams<true>, write_streams<true>},
+    {"streams", read_streams<false>, write_streams<false>, true},
+    {"upstream_streams", read_streams<true>, write_streams<true>, true},
 }};
 
 // One line of the file, taken apart. `content` is empty on a blank or comment line.
@@ -117,8 +131,10 @@ struct Line {
     std::string raw;
     std::string content;
     std::string comment;
+    bool spaced_comment = false;  // a blank comes before it
     std::string key;
     std::optional<std::string> value;
+    char open_quote = 0;  // one that the line does not close
 };
 
 std::string unquote(std::string_view value) {
@@ -137,8 +153,20 @@ Line take_apart(std::string_view raw) {
     for (size_t at = 0; (at = text.find("\xC2\xA0", at)) != std::string::npos;) {
         text.replace(at, 2, " ");
     }
-    const auto comment = std::min(text.find_first_of("#;"), text.size());
+    size_t comment = 0;
+    for (; comment < text.size(); ++comment) {
+        const char c = text[comment];
+        if (line.open_quote == 0 && (c == '#' || c == ';')) {
+            break;
+        }
+        if (c == line.open_quote) {
+            line.open_quote = 0;
+        } else if (line.open_quote == 0 && quotes.find(c) != std::string_view::npos) {
+            line.open_quote = c;
+        }
+    }
     line.comment = text.substr(comment);
+    line.spaced_comment = comment > 0 && trim(text.substr(comment - 1, 1)).empty();
     line.content = trim(std::string_view(text).substr(0, comment));
     const std::string_view content = line.content;
     if (const auto equals = content.find('='); equals != std::string_view::npos) {
@@ -176,14 +204,54 @@ const Key& find_key(const Line& line, const std::string& place) {
                 "use one of " + join(names, ", "));
 }
 
-void read_line(Config& config, const Line& line, const std::string& place) {
+// Whether what follows a list's semicolon may be more of the list. Both readings can do harm: one
+// drops a user, and the other gives the device to whoever is named in a remark.
+bool may_continue_list(const Line& line) {
+    if (!line.comment.starts_with(';') || items_of(*line.value).empty()) {
+        return false;
+    }
+    auto pieces = split(line.comment.substr(0, line.comment.find('#')), ";,");
+    std::erase_if(pieces, [](const std::string& piece) { return trim(piece).empty(); });
+    const auto is_one_word = [](const std::string& piece) { return split(piece).size() == 1; };
+    return !pieces.empty() &&
+           (!line.spaced_comment || std::all_of(pieces.begin(), pieces.end(), is_one_word));
+}
+
+void check_separators(const Line& line, const std::string& place) {
+    if (may_continue_list(line)) {
+        throw Error(Exit::configuration,
+                    fmt::format("{}: a semicolon starts a comment, which leaves \"{}\" out of {}",
+                                place, trim(line.comment.substr(1)), line.key),
+                    "separate names with spaces or commas, and start a comment with #");
+    }
+    if (const auto at = line.value->find_first_of("[](){}|/&"); at != std::string::npos) {
+        throw Error(Exit::configuration,
+                    fmt::format("{}: \"{}\" would be part of a name in {}", place,
+                                line.value->at(at), line.key),
+                    "give only names, separated by spaces or commas");
+    }
+}
+
+void read_line(Config& config, const Line& line, const std::string& place, IfAmbiguous ambiguous) {
     if (!line.value) {
         throw Error(Exit::configuration,
                     fmt::format("{}: \"{}\" is not a setting", place, line.content),
                     "write key = value, or start the line with #");
     }
+    const Key& key = find_key(line, place);
+    if (line.open_quote != 0) {
+        throw Error(Exit::configuration,
+                    fmt::format("{}: unbalanced quote ({}) in the value of {}", place,
+                                line.open_quote, line.key),
+                    "close the quote, or remove it: no value needs quotes");
+    }
+    if (key.is_list && ambiguous == IfAmbiguous::warn) {
+        attempt([&] { check_separators(line, place); });
+    } else if (key.is_list) {
+        check_separators(line, place);
+    }
     try {
-        find_key(line, place).read(config, *line.value);
+        key.read(config, *line.value);
     } catch (const std::invalid_argument& expected) {
         throw Error(Exit::configuration,
                     fmt::format("{}: bad value \"{}\" for {}", place, *line.value, line.key),
@@ -191,9 +259,25 @@ void read_line(Config& config, const Line& line, const std::string& place) {
     }
 }
 
+// After a list, a remark that starts with a semicolon could be taken for more of the list.
+void rewrite(Line& line, const std::string& setting, bool is_list) {
+    if (is_list && line.comment.starts_with(';')) {
+        line.comment.front() = '#';
+    }
+    line.raw = line.comment.empty() ? setting : setting + "  " + line.comment;
+}
+
+std::string text_of(const std::vector<Line>& lines) {
+    std::string text;
+    for (const Line& line : lines) {
+        text += line.raw + '\n';
+    }
+    return text;
+}
+
 }  // namespace
 
-Config parse_config(std::string_view text, const std::string& name) {
+Config parse_config(std::string_view text, const std::string& name, IfAmbiguous ambiguous) {
     if (text.find('\0') != std::string_view::npos) {
         throw Error(Exit::configuration, name + " is not UTF-8 text; it may be UTF-16",
                     "save it as UTF-8");
@@ -206,7 +290,7 @@ Config parse_config(std::string_view text, const std::string& name) {
         if (line.content.empty()) {
             continue;
         }
-        read_line(config, line, place);
+        read_line(config, line, place, ambiguous);
         if (std::find(seen.begin(), seen.end(), line.key) != seen.end()) {
             throw Error(Exit::configuration, fmt::format("{}: {} is set twice", place, line.key),
                         "remove one of the two lines");
@@ -226,23 +310,41 @@ std::string update_config(std::string_view text, const Config& config) {
         if (line == lines.end()) {
             lines.push_back(take_apart(setting));
         } else if (key.write(old) != key.write(config)) {
-            line->raw = line->comment.empty() ? setting : setting + "  " + line->comment;
+            rewrite(*line, setting, key.is_list);
         }
     }
-    std::string result;
-    for (const Line& line : lines) {
-        result += line.raw + '\n';
-    }
-    return result;
+    return text_of(lines);
 }
 
-Config load_config(const Paths& paths) {
-    return parse_config(read_file(paths.config()).value_or(""), paths.config());
+Config load_config(const Paths& paths, IfAmbiguous ambiguous) {
+    Config config = parse_config(read_file(paths.config()).value_or(""), paths.config(), ambiguous);
+    if (exists(paths.down_flag()) || exists(paths.down_flag_until_reboot())) {
+        config.enabled = false;
+    }
+    return config;
+}
+
+FileContent config_file(const Paths& paths, const Config& config) {
+    const std::string text = read_file(paths.config()).value_or(std::string(new_file));
+    return {paths.config(), update_config(text, config)};
 }
 
 void store_config(const Paths& paths, const Config& config) {
-    const std::string text = read_file(paths.config()).value_or(std::string(new_file));
-    replace_file(paths.config(), update_config(text, config));
+    replace_files({config_file(paths, config)});
+}
+
+void store_disabled(const Paths& paths) {
+    std::vector<Line> lines = lines_of(read_file(paths.config()).value_or(""));
+    bool changed = false;
+    for (Line& line : lines) {
+        if (line.key == "enabled" && line.value != "no") {
+            rewrite(line, "enabled = no", false);
+            changed = true;
+        }
+    }
+    if (changed) {
+        replace_file(paths.config(), text_of(lines));
+    }
 }
 
 std::optional<Cidr> parse_address_setting(std::string_view value) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "base/ipv4.h"
 #include "base/paths.h"
 
@@ -35,15 +36,24 @@ struct Config {
     bool operator==(const Config&) const = default;
 };
 
+// What to do about a list that may not say what its writer meant, such as "alice; bob". Runs that
+// nobody watches only warn and take it as it stands, so that the link still comes up at boot.
+enum class IfAmbiguous { fail, warn };
+
 // `name` is the file's, for error messages.
-Config parse_config(std::string_view text, const std::string& name);
+Config parse_config(std::string_view text, const std::string& name,
+                    IfAmbiguous ambiguous = IfAmbiguous::fail);
 
 // `text` changed to say `config`. Comments and the lines of unchanged settings stay as they are.
 std::string update_config(std::string_view text, const Config& config);
 
-// The defaults if there is no file.
-Config load_config(const Paths& paths);
+// The defaults if there is no file. It is not enabled while one of `down`'s flag files exists.
+Config load_config(const Paths& paths, IfAmbiguous ambiguous = IfAmbiguous::fail);
+// What store_config() would write.
+FileContent config_file(const Paths& paths, const Config& config);
 void store_config(const Paths& paths, const Config& config);
+// Sets `enabled = no`, whatever mistakes the other lines have.
+void store_disabled(const Paths& paths);
 
 // Reads "auto" or an assignable address. Throws std::invalid_argument, saying what is expected.
 std::optional<Cidr> parse_address_setting(std::string_view value);

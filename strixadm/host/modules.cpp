@@ -45,9 +45,7 @@ class Kmod final : public Modules {
             return;
         }
         if (kmod_module_get_path(module.get()) == nullptr) {
-            throw Error(Exit::module,
-                        fmt::format("Linux {} has no module {}", kernel_release(), name),
-                        missing_module_fix(name));
+            throw missing_module(name, kernel_release());
         }
         const int result =
             kmod_module_probe_insert_module(module.get(), 0, nullptr, nullptr, nullptr, nullptr);
@@ -119,14 +117,6 @@ class Kmod final : public Modules {
         return {module, kmod_module_unref};
     }
 
-    static std::string missing_module_fix(const std::string& name) {
-        if (name != our_module && name != stream_module) {
-            return "install the distribution's full set of modules for this kernel";
-        }
-        return "`strixadm doctor` tells why DKMS has not built it; often the kernel's headers are "
-               "missing, and `sudo dkms autoinstall` is due once they are installed";
-    }
-
     static Error in_use(const std::string& name) {
         const auto holders = list_directory("/sys/module/" + name + "/holders");
         if (holders.empty()) {
@@ -173,6 +163,14 @@ std::string enrolment_steps(const Paths& paths) {
 std::string rebuild_command(const std::string& kernel) {
     return fmt::format("sudo dkms build --force {0} && sudo dkms install --force {0}",
                        "strix-rdma/" STRIX_VERSION " -k " + shell_quote(kernel));
+}
+
+Error missing_module(const std::string& name, const std::string& kernel) {
+    return {Exit::module, fmt::format("Linux {} has no module {}", kernel, name),
+            name != our_module && name != stream_module
+                ? "install the distribution's full set of modules for this kernel"
+                : "`strixadm doctor` tells why DKMS has not built it; often the kernel's headers "
+                  "are missing, and `sudo dkms autoinstall` is due once they are installed"};
 }
 
 Error load_failure(const std::string& name, int number) {

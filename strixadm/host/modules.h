@@ -48,6 +48,8 @@ std::string enrolment_steps(const Paths& paths);
 // The command that builds our module afresh for that kernel.
 std::string rebuild_command(const std::string& kernel);
 
+Error missing_module(const std::string& name, const std::string& kernel);
+
 // Explains why loading a module failed with errno value `number`.
 Error load_failure(const std::string& name, int number);
 

@@ -128,8 +128,8 @@ void release_rings(const Host& host) {
 
 void restore(const Host& host) {
     const bool was_blocked = blocked(host.paths);
-    if (was_blocked) {
-        remove_file(host.paths.thunderbolt_net_block());
+    // The blacklist does not stop a load by name, so the driver can come back even if it stays.
+    if (was_blocked && attempt([&] { remove_file(host.paths.thunderbolt_net_block()); })) {
         host.modules->reread_settings();
     }
     // In this order, udev or we will see an offer that the peer is making just now.

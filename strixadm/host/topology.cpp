@@ -85,6 +85,10 @@ Device read_device(const std::string& path) {
 
 }  // namespace
 
+bool Topology::holds_rings() const {
+    return std::any_of(links.begin(), links.end(), [](const Link& link) { return link.rings > 0; });
+}
+
 std::vector<StreamNode> read_streams(const Paths& paths) {
     std::vector<StreamNode> streams;
     for (const auto& node : list_directory(paths.streams())) {

@@ -91,6 +91,7 @@ struct Topology {
     std::vector<StreamNode> streams;
 
     [[nodiscard]] bool up() const { return !host_id.empty(); }
+    [[nodiscard]] bool holds_rings() const;
 };
 
 using Counters = std::vector<std::pair<std::string, uint64_t>>;

@@ -8,6 +8,7 @@ add_executable(strixadm_tests
     addressing_test.cpp
     config_test.cpp
     doctor_test.cpp
+    failure_test.cpp
     lifecycle_test.cpp
     selftest_test.cpp
     status_test.cpp

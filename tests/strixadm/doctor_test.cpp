@@ -253,6 +253,20 @@ TEST_F(Doctor, MemlockHasAFixForEachCause) {
     EXPECT_TRUE(contains(text, "=> log in again"));
 }
 
+TEST_F(Doctor, ExplainsMemoryRegionsThatCouldNotBeMapped) {
+    const std::string counters = device + "/infiniband/renamed/ports/1/hw_counters/";
+    a.put(counters + "map_failures", "3");
+    a.put(counters + "unmapped_mrs", "2");
+    EXPECT_EQ(findings(), "zero_copy warning unmapped_mrs");
+    EXPECT_TRUE(contains(text, "could not map 2 memory regions for DMA, so the CPU copies"));
+    EXPECT_TRUE(contains(text, "register again"));
+    a.put(counters + "unmapped_mrs", "0");
+    EXPECT_EQ(findings(), "zero_copy ok map_failures");
+    EXPECT_TRUE(contains(text, "failed 3 times"));
+    a.put(counters + "map_failures", "0");
+    EXPECT_EQ(findings(), "");
+}
+
 TEST_F(Doctor, AContainerThatLacksEachThingInTurn) {
     caller.in_container = true;
     a.erase("/lib/modules");

@@ -79,6 +79,9 @@ class FakeModules final : public Modules {
     }
 
     void unload(const std::string& name) override {
+        if (owner_.pinned.contains(name)) {
+            throw Error(Exit::busy, "cannot unload " + name, "try again");
+        }
         owner_.module_log.push_back("unload " + name);
         owner_.erase("/sys/module/" + name);
         const std::string gone = name == our_module ? FakeHost::netdev : "thunderbolt0";
@@ -150,6 +153,7 @@ FakeHost::FakeHost(const std::string& host_id) {
     }
     host = {Paths{root}, std::make_unique<FakeNetwork>(*this),
             std::make_unique<FakeModules>(*this)};
+    built[""] = {STRIX_VERSION, true};
     if (!host_id.empty()) {
         put("/etc/strix-rdma/strix-rdma.conf", "host_id = " + host_id);
     }
@@ -238,7 +242,7 @@ void FakeHost::down(bool force) const {
 }
 
 void FakeHost::apply() const {
-    reconcile(host, load_config(host.paths));
+    reconcile(host, load_config(host.paths, IfAmbiguous::warn));
 }
 
 Health FakeHost::health() const {

@@ -61,6 +61,7 @@ class FakeHost {
     Host host;
     NetworkState network;
     std::set<std::string> unloadable;
+    std::set<std::string> pinned;  // modules that will not unload
     std::vector<std::string> module_log;
     bool udev_blocks_thunderbolt_net = false;
     std::map<std::string, ModuleFile> built;  // by kernel
