@@ -21,8 +21,15 @@ install(FILES ${generated}/version.mk DESTINATION ${dkms_dir}/kernel COMPONENT d
 configure_file(${PROJECT_SOURCE_DIR}/udev/90-strix-rdma.rules.in 90-strix-rdma.rules @ONLY)
 configure_file(systemd/strix-rdma-apply@.service.in strix-rdma-apply@.service @ONLY)
 install(FILES ${generated}/90-strix-rdma.rules DESTINATION lib/udev/rules.d COMPONENT strixadm)
-install(FILES ${generated}/strix-rdma-apply@.service
+set(wait_online strix-rdma-wait-online.service)
+configure_file(systemd/${wait_online}.in ${wait_online} @ONLY)
+install(FILES ${generated}/strix-rdma-apply@.service ${generated}/${wait_online}
     DESTINATION lib/systemd/system COMPONENT strixadm)
+# A link in the package enables the unit whatever the distribution's presets say, and on upgrades too.
+file(MAKE_DIRECTORY ${generated}/wants)
+file(CREATE_LINK ../${wait_online} ${generated}/wants/${wait_online} SYMBOLIC)
+install(FILES ${generated}/wants/${wait_online}
+    DESTINATION lib/systemd/system/network-online.target.wants COMPONENT strixadm)
 install(FILES limits.conf DESTINATION ${limits_dir} RENAME 90-strix-rdma.conf COMPONENT strixadm)
 
 set(doc_dir ${CMAKE_INSTALL_DATADIR}/doc)

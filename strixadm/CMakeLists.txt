@@ -31,9 +31,11 @@ add_library(strixadm_core STATIC
     addressing/agreement.cpp
     addressing/offer.cpp
     addressing/peer_store.cpp
+    addressing/stack.cpp
     control/checkpoint.cpp
     control/down.cpp
     control/health.cpp
+    control/online.cpp
     control/plan.cpp
     control/reconcile.cpp
     control/settings.cpp
@@ -69,7 +71,8 @@ add_library(strixadm_core STATIC
     commands/status.cpp
     commands/stream.cpp
     commands/stream_trial.cpp
-    commands/up.cpp)
+    commands/up.cpp
+    commands/wait_online.cpp)
 target_include_directories(strixadm_core PUBLIC .)
 target_compile_definitions(strixadm_core PUBLIC STRIX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(strixadm_core

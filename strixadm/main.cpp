@@ -32,15 +32,16 @@ struct Arguments {
     StreamOptions stream;
     std::string user;
     std::string output;
+    Seconds timeout{60};
     bool force = false;
     bool json = false;
 };
 
-Seconds parse_wait(const std::string& text) {
+Seconds parse_wait(const std::string& text, const std::string& option = "--wait") {
     constexpr unsigned day = 24 * 60 * 60;
     const auto seconds = parse_number<unsigned>(text);
     if (!seconds || *seconds > day) {
-        throw Error(Exit::usage, "bad --wait \"" + text + '"',
+        throw Error(Exit::usage, "bad " + option + " \"" + text + '"',
                     "give a whole number of seconds, up to 86400");
     }
     return Seconds(*seconds);
@@ -290,6 +291,17 @@ void add_helping_commands(CLI::App& app, Arguments& arguments) {
     add_command(app, "apply", "Apply the stored configuration once; udev runs this",
                 {"sudo strixadm apply"})
         ->callback([] { run_apply(Host::real()); });
+
+    auto* online = add_command(
+        app, "wait-online", "Wait for the cable's address, if there is a peer; systemd runs this",
+        {"sudo strixadm wait-online --timeout 20"});
+    online
+        ->add_option_function<std::string>(
+            "--timeout",
+            [&](const std::string& text) { arguments.timeout = parse_wait(text, "--timeout"); },
+            "The longest wait (default 60)")
+        ->option_text("SECONDS");
+    online->callback([&] { run_wait_online(Host::real(), arguments.timeout); });
 }
 
 void run(int argc, char** argv) {

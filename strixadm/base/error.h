@@ -39,7 +39,8 @@ class Error : public std::runtime_error {
 // The error for a system call that failed with `number`. `action` completes "cannot ...".
 Error system_failure(const std::string& action, int number);
 
-// Runs a step whose failure must not stop the command, and warns of that failure. False if it failed.
+// Runs a step whose failure must not stop the command, and warns of that failure. False if it
+// failed.
 bool attempt(const std::function<void()>& step);
 
 // Describes an errno value.

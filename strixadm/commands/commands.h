@@ -66,6 +66,7 @@ void run_up(const Host& host, const UpOptions& options);
 void run_reload(const Host& host, const UpOptions& options);
 void run_down(const Host& host, bool force);
 void run_apply(const Host& host);
+void run_wait_online(const Host& host, Seconds limit);
 void run_status(const Host& host, bool json);
 void run_selftest(const Host& host, const SelftestOptions& options);
 void run_bench(const Host& host, const BenchOptions& options);

@@ -51,6 +51,7 @@ Json device_json(const DeviceHealth& health) {
             {"state", device.state},
             {"ready", health.ready()},
             {"address", or_null(health.address ? health.address->text() : "")},
+            {"address_netdev", or_null(health.address ? health.address_netdev : "")},
             {"peer", peer_json(health)},
             {"lanes", device.lanes},
             {"counters", counters_json(read_counters(device))}};

@@ -42,7 +42,9 @@ void say_device(const DeviceHealth& health) {
     say("");
     say(fmt::format("device {}: {}", device.name.empty() ? device.id : device.name, device.state));
     row("interface", device.netdev);
-    row("address", health.address ? health.address->text() : "none");
+    row("address",
+        (health.address ? health.address->text() : "none") +
+            (health.address_netdev != device.netdev ? " on " + health.address_netdev : ""));
     if (!device.peer_host_id.empty()) {
         row("peer", (health.peer_address ? health.peer_address->address_text() : "no address") +
                         (health.peer_name.empty() ? "" : " (" + health.peer_name + ')'));

@@ -29,7 +29,8 @@ Checkpoint::Checkpoint(const Host& host)
     const Paths& paths = host.paths;
     for (const auto& path : {paths.config(), paths.load_at_boot(), paths.user_limits(),
                              paths.peers(), paths.down_flag(), paths.down_flag_until_reboot()}) {
-        files_.push_back({path, exists(path) ? std::optional(read_if_possible(path)) : std::nullopt});
+        files_.push_back(
+            {path, exists(path) ? std::optional(read_if_possible(path)) : std::nullopt});
     }
     running_.enabled = topology_.up();
     running_.host_id = topology_.host_id;

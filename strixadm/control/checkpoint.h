@@ -15,7 +15,8 @@ class Checkpoint {
   public:
     explicit Checkpoint(const Host& host);
 
-    // Changes only what differs, and warns of whatever it cannot put back. The caller holds the Lock.
+    // Changes only what differs, and warns of whatever it cannot put back. The caller holds the
+    // Lock.
     void restore() const;
 
   private:

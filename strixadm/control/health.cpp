@@ -7,6 +7,7 @@
 #include <array>
 
 #include "addressing/agreement.h"
+#include "addressing/stack.h"
 #include "base/text.h"
 
 namespace strixadm {
@@ -48,45 +49,6 @@ Finding explain_host(State state) {
                        "join the USB4 ports of the two hosts with a USB4 or Thunderbolt cable");
     }
     return lasting(state, "strix-rdma is not up on this host", "run `sudo strixadm up`");
-}
-
-Finding explain_link(State state, const Link& link, const Topology& topology) {
-    const std::string peer = peer_of(link);
-    switch (state) {
-        case State::silent:
-            return passing(state,
-                           "the cable is plugged in, but nothing answers over it: a USB4 "
-                           "controller has hung, or " +
-                               peer + " is frozen or asleep",
-                           "if the peer is running, reboot both hosts");
-        case State::peer_not_running:
-            return passing(state, peer + " is attached but is not running strix-rdma",
-                           "run `sudo strixadm up` on the peer");
-        case State::version_mismatch:
-            return lasting(state,
-                           fmt::format("version mismatch: this host speaks wire version {} and {} "
-                                       "speaks wire version {}",
-                                       topology.wire_version, peer, link.peer_wire_version),
-                           "install the same release on both, then run `sudo strixadm reload`");
-        case State::same_host_id:
-            return lasting(state,
-                           peer +
-                               " has this host's id: a cloned disk, or a cable that joins two "
-                               "ports of one host",
-                           "run `sudo strixadm up --new-host-id` on one of the two");
-        case State::no_rings:
-            return lasting(state, ring_holders(link) + " holds every DMA ring of this host's port",
-                           "set its interface down or close its streams");
-        case State::peer_no_rings:
-            return lasting(state, "other drivers hold every DMA ring on " + peer,
-                           "run `strixadm status` on the peer to see which");
-        case State::dead:
-            return lasting(state, peer + " answers, but no lane carries data",
-                           "replug the cable; if that does not help, reboot both hosts");
-        default:
-            return passing(State::connecting, "still connecting to " + peer,
-                           "if this lasts, run `strixadm status` on the peer or replug the cable");
-    }
 }
 
 void add_shortfalls(std::vector<Finding>& findings, const Link& link, const Topology& topology) {
@@ -160,14 +122,59 @@ Finding explain_clash(const Offer& finder, const Offer& other, bool found_here) 
     return finding;
 }
 
-bool has_address(const Interface* interface, const std::optional<Cidr>& address) {
-    return interface != nullptr && address &&
-           std::count(interface->addresses.begin(), interface->addresses.end(), *address) > 0;
+bool reaches(const Cidr& own, const Cidr& theirs) {
+    return own.address != theirs.address && own.subnet().contains({theirs.address, 32});
 }
 
-std::optional<Finding> find_address_problem(const Device& device, const Interface* interface,
+// The agreed address if it reaches the peer's, or else one of the user's that does. Failing both,
+// the agreed one, or any.
+std::optional<PlacedAddress> find_address(const InterfaceStack& stack,
+                                          const std::optional<Cidr>& own,
+                                          const std::optional<Cidr>& theirs) {
+    auto all = stack.addresses();
+    const auto rank = [&](const PlacedAddress& placed) {
+        return std::pair(theirs && reaches(placed.address, *theirs),
+                         own && placed.address.address == own->address);
+    };
+    const auto best = std::max_element(
+        all.begin(), all.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+    return best != all.end() ? std::optional(*best) : std::nullopt;
+}
+
+std::optional<Finding> find_misplaced_address(const InterfaceStack& stack, const Cidr& address) {
+    const std::string& netdev = stack.lower()->name;
+    if (const auto placed = stack.on_former_upper(address)) {
+        return Finding{"not_enslaved",
+                       fmt::format("the cable's address {} is on {}, which {} is no part of",
+                                   address.address_text(), placed->interface, netdev),
+                       fmt::format("put {} back into its bridge or bond; or take the address from "
+                                   "{} and run `sudo strixadm up`",
+                                   netdev, placed->interface)};
+    }
+    const auto lower = stack.on_lower(address);
+    const auto upper = stack.on_upper(address);
+    if (lower && upper) {
+        return Finding{"duplicate_address",
+                       fmt::format("{} is on both {} and {}", address.address_text(), netdev,
+                                   upper->interface),
+                       fmt::format("run `sudo ip address del {} dev {}`", lower->address.text(),
+                                   shell_quote(netdev))};
+    }
+    if (stack.enslaved() && stack.addresses().empty()) {
+        const std::string& master = stack.lower()->master;
+        return Finding{"no_address",
+                       fmt::format("{} is part of {}, which has no IPv4 address", netdev, master),
+                       fmt::format("run `sudo ip address add {} dev {} && sudo strixadm up`",
+                                   address.text(), shell_quote(master))};
+    }
+    return std::nullopt;
+}
+
+std::optional<Finding> find_address_problem(const DeviceHealth& health, const NetworkState& network,
+                                            const InterfaceStack& stack,
                                             const std::optional<Offer>& own,
                                             const std::optional<Offer>& theirs) {
+    const Device& device = health.device;
     if (is_foreign_offer(device.peer_offer)) {
         return Finding{"offer_version", "the peer's strixadm agrees on addresses in another way",
                        "install the same release on both hosts", Exit::not_ready, true};
@@ -178,19 +185,33 @@ std::optional<Finding> find_address_problem(const Device& device, const Interfac
     if (own && theirs && theirs->clash != Clash::none) {
         return explain_clash(*theirs, *own, false);
     }
-    if (!own || (own->has && !has_address(interface, own->has))) {
+    if (own && own->has && stack.lower() != nullptr) {
+        if (auto finding = find_misplaced_address(stack, *own->has)) {
+            return finding;
+        }
+    }
+    // The addresses of a bridge or bond are the user's to choose, and change without an event.
+    const bool users_choice = stack.enslaved() && health.address;
+    if (!own ||
+        (own->has && !users_choice && !stack.on_lower(*own->has) && !stack.on_upper(*own->has))) {
         return Finding{"no_address",
                        device.netdev +
                            " lacks its IPv4 address, which rdma_cm programs, RCCL and "
                            "llama.cpp need",
                        "run `sudo strixadm up`"};
     }
-    if (!own->has || !theirs || !theirs->has || !are_neighbours(*own->has, *theirs->has)) {
-        return Finding{"no_peer_address", "the peer has not confirmed the addresses",
-                       "run `sudo strixadm up` on both hosts"};
+    const bool confirmed =
+        theirs && theirs->has &&
+        (users_choice || (own->has && health.address && reaches(*health.address, *theirs->has)));
+    if (!confirmed) {
+        return unconfirmed_addresses();
     }
-    if (interface == nullptr || !interface->up) {
+    if (stack.lower() == nullptr || !stack.lower()->up) {
         return Finding{"interface_down", device.netdev + " is down", "run `sudo strixadm up`"};
+    }
+    if (const Interface* holder = network.find(health.address_netdev); holder && !holder->up) {
+        return Finding{"interface_down", holder->name + " is down",
+                       "run `sudo ip link set " + shell_quote(holder->name) + " up`"};
     }
     return std::nullopt;
 }
@@ -204,19 +225,23 @@ DeviceHealth assess_device(const Device& device, const Topology& topology,
             health.peer_name = link.peer_name;
         }
     }
-    const Interface* interface = network.find(device.netdev);
+    const InterfaceStack stack(network, device.netdev);
     const auto own = parse_offer(device.offer, device.peer_host_id);
     const auto theirs = parse_offer(device.peer_offer, topology.host_id);
-    if (own && has_address(interface, own->has)) {
-        health.address = own->has;
-    } else if (interface != nullptr && !interface->addresses.empty()) {
-        health.address = interface->addresses.front();
-    }
-    if (theirs) {
-        health.peer_address = theirs->has;
+    health.peer_address = theirs ? theirs->has : std::nullopt;
+    health.address_netdev = device.netdev;
+    if (const auto placed =
+            find_address(stack, own ? own->has : std::nullopt, health.peer_address)) {
+        health.address = placed->address;
+        health.address_netdev = placed->interface;
+        // Then the peer's address is one that it has not told of.
+        if (stack.enslaved() && health.peer_address &&
+            !reaches(placed->address, *health.peer_address)) {
+            health.peer_address.reset();
+        }
     }
     if (device.state == "active") {
-        health.address_problem = find_address_problem(device, interface, own, theirs);
+        health.address_problem = find_address_problem(health, network, stack, own, theirs);
     }
     return health;
 }
@@ -267,6 +292,60 @@ State overall_state(const Topology& topology) {
 }
 
 }  // namespace
+
+Finding explain_link(State state, const Link& link, const Topology& topology) {
+    const std::string peer = peer_of(link);
+    switch (state) {
+        case State::silent:
+            return passing(state,
+                           "the cable is plugged in, but nothing answers over it: a USB4 "
+                           "controller has hung, or " +
+                               peer + " is frozen or asleep",
+                           "if the peer is running, reboot both hosts");
+        case State::peer_not_running:
+            return passing(state, peer + " is attached but is not running strix-rdma",
+                           "run `sudo strixadm up` on the peer");
+        case State::version_mismatch:
+            return lasting(state,
+                           fmt::format("version mismatch: this host speaks wire version {} and {} "
+                                       "speaks wire version {}",
+                                       topology.wire_version, peer, link.peer_wire_version),
+                           "install the same release on both, then run `sudo strixadm reload`");
+        case State::same_host_id:
+            return lasting(state,
+                           peer +
+                               " has this host's id: a cloned disk, or a cable that joins two "
+                               "ports of one host",
+                           "run `sudo strixadm up --new-host-id` on one of the two");
+        case State::no_rings:
+            return lasting(state, ring_holders(link) + " holds every DMA ring of this host's port",
+                           "set its interface down or close its streams");
+        case State::peer_no_rings:
+            return lasting(state, "other drivers hold every DMA ring on " + peer,
+                           "run `strixadm status` on the peer to see which");
+        case State::dead:
+            return lasting(state, peer + " answers, but no lane carries data",
+                           "replug the cable; if that does not help, reboot both hosts");
+        default:
+            return passing(State::connecting, "still connecting to " + peer,
+                           "if this lasts, run `strixadm status` on the peer or replug the cable");
+    }
+}
+
+Finding missing_device() {
+    return {"no_device", "the module has not made its device",
+            "look at `sudo dmesg`, then run `sudo strixadm reload`", Exit::module};
+}
+
+Finding missing_gid(const Device& device) {
+    return {"no_gid", device.name + " has no GID for its address", "run `sudo strixadm reload`"};
+}
+
+Finding unconfirmed_addresses() {
+    return {"no_peer_address", "the peer has not confirmed the addresses",
+            "run `sudo strixadm up` on both hosts; if a bridge or bond has an address of your own, "
+            "the other host needs one in that subnet"};
+}
 
 const DeviceHealth* Health::first_ready() const {
     const auto found = std::find_if(devices.begin(), devices.end(),

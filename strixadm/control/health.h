@@ -43,6 +43,7 @@ struct DeviceHealth {
     Device device;
     std::string peer_name;
     std::optional<Cidr> address;
+    std::string address_netdev;  // the device's own, or an upper device such as a bridge
     std::optional<Cidr> peer_address;
     std::optional<Finding> address_problem;  // only on an active device
 
@@ -59,6 +60,12 @@ struct Health {
     // The first device whose link is active and whose addresses are in place, or null.
     [[nodiscard]] const DeviceHealth* first_ready() const;
 };
+
+// Why a link in that state carries nothing.
+Finding explain_link(State state, const Link& link, const Topology& topology);
+Finding missing_device();
+Finding missing_gid(const Device& device);
+Finding unconfirmed_addresses();
 
 std::string state_name(State state);
 State state_of(const Link& link, const Topology& topology);

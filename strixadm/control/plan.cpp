@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "addressing/agreement.h"
+#include "addressing/stack.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "control/checkpoint.h"
@@ -55,9 +56,15 @@ void check_unload(Plan& plan, const Host& host, const Topology& topology, bool f
     }
 }
 
-void check_address_is_free(const Host& host, const Topology& topology, const Cidr& address) {
+void check_address_is_free(const Host& host, const Topology& topology, const Cidr& address,
+                           bool is_new) {
     const std::string own = topology.devices.empty() ? "" : topology.devices.front().netdev;
-    const auto used = host.network->read().used_apart_from(own);
+    const NetworkState network = host.network->read();
+    const InterfaceStack stack(network, own);
+    // A new address cannot have been left on a bridge by an earlier interface.
+    const bool may_have_moved = !is_new || stack.on_upper(address);
+    const auto used =
+        stack.used_elsewhere({may_have_moved ? std::optional(address) : std::nullopt});
     if (const UsedSubnet* other = find_collision(address, used, Claim::settled)) {
         throw Error(Exit::configuration,
                     fmt::format("address clash: {} overlaps {}, which this host uses{}",
@@ -114,6 +121,7 @@ Value read_option(const char* name, const std::string& text, Value (*parse)(std:
 Config requested_config(Plan& plan, const Host& host, const Topology& topology,
                         const UpRequest& request) {
     Config config = load_config(host.paths);
+    const auto stored_address = config.address;
     config.enabled = true;
     if (request.address) {
         config.address = read_option("--address", *request.address, parse_address_setting);
@@ -128,7 +136,7 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
         config.lanes = read_option("--lanes", *request.lanes, parse_lanes_setting);
     }
     if (config.address) {
-        check_address_is_free(host, topology, *config.address);
+        check_address_is_free(host, topology, *config.address, config.address != stored_address);
     }
     if (request.new_host_id) {
         config.host_id = random_host_id();
@@ -203,20 +211,32 @@ void persist(const Paths& paths, const Config& config) {
 }
 
 // `address` is as sshd writes it: IPv4, perhaps mapped into IPv6, or IPv6 with any scope.
-bool is_on(const Interface& interface, const std::string& address) {
+bool is_within(const Cidr& subnet, const std::string& address) {
     const auto ipv4 = Cidr::parse(address.substr(address.rfind(':') + 1) + "/32");
-    return address.ends_with('%' + interface.name) ||
-           std::any_of(interface.addresses.begin(), interface.addresses.end(),
-                       [&](const Cidr& own) { return ipv4 && own.contains(*ipv4); });
+    return ipv4 && subnet.contains(*ipv4);
+}
+
+bool crosses_cable(const NetworkState& network, const DeviceHealth& health,
+                   const std::string& address) {
+    const InterfaceStack stack(network, health.device.netdev);
+    // A bridge has other ports, so only the peer is known to be behind this one.
+    if (stack.enslaved()) {
+        return health.peer_address && is_within({health.peer_address->address, 32}, address);
+    }
+    const auto own = stack.addresses();
+    return address.ends_with('%' + health.device.netdev) ||
+           std::any_of(own.begin(), own.end(), [&](const PlacedAddress& placed) {
+               return is_within(placed.address, address);
+           });
 }
 
 void warn_about_ssh(Plan& plan, const Host& host, const Topology& topology) {
     const NetworkState network = host.network->read();
+    const Health health = assess(topology, network);
     for (const auto& address : ssh_addresses(host.paths)) {
-        for (const Device& device : topology.devices) {
-            const Interface* interface = network.find(device.netdev);
-            if (interface != nullptr && is_on(*interface, address)) {
-                plan.warnings.push_back("this SSH connection runs over " + device.netdev +
+        for (const DeviceHealth& device : health.devices) {
+            if (crosses_cable(network, device, address)) {
+                plan.warnings.push_back("this SSH connection runs over " + device.device.netdev +
                                         " and will hang; `strixadm up` will need another way in");
                 return;
             }
@@ -306,7 +326,10 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     plan_thunderbolt_net(plan, host, config);
     const std::string address = config.address ? config.address->text() : "one agreed with it";
     plan.add("offer the device to the peer, and give the interface an address: " + address,
-             [&host, config] { reconcile(host, config); });
+             [&host, config] {
+                 prepare_interfaces_again(host.paths);
+                 reconcile(host, config);
+             });
     if (!request.force) {
         check_streams_are_free(host, unwanted_streams(topology.streams, config),
                                "it is no longer configured: stop those programs, or add --force");

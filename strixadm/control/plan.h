@@ -11,7 +11,8 @@
 
 // Bringing the host up and down. Planning changes nothing and raises every objection that can be
 // foreseen, so a refusal leaves the host as it was and a dry run shows what a real one does.
-// A run that fails all the same is undone. The caller holds the Lock from planning to the end of the run.
+// A run that fails all the same is undone. The caller holds the Lock from planning to the end of
+// the run.
 namespace strixadm {
 
 struct Plan {

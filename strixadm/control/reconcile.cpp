@@ -5,6 +5,7 @@
 
 #include "addressing/agreement.h"
 #include "addressing/peer_store.h"
+#include "addressing/stack.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "control/streams.h"
@@ -40,12 +41,40 @@ void configure_ipv6(const Paths& paths, const std::string& netdev) {
     }
 }
 
-// Removes only the address that an earlier run put there: any other is the user's.
-void place_address(const Host& host, const Device& device, const Interface& interface,
-                   const std::optional<Cidr>& wanted) {
+// Holds the index of the interface that has been prepared. A new interface has another.
+std::string prepared_record(const Paths& paths, const Device& device) {
+    return paths.runtime() + '/' + device.id + ".prepared";
+}
+
+// Once only: after that, an interface that is down has been set down on purpose.
+void prepare_interface(const Host& host, const Device& device, const Interface& interface) {
+    const std::string index = read_attribute(device.path + "/net/" + device.netdev + "/ifindex");
+    const std::string record = prepared_record(host.paths, device);
+    if (read_attribute(record) == index) {
+        return;
+    }
+    configure_ipv6(host.paths, device.netdev);
+    if (!interface.up) {
+        host.network->set_up(device.netdev, true);
+    }
+    replace_file(record, index + '\n');
+}
+
+// Removes only the address that an earlier run put there: any other is the user's. So is all that
+// is on an upper device.
+void place_address(const Host& host, const Device& device, const InterfaceStack& stack,
+                   std::optional<Cidr> wanted) {
+    const Interface& interface = *stack.lower();
     const auto present = [&](const Cidr& address) {
         return std::count(interface.addresses.begin(), interface.addresses.end(), address) > 0;
     };
+    // The user may be about to move it.
+    if (wanted && stack.enslaved() && present(*wanted) && stack.addresses().empty()) {
+        return;
+    }
+    if (wanted && (stack.enslaved() || stack.on_upper(*wanted) || stack.on_former_upper(*wanted))) {
+        wanted.reset();
+    }
     const std::string record = host.paths.runtime() + '/' + device.id + ".address";
     const auto placed = Cidr::parse(read_attribute(record));
     if (placed && placed != wanted && present(*placed)) {
@@ -61,35 +90,56 @@ void place_address(const Host& host, const Device& device, const Interface& inte
     }
 }
 
+// An address of this pair of hosts that is on an upper device is the one to keep, even if the
+// store has lost it.
+std::optional<Cidr> address_to_keep(const InterfaceStack& stack, const Situation& situation) {
+    std::vector<std::optional<Cidr>> possible{situation.remembered};
+    if (situation.peer_offer && situation.peer_offer->pin) {
+        possible.emplace_back(situation.peer_offer->pin->companion());
+    }
+    for (unsigned index = 0; index < candidate_count; ++index) {
+        possible.emplace_back(candidate(situation.host_id, situation.peer_host_id, index));
+    }
+    const auto moved = std::find_if(possible.begin(), possible.end(), [&](const auto& address) {
+        return address && stack.on_upper(*address);
+    });
+    return moved != possible.end() ? *moved : situation.remembered;
+}
+
 void configure_interface(const Host& host, const Device& device, const std::string& host_id,
                          const std::optional<Cidr>& pin) {
     const NetworkState network = host.network->read();
-    const Interface* interface = network.find(device.netdev);
-    if (interface == nullptr) {
+    const InterfaceStack stack(network, device.netdev);
+    if (stack.lower() == nullptr) {
         return;
     }
-    configure_ipv6(host.paths, device.netdev);
-    if (!interface->up) {
-        host.network->set_up(device.netdev, true);
-    }
+    prepare_interface(host, device, *stack.lower());
     const std::string& peer = device.peer_host_id;
     if (!is_host_id(peer)) {
-        place_address(host, device, *interface, pin);
+        place_address(host, device, stack, pin);
         return;
     }
     PeerStore store(host.paths);
-    const Decision decision = decide({
+    Situation situation{
         .host_id = host_id,
         .peer_host_id = peer,
         .pin = pin,
         .remembered = store.address_for(peer),
-        .used = network.used_apart_from(device.netdev),
+        .used = {},
         .reserved = store.addresses_apart_from(peer),
         .peer_offer = parse_offer(device.peer_offer, host_id),
-    });
-    place_address(host, device, *interface, decision.address);
+    };
+    situation.remembered = address_to_keep(stack, situation);
+    situation.used = stack.used_elsewhere({pin, situation.remembered});
+    Decision decision = decide(situation);
+    place_address(host, device, stack, decision.address);
     if (const auto address = decision.address) {
         attempt([&store, &peer, address = *address] { store.remember(peer, address); });
+        // The user has given the bridge or bond an address of another network.
+        if (stack.enslaved() && !stack.on_upper(*address) && !stack.addresses().empty()) {
+            const Cidr own = stack.addresses().front().address;
+            decision.offer.has = own.assignable() ? std::optional(own) : std::nullopt;
+        }
     }
     // Last, because the offer tells the peer that the address is in place.
     if (const std::string offer = format_offer(decision.offer); offer != device.offer) {
@@ -124,6 +174,12 @@ void set_lanes(const Paths& paths, unsigned lanes) {
     }
 }
 
+void prepare_interfaces_again(const Paths& paths) {
+    for (const Device& device : read_topology(paths).devices) {
+        remove_file(prepared_record(paths, device));
+    }
+}
+
 void reconcile(const Host& host, const Config& config) {
     const std::string id_file = host.paths.driver() + "/host_id";
     if (!config.enabled || !exists(id_file)) {
@@ -135,6 +191,7 @@ void reconcile(const Host& host, const Config& config) {
                         "run `sudo strixadm up`, which draws one");
         }
         start(host, config);
+        prepare_interfaces_again(host.paths);
     }
     const Topology topology = read_topology(host.paths);
     for (const Device& device : topology.devices) {

@@ -13,6 +13,9 @@ namespace strixadm {
 // The caller holds the Lock.
 void reconcile(const Host& host, const Config& config);
 
+// Makes the next reconcile() set the interfaces up, even those that the user has set down.
+void prepare_interfaces_again(const Paths& paths);
+
 // Gives the loaded module this zero-copy mode, or throws.
 void set_zero_copy(const Paths& paths, const std::string& mode);
 // For links that take their rings from now on.

@@ -85,7 +85,7 @@ Settings settings_for(const std::string& target, const Paths& paths, const Devic
         settings.variables = {{"NCCL_NET", "IB"},
                               {"NCCL_IB_HCA", '=' + device.name},
                               {"NCCL_IB_GID_INDEX", gid_index(health)},
-                              {"NCCL_SOCKET_IFNAME", '=' + device.netdev}};
+                              {"NCCL_SOCKET_IFNAME", '=' + health.address_netdev}};
     } else if (target == "ucx") {
         // Naming only the RDMA port rules out TCP, and leaves shared memory and GPUs alone.
         // Open MPI picks one component for messages and another for one-sided calls.

@@ -31,9 +31,8 @@ void require_gid(Health& health) {
     if (ready == nullptr || !ready->address) {
         return;
     }
-    if (!find_gid_index(ready->device, *ready->address)) {
-        health.obstacle = Finding{"no_gid", ready->device.name + " has no GID for its address",
-                                  "run `sudo strixadm reload`"};
+    if (!ready->device.standby && !find_gid_index(ready->device, *ready->address)) {
+        health.obstacle = missing_gid(ready->device);
     }
 }
 
@@ -47,9 +46,7 @@ Health look_and_reconcile(const Host& host) {
     }
     Health health = assess(read_topology(host.paths), host.network->read());
     if (!has_device(host.paths, health.topology)) {
-        health.obstacle =
-            Finding{"no_device", "the module has not made its device",
-                    "look at `sudo dmesg`, then run `sudo strixadm reload`", Exit::module};
+        health.obstacle = missing_device();
     } else {
         require_gid(health);
     }
@@ -88,6 +85,9 @@ DeviceHealth await_link(const Host& host, const std::string& name, const Deadlin
     while (true) {
         const Health health = assess_choice(host, name);
         if (!health.obstacle) {
+            if (!health.first_ready()->peer_address) {
+                throw unconfirmed_addresses().error();
+            }
             return *health.first_ready();
         }
         const Finding& obstacle = *health.obstacle;

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "addressing/agreement.h"
+#include "addressing/stack.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "doctor/checks.h"
@@ -56,24 +57,25 @@ std::string netdev_attribute(const Device& device, const char* name) {
     return read_attribute(device.path + "/net/" + device.netdev + '/' + name);
 }
 
-void check_address(const Patient& patient, Check& check, const Device& device,
+void check_address(const Patient& patient, Check& check, const DeviceHealth& health,
                    const Cidr& address) {
+    const Device& device = health.device;
     const auto add = [&](Verdict verdict, const char* id, const std::string& cause,
                          const std::string& fix) {
         check.add(verdict, id, cause, on_the_host(patient, fix));
     };
     const auto index = find_gid_index(device, address);
-    if (!index) {
+    if (!index && !device.standby) {
         add(Verdict::failure, "no_gid", device.name + " has no GID for " + address.address_text(),
             "run `sudo strixadm reload`");
-    } else if (*index != usual_gid_index) {
+    } else if (index && *index != usual_gid_index && health.address_netdev == device.netdev) {
         add(Verdict::warning, "gid_moved",
             fmt::format("{} is GID {} of {}, and many recipes assume {}", address.address_text(),
                         *index, device.name, usual_gid_index),
             "give programs the settings that `strixadm env` prints; if the interface has no other "
             "address any more, `sudo strixadm reload` restores the order");
     }
-    const auto used = patient.network.used_apart_from(device.netdev);
+    const auto used = InterfaceStack(patient.network, device.netdev).used_elsewhere({address});
     if (const UsedSubnet* other = find_collision(address, used, Claim::settled)) {
         add(Verdict::warning, "subnet_overlap",
             fmt::format("{} overlaps {}{}", address.text(), other->subnet.text(),
@@ -188,15 +190,17 @@ void check_addresses(const Patient& patient, Check& check) {
                       "start the container with --network=host, as `strixadm env` prints");
             return;
         }
-        if (health.ready() && health.address && health.peer_address) {
-            parts.push_back(fmt::format("{} has {}, its peer {}", device.netdev,
-                                        health.address->text(),
-                                        health.peer_address->address_text()));
-            check_address(patient, check, device, *health.address);
+        if (health.ready() && health.address) {
+            parts.push_back(
+                fmt::format("{} has {}", health.address_netdev, health.address->text()) +
+                (health.peer_address ? ", its peer " + health.peer_address->address_text() : ""));
+            check_address(patient, check, health, *health.address);
         }
     }
     check.summary = join(parts, "; ");
-    adopt(patient, check, {"address_clash", "no_address", "no_peer_address", "interface_down"});
+    adopt(patient, check,
+          {"address_clash", "no_address", "not_enslaved", "duplicate_address", "no_peer_address",
+           "interface_down"});
     if (parts.empty() && check.problems.empty()) {
         check.skip("no link is ready");
     }
@@ -205,7 +209,10 @@ void check_addresses(const Patient& patient, Check& check) {
 void check_network_manager(const Patient& patient, Check& check) {
     const auto& devices = patient.health.topology.devices;
     for (const Device& device : devices) {
-        check_managers(patient.host.paths, check, device);
+        // A bridge's port has no address to lose, and a manager is the usual way to make it one.
+        if (!InterfaceStack(patient.network, device.netdev).enslaved()) {
+            check_managers(patient.host.paths, check, device);
+        }
     }
     if (devices.empty()) {
         check.skip("not up");
@@ -223,7 +230,7 @@ void check_firewall(const Patient& patient, Check& check) {
         }
         tried = true;
         const Cidr& peer = *health.peer_address;
-        const Reply reply = patient.host.network->knock(health.device.netdev, peer, knock_port);
+        const Reply reply = patient.host.network->knock(health.address_netdev, peer, knock_port);
         if (reply != Reply::answered) {
             check.add(Verdict::warning, "firewall",
                       fmt::format("a firewall {} TCP to {}, which most RDMA programs need in "

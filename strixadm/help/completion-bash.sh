@@ -31,7 +31,7 @@ _strixadm() {
     --lanes) words='1 2 auto' ;;
     --device) words=$(_strixadm_devices) ;;
     --stream) words=$(_strixadm_streams) ;;
-    --port | --sizes | --duration | --interval | --count) return ;;
+    --port | --sizes | --duration | --interval | --count | --timeout) return ;;
     --output)
         compopt -o default 2>/dev/null
         return
@@ -46,7 +46,7 @@ _strixadm() {
         case $COMP_CWORD:${COMP_WORDS[1]}:${COMP_WORDS[2]-} in
         1:*)
             words='up down reload status selftest bench monitor stream access doctor env report
-                apply --version'
+                apply wait-online --version'
             ;;
         *:up:* | *:reload:*)
             words='--wait --address --zero-copy --lanes --dry-run --new-host-id --force'
@@ -63,6 +63,7 @@ _strixadm() {
         2:access:*) words='grant revoke list' ;;
         *:access:list) words=--json ;;
         *:env:*) words='rccl ucx llama.cpp ds4 podman docker --json --device' ;;
+        *:wait-online:*) words=--timeout ;;
         *:report:*) words=--output ;;
         esac
         words+=' --help'

@@ -28,6 +28,7 @@ local -a subcommands=(
     'env:print the settings for applications and containers'
     'report:write one masked file for a bug report'
     'apply:apply the stored configuration once'
+    'wait-online:wait for the address on the cable, if there is a peer'
 )
 
 _arguments -C $help '--version[show the release]' '1: :->command' '*:: :->option' && return
@@ -76,5 +77,6 @@ access)
     ;;
 env) _arguments $help $json $device '1:target:(rccl ucx llama.cpp ds4 podman docker)' ;;
 report) _arguments $help '--output=[the file to write]:file:_files' ;;
+wait-online) _arguments $help '--timeout=[the longest wait]:seconds: ' ;;
 *) _arguments $help ;;
 esac

@@ -143,6 +143,8 @@ class Netlink final : public Network {
 
     Interfaces read_interfaces() {
         Interfaces interfaces;
+        std::map<int, int> masters;
+        std::map<int, int> parents;
         nl_cache* cache = nullptr;
         check(rtnl_link_alloc_cache(socket_.get(), AF_UNSPEC, &cache), "list the interfaces");
         for_each<rtnl_link>(cache, [&](rtnl_link* link) {
@@ -150,8 +152,23 @@ class Netlink final : public Network {
             const char* name = rtnl_link_get_name(link);
             interface.name = name != nullptr ? name : "";
             interface.up = (rtnl_link_get_flags(link) & IFF_UP) != 0;
-            interface.enslaved = rtnl_link_get_master(link) != 0;
+            interface.running = (rtnl_link_get_flags(link) & IFF_RUNNING) != 0;
+            const char* kind = rtnl_link_get_type(link);
+            interface.kind = kind != nullptr ? kind : "";
+            masters[rtnl_link_get_ifindex(link)] = rtnl_link_get_master(link);
+            // An index in another namespace says nothing about the interfaces of this one.
+            if (int32_t other = 0; rtnl_link_get_link_netnsid(link, &other) != 0) {
+                parents[rtnl_link_get_ifindex(link)] = rtnl_link_get_link(link);
+            }
         });
+        for (auto& [index, interface] : interfaces) {
+            // A VRF is a master too, but its members keep their addresses.
+            const auto master = interfaces.find(masters[index]);
+            interface.enslaved = master != interfaces.end() && master->second.kind != "vrf";
+            interface.master = interface.enslaved ? master->second.name : "";
+            const auto parent = interfaces.find(parents[index]);
+            interface.parent = parent != interfaces.end() ? parent->second.name : "";
+        }
         return interfaces;
     }
 

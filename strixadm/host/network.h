@@ -15,6 +15,10 @@ struct Interface {
     bool enslaved = false;  // to a bridge or a bond
     bool has_routable_ipv6 = false;
     std::vector<Cidr> addresses;
+    std::string master{};  // that bridge or bond
+    std::string parent{};  // what a VLAN or the like is made on
+    std::string kind{};    // as for `ip link add type`; empty for hardware
+    bool running = true;   // it has a carrier, and the kernel has started its queue
 };
 
 // A range of addresses that this host has or routes.

@@ -80,6 +80,8 @@ Device read_device(const std::string& path) {
     device.offer = read_attribute(path + "/offer");
     device.peer_offer = read_attribute(path + "/peer_offer");
     device.lanes = read_number(path + "/lanes");
+    device.standby =
+        read_attribute(path + "/net/" + device.netdev + "/bonding_slave/state") == "backup";
     return device;
 }
 

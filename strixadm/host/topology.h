@@ -53,6 +53,7 @@ struct Device {
     std::string offer;
     std::string peer_offer;
     unsigned lanes = 0;
+    bool standby = false;  // a bond's backup, which has no GID for the bond's addresses
 
     [[nodiscard]] bool complete() const {
         return !name.empty() && !netdev.empty() && !uverbs.empty();

@@ -10,7 +10,9 @@ add_executable(strixadm_tests
     doctor_test.cpp
     failure_test.cpp
     lifecycle_test.cpp
+    online_test.cpp
     selftest_test.cpp
+    stack_test.cpp
     status_test.cpp
     stream_test.cpp
     tools_test.cpp)

@@ -326,6 +326,29 @@ TEST_F(Doctor, Addresses) {
     EXPECT_TRUE(a.knocks.empty());
 }
 
+TEST_F(Doctor, AnAddressOnABridgeOrBondIsNoFault) {
+    const Cidr address = cidr("10.77.0.1/30");
+    a.add_upper("bond0", "bond");
+    a.host.network->add_address("bond0", address);
+    EXPECT_EQ(findings(), "addresses failure duplicate_address");
+    a.host.network->remove_address(FakeHost::netdev, address);
+    a.set_gid(3, "fe80::1", "RoCE v2");
+    a.put(device + "/net/cable7/bonding_slave/state", "backup");
+    EXPECT_EQ(findings(), "");
+    a.put(device + "/net/cable7/bonding_slave/state", "active");
+    EXPECT_EQ(findings(), "addresses failure no_gid");
+    a.set_gid(7, "::ffff:10.77.0.1", "RoCE v2");
+    a.put("/run/NetworkManager/devices/7", "[device]\nmanaged=true");
+    a.put("/proc/50/comm", "NetworkManager");
+    EXPECT_EQ(findings(), "");
+    EXPECT_EQ(a.knocks.back(), "bond0 10.77.0.2");
+    a.erase("/proc/50");
+    a.down();
+    a.up();
+    converge(a, b);
+    EXPECT_TRUE(contains(findings(), "addresses failure not_enslaved"));
+}
+
 TEST_F(Doctor, OnlyARunningManagerThatHasTheInterfaceIsInTheWay) {
     a.put("/run/NetworkManager/devices/7", "[device]\nmanaged=true");
     a.put("/run/systemd/netif/links/7", "ADMIN_STATE=configured\nNETWORK_FILE=/etc/all.network");

@@ -231,6 +231,31 @@ void FakeHost::add_lan(const std::string& address) {
     network.interfaces.push_back(interface_with("eth0", true, {cidr(address)}));
 }
 
+void FakeHost::add_upper(const std::string& name, const std::string& kind,
+                         const std::string& lower) {
+    Interface& upper = network.interfaces.emplace_back(interface_with(name, true, {}));
+    upper.kind = kind;
+    if (kind == "bridge" || kind == "bond") {
+        enslave(lower, name);
+    } else {
+        upper.parent = lower;
+    }
+}
+
+void FakeHost::enslave(const std::string& name, const std::string& master) {
+    for (Interface& interface : network.interfaces) {
+        if (interface.name == name) {
+            interface.enslaved = true;
+            interface.master = master;
+        }
+    }
+}
+
+void FakeHost::move_address(const Cidr& address, const std::string& to) const {
+    host.network->remove_address(netdev, address);
+    host.network->add_address(to, address);
+}
+
 Plan FakeHost::up(const UpRequest& request) const {
     Plan plan = plan_up(host, request);
     plan.run();

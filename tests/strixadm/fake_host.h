@@ -49,6 +49,11 @@ class FakeHost {
     void add_provider(const std::vector<unsigned>& abis) const;
     void add_thunderbolt_net(const std::vector<Cidr>& addresses);
     void add_lan(const std::string& address);
+    // `kind` is "bridge", "bond", or one such as "vlan" that is made on its lower interface.
+    void add_upper(const std::string& name, const std::string& kind,
+                   const std::string& lower = netdev);
+    void enslave(const std::string& name, const std::string& master);
+    void move_address(const Cidr& address, const std::string& to) const;
 
     Plan up(const UpRequest& request = {}) const;
     void down(bool force = false) const;

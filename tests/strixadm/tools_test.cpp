@@ -147,8 +147,9 @@ TEST_F(Env, UsesTheRealNamesAndGidIndex) {
     EXPECT_EQ(printed("RCCL"),
               "export NCCL_NET=IB\nexport NCCL_IB_HCA='=renamed'\nexport NCCL_IB_GID_INDEX=5\n"
               "export NCCL_SOCKET_IFNAME='=cable7'\n");
-    EXPECT_EQ(printed("ucx"),
-              "export UCX_NET_DEVICES=renamed:1\nexport OMPI_MCA_pml=ucx\nexport OMPI_MCA_osc=ucx\n");
+    EXPECT_EQ(
+        printed("ucx"),
+        "export UCX_NET_DEVICES=renamed:1\nexport OMPI_MCA_pml=ucx\nexport OMPI_MCA_osc=ucx\n");
     EXPECT_EQ(printed("ds4"), "--transport rdma --rdma-device renamed --rdma-gid-index 5\n");
     EXPECT_EQ(printed("llama.cpp", true),
               R"({"format":1,"device":"renamed","targets":{"llama.cpp":{"variables":)"

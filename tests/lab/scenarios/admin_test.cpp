@@ -131,6 +131,74 @@ TEST_F(Tools, TheZeroCopyModeTakesEffectAndOutlivesTheModule) {
     EXPECT_EQ(strix_status(a(), "/zero_copy"), "send");
 }
 
+TEST_F(Tools, DownStaysDownAndAFailedUpChangesNothingWhenEtcCannotBeWritten) {
+    const std::string file = "/etc/strix-rdma/strix-rdma.conf";
+    // Each runs its command with such an /etc, and leaves udev the real one.
+    const std::string read_only = contained("mount --bind -o ro /etc /etc");
+    const std::string full = contained("mount -t tmpfs -o size=4k none /mnt && cp " + file +
+                                       " /mnt && mount --bind /mnt /etc/strix-rdma");
+    const uint64_t sessions = strix_counters(b()).sum("sessions");
+    const std::string before = a().output("cat " + file);
+    for (const char* command : {"up --zero-copy direct --lanes 1", "stream add files"}) {
+        EXPECT_TRUE(failed_with(a().run(full + " strixadm " + command), "No space left"));
+        EXPECT_TRUE(failed_with(a().run(read_only + " strixadm " + command), "Read-only"));
+    }
+    EXPECT_EQ(strix_status(a(), "/zero_copy"), "send");
+    EXPECT_EQ(strix_status(a(), "/streams"), "[]");
+    EXPECT_EQ(a().output("cat " + file), before);
+    EXPECT_EQ(strix_counters(b()).sum("sessions"), sessions);
+
+    a().output("echo 'zero_cpy = off' >>" + file);
+    EXPECT_TRUE(printed(a().run(read_only + " strixadm down --force"), "stays down"));
+    // What the next boot does, once the mistake is gone.
+    a().output("sed -i /zero_cpy/d " + file + " && modprobe strix_rdma && strixadm apply");
+    EXPECT_EQ(strix_status(a(), "/up"), "false");
+    strix_up(lab());
+}
+
+TEST_F(Tools, APrivateConfigurationStaysPrivateAndFailsNoCheck) {
+    const std::string file = " /etc/strix-rdma/strix-rdma.conf";
+    a().output("chown daemon:daemon" + file + " && chmod 600" + file);
+    a().output("strixadm access grant nobody && strixadm access revoke nobody");
+    EXPECT_EQ(a().output("stat -c '%a %U %G'" + file), "600 daemon daemon");
+    EXPECT_EQ(findings(a().as_user()), "");
+    EXPECT_TRUE(succeeded(a().as_user().run("strixadm stream list")));
+    a().output("chown root:root" + file + " && chmod 644" + file);
+}
+
+TEST_F(Tools, LongAnAddressOnAnUpperDeviceSurvivesAReplug) {
+    const std::string own = strix_status(a(), "/devices/0/address");
+    const std::string peers = strix_address(b());
+    for (const std::string make :
+         {"ip link add upper0 up type bridge && ip link set strix0 master upper0",
+          "ip link add upper0 up type bond mode active-backup miimon 100 && "
+          "ip link set strix0 down && ip link set strix0 master upper0",
+          "ip link add upper0 link strix0 up type macvlan"}) {
+        SCOPED_TRACE(make);
+        a().output(make + " && ip address flush dev strix0 && ip address add " + own +
+                   " dev upper0");
+        lab().control("unplug");
+        for (const Host* host : {&a(), &b()}) {
+            host->await("strixadm status | grep -q 'no cable'");
+        }
+        lab().control("plug");
+        strix_up(lab());
+        EXPECT_EQ(strix_status(a(), "/devices/0/address"), own);
+        EXPECT_EQ(strix_status(a(), "/devices/0/address_netdev"), "upper0");
+        EXPECT_EQ(strix_address(b()), peers);
+        EXPECT_EQ(a().output("ip -4 -o address show dev strix0"), "");
+        b().output("ip neighbour flush dev strix0");
+        EXPECT_TRUE(succeeded(a().run("ping -c 1 -w 10 " + peers)));
+        EXPECT_EQ(findings(a().as_user()), "");
+        const std::string pingpong =
+            "eval \"$(strixadm env llama.cpp)\" && ibv_rc_pingpong -n 5 -g $GGML_RDMA_GID ";
+        EXPECT_TRUE(succeeded(run_server_and_client(b(), pingpong, a(), pingpong + peers)));
+        a().output("ip link del upper0 && strixadm up --wait");
+        EXPECT_EQ(strix_status(a(), "/devices/0/address"), own);
+    }
+    ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
+}
+
 TEST_F(Tools, LongMonitorTellsRdmaFromIpAndSeesTheCableGo) {
     const auto busy = [](const std::string& command) {
         Job traffic = a().start(command);

@@ -18,6 +18,34 @@ TEST_F(Tools, DoctorSeesAFirewallThatDropsOrRejects) {
     b().output("nft flush ruleset");
 }
 
+TEST_F(ToolsWithSystemd, LongNetworkOnlineWaitsForTheAddressButNotWithoutAPeer) {
+    // Like a mount, it tries once.
+    a().output(
+        "printf '[Unit]\\nWants=network-online.target\\nAfter=network-online.target\\n"
+        "[Service]\\nType=oneshot\\nRemainAfterExit=yes\\nExecStart=ping -c 1 -W 5 " +
+        strix_address(b()) +
+        "\\n' >/etc/systemd/system/client.service && "
+        "systemctl add-wants multi-user.target client.service");
+    const std::string unit = " strix-rdma-wait-online";
+    const std::string log = "journalctl -b -o short-monotonic -u client -u" + unit;
+    a().reboot();
+    EXPECT_TRUE(succeeded(a().run("systemctl is-active client"))) << a().output(log);
+
+    // With a limit of nothing, it fails if there is anything to wait for.
+    const std::string nothing_awaited = "strixadm wait-online --timeout 0";
+    b().output("strixadm down");
+    a().await("strixadm status | grep -q 'peer not running'");
+    a().await(nothing_awaited, 10s);
+    b().output("strixadm up");
+    lab().control("unplug");
+    a().reboot();
+    EXPECT_TRUE(succeeded(a().run("systemctl is-active" + unit))) << a().output(log);
+    EXPECT_TRUE(succeeded(a().run(nothing_awaited)));
+    a().output("rm /etc/systemd/system/{,*.wants/}client.service && systemctl reset-failed");
+    lab().control("plug");
+    strix_up(lab());
+}
+
 TEST_F(ToolsWithSystemd, LongNetworkManagerLeavesTheInterfaceAloneAndDoctorSeesIfItDoesNot) {
     // Any interface is unmanaged until udev has finished with it, which proves nothing.
     const auto await_state = [](const std::string& state) {
