@@ -84,10 +84,15 @@ void check_address(const Patient& patient, Check& check, const DeviceHealth& hea
     }
     if (const auto mtu = parse_number<unsigned>(netdev_attribute(device, "mtu"));
         mtu && *mtu < least_mtu) {
+        // A bond gives its members its own MTU.
+        const Interface* lower = patient.network.find(device.netdev);
+        const Interface* master = lower != nullptr ? patient.network.find(lower->master) : nullptr;
+        const bool bonded = master != nullptr && master->kind == "bond";
         add(Verdict::warning, "small_mtu",
             fmt::format("{} has an MTU of {}, which slows TCP and shrinks rdma_cm's path MTU",
                         device.netdev, *mtu),
-            "run `sudo ip link set " + shell_quote(device.netdev) + " mtu 9000`");
+            "run `sudo ip link set " + shell_quote(bonded ? master->name : device.netdev) +
+                " mtu 9000`");
     }
 }
 

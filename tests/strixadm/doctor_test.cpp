@@ -342,6 +342,9 @@ TEST_F(Doctor, AnAddressOnABridgeOrBondIsNoFault) {
     a.put("/proc/50/comm", "NetworkManager");
     EXPECT_EQ(findings(), "");
     EXPECT_EQ(a.knocks.back(), "bond0 10.77.0.2");
+    a.put(device + "/net/cable7/mtu", "1500");
+    EXPECT_EQ(findings(), "addresses warning small_mtu");
+    EXPECT_TRUE(contains(text, "ip link set bond0 mtu 9000"));
     a.erase("/proc/50");
     a.down();
     a.up();

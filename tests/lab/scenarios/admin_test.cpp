@@ -171,7 +171,7 @@ TEST_F(Tools, LongAnAddressOnAnUpperDeviceSurvivesAReplug) {
     const std::string peers = strix_address(b());
     for (const std::string make :
          {"ip link add upper0 up type bridge && ip link set strix0 master upper0",
-          "ip link add upper0 up type bond mode active-backup miimon 100 && "
+          "ip link add upper0 up mtu 9000 type bond mode active-backup miimon 100 && "
           "ip link set strix0 down && ip link set strix0 master upper0",
           "ip link add upper0 link strix0 up type macvlan"}) {
         SCOPED_TRACE(make);
