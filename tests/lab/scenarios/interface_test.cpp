@@ -17,6 +17,11 @@ class Interface : public ConnectedScenario {
         const Result second = b().run("set -e; N=2; " + script);
         Pair{.a = first.wait(), .b = second}.checked();
     }
+    static void await_port(const std::string& state) {
+        for (const Host& host : {a(), b()}) {
+            host.await("grep -q " + state + " " + kPort + "state", 30s);
+        }
+    }
     // The core fills the table some time after an address is added.
     static void await_gid(const Host& host, const std::string& address) {
         host.await("ibv_devinfo -v | grep -qF " + quote(address + ", RoCE v2"), 30s);
@@ -187,6 +192,84 @@ TEST_F(Interface, TakesAnotherMacAddress) {
     EXPECT_TRUE(pingpong("ibv_ud_pingpong -n 3"));
     a().output("ip link set strix0 address " + first);
     b().output("ip neighbour flush dev strix0");
+}
+
+TEST_F(Interface, TakesThePortDownWithIt) {
+    std::vector<Job> watchers;
+    for (const Host& host : {a(), b()}) {
+        watchers.push_back(host.start("stdbuf -oL ibv_asyncwatch"));
+        ASSERT_TRUE(watchers.back().wait_for_output("async event FD"));
+    }
+    const Counts before = port_counters(a());
+    Job serving = a().start("ib_write_bw -F -D 100");
+    ASSERT_TRUE(eventually([] { return a().listens_on(kVerbsExchangePort); }));
+    Job writing = b().start("ib_write_bw -F -D 100 " + strix_address(a()));
+    ASSERT_TRUE(
+        eventually([&] { return (port_counters(a()) - before).sum("port_rcv_data") > 100'000; }));
+
+    EXPECT_EQ(a().output("ip link set strix0 down && cat " + kPort + "{state,phys_state}"),
+              "1: DOWN\n3: Disabled");
+    for (Job& watcher : watchers) {
+        ASSERT_TRUE(watcher.wait_for_output("IBV_EVENT_PORT_ERR", 20s));
+    }
+    EXPECT_TRUE(writing.wait_for_output("Failed status", 20s));
+    serving.signal(SIGKILL);
+    writing.signal(SIGKILL);
+    // strixadm runs at each change of state, and must leave the interface down.
+    on_both("udevadm settle; strixadm apply");
+    EXPECT_EQ(strix_status(a(), "/devices/0/state"), "interface_down");
+    EXPECT_EQ(strix_status(b(), "/devices/0/state"), "peer_interface_down");
+    EXPECT_EQ(b().output("cat /sys/class/net/strix0/carrier " + kPort + "{state,phys_state}"),
+              "0\n1: DOWN\n2: Polling");
+    EXPECT_EQ((port_counters(a()) - before).sum("link_downed"), 1U);
+    EXPECT_TRUE(succeeded(
+        run_server_and_client(a(), "ibv_rc_pingpong -n 3", a(), "ibv_rc_pingpong -n 3 localhost")));
+
+    a().output("ip link set strix0 up");
+    for (Job& watcher : watchers) {
+        ASSERT_TRUE(watcher.wait_for_output("IBV_EVENT_PORT_ACTIVE", 30s));
+    }
+    EXPECT_TRUE(rping());
+}
+
+TEST_F(Interface, ComesBackFromQuickChangesOnBothHosts) {
+    on_both(
+        "for i in {1..10}; do echo link set strix0 down; echo link set strix0 up; done | "
+        "ip -batch -");
+    await_port("ACTIVE");
+    EXPECT_TRUE(rping());
+}
+
+TEST_F(Interface, CarriesRdmaOverABond) {
+    on_both(R"(ip link add bond7 address 02:11:22:33:44:0$N type bond mode active-backup miimon 100
+        ip link set strix0 down
+        ip link set strix0 master bond7
+        ip link set bond7 up
+        ip address add 192.0.2.$N/24 dev bond7)");
+    on_both("until grep -qx up /sys/class/net/bond7/operstate; do sleep 0.1; done");
+    EXPECT_TRUE(rping("192.0.2.1", "192.0.2.2"));
+
+    // The peer's bond can fail over only if it sees the link go.
+    a().output("ip link set strix0 down");
+    b().await("grep -qx down /sys/class/net/strix0/bonding_slave/mii_status", 20s);
+    on_both("ip link delete bond7; ip link set strix0 up");
+    await_port("ACTIVE");
+}
+
+TEST_F(Interface, WorksUnderAnotherNameInAnotherNamespace) {
+    a().output(R"(set -e; ip netns add other
+        ip link set strix0 down
+        ip link set strix0 name fabric netns other
+        ip -n other link set fabric up
+        ip -n other address add 192.0.2.1/24 dev fabric)");
+    b().output("ip address add 192.0.2.2/24 dev strix0");
+    await_port("ACTIVE");
+    EXPECT_TRUE(rping("192.0.2.1", "192.0.2.2", "ip netns exec other "));
+
+    b().output("ip address delete 192.0.2.2/24 dev strix0");
+    a().output("ip -n other link set fabric name strix0 netns 1 && ip netns delete other");
+    strix_up(lab());
+    EXPECT_TRUE(rping());
 }
 
 TEST_F(Interface, TellsALaterRdmaCoreItsSpeed) {
