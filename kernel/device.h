@@ -3,11 +3,12 @@
 #ifndef STRIX_DEVICE_H
 #define STRIX_DEVICE_H
 
+#include <linux/if_ether.h>
 #include <linux/platform_device.h>
-
 #include <linux/ratelimit.h>
 
-#include "transport/peer.h"
+#include "link/link.h"
+#include "transport/transport.h"
 
 struct strix_device {
 	struct platform_device *pdev;

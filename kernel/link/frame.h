@@ -5,6 +5,8 @@
 
 #include "base.h"
 
+#define STRIX_WIRE_VERSION	2
+
 #define STRIX_FRAME_SIZE	4096U
 #define STRIX_LINK_LANES	2U
 
@@ -26,6 +28,9 @@ struct strix_frame {
 	u32 length;
 	enum strix_frame_kind kind;
 };
+
+/* A deadline that does not come. */
+#define STRIX_NEVER		U64_MAX
 
 static inline bool strix_before(u32 a, u32 b)
 {

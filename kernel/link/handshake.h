@@ -10,7 +10,6 @@
 
 #include "link/frame.h"
 
-#define STRIX_WIRE_VERSION	2
 #define STRIX_HOST_ID_SIZE	16
 #define STRIX_OFFER_SIZE	96
 #define STRIX_NAME_SIZE		32

@@ -49,7 +49,7 @@ static bool add_packet(struct strix_builder *builder, const struct sk_buff *skb)
 			      skb->len);
 		return true;
 	}
-	if (!room || !builder->bulk || skb->len <= STRIX_PACKET_INLINE)
+	if (!room || !strix_builder_is_bulk(builder) || skb->len <= STRIX_PACKET_INLINE)
 		return false;
 
 	strix_builder_packet(builder, STRIX_CHANNEL_NET, 0);
@@ -94,7 +94,7 @@ static void net_poll(struct strix_channel *channel)
 
 	if (skb_queue_empty_lockless(&net->queue))
 		return;
-	if (net->peer->session.up) {
+	if (strix_peer_is_up(net->peer)) {
 		strix_source_wake(net->peer, &net->source);
 		return;
 	}
@@ -123,7 +123,7 @@ static void net_receive(struct strix_channel *channel, struct strix_reader *pack
 	dev_sw_netstats_rx_add(netdev, length);
 	/* Queued, not processed: the IP stack must not run under the peer's lock. */
 	netif_rx(skb);
-	net->peer->yield = true;
+	strix_peer_yield(net->peer);
 }
 
 static void net_session_ended(struct strix_channel *channel)

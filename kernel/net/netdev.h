@@ -3,7 +3,9 @@
 #ifndef STRIX_NET_NETDEV_H
 #define STRIX_NET_NETDEV_H
 
-#include "transport/peer.h"
+#include <linux/netdevice.h>
+
+#include "transport/transport.h"
 
 /* Called under the RTNL when the interface is set up or down, or is given another address. */
 typedef void strix_net_changed_fn(struct device *parent, bool up, const u8 *mac);

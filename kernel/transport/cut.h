@@ -8,10 +8,6 @@
 
 #include "transport/wire.h"
 
-/* The least gives every lane some frames. The most bounds how long one QP has the lanes. */
-#define STRIX_CUT_MIN		(16 * STRIX_FRAME_SIZE)
-#define STRIX_CUT_MAX		(1024 * STRIX_FRAME_SIZE)
-
 /* Programs poll the end of a message, so at least this much is copied, once all has arrived. */
 #define STRIX_CUT_TAIL		64U
 

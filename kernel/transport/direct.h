@@ -13,8 +13,8 @@
 
 #include <linux/kfifo.h>
 
-#include "transport/channel.h"
 #include "transport/cut.h"
+#include "transport/transport.h"
 
 struct strix_offer {
 	struct strix_extent from;	/* its claim is empty once it has been recalled */
@@ -53,10 +53,6 @@ struct strix_landing {
 };
 
 /* offer.c */
-bool strix_offer_possible(struct strix_peer *peer);
-bool strix_offer_pending(struct strix_peer *peer, const struct strix_source *source);
-u32 strix_offer_granted(struct strix_peer *peer, const struct strix_source *source);
-bool strix_offer_make(struct strix_builder *builder, struct strix_extent from, const void *label);
 bool strix_offer_reply(struct strix_peer *peer, const struct strix_direct_packet *reply);
 bool strix_offer_send(struct strix_peer *peer, u32 budget);
 void strix_offer_recall(struct strix_peer *peer, struct strix_source *source,

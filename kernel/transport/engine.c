@@ -29,6 +29,40 @@ struct round {
 	bool more;	/* another round has work at once */
 };
 
+u64 strix_peer_now(const struct strix_peer *peer)
+{
+	return peer->now;
+}
+
+bool strix_peer_caught_up(const struct strix_peer *peer)
+{
+	return peer->caught_up;
+}
+
+/* Does another round follow this one at once? */
+bool strix_peer_is_spinning(const struct strix_peer *peer)
+{
+	return peer->spinning;
+}
+
+/* While a kick is expected before the caller's deadline, the rings' interrupts stay masked. */
+void strix_peer_expect_kick(struct strix_peer *peer, bool expected)
+{
+	peer->post_expected = expected;
+}
+
+/* A frame is expected before @when, so even a program's CPU is best spent looking for it. */
+void strix_peer_spin_until(struct strix_peer *peer, u64 when)
+{
+	peer->answer_due = when;
+}
+
+/* This round has raised another softirq, which spinning would keep from running. */
+void strix_peer_yield(struct strix_peer *peer)
+{
+	peer->yield = true;
+}
+
 void strix_peer_kick_links(struct strix_peer *peer, bool ping)
 {
 	lockdep_assert_held(&peer->lock);

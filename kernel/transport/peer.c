@@ -50,6 +50,51 @@ void strix_peer_destroy(struct strix_peer *peer)
 	peer_free(peer);
 }
 
+void strix_peer_lock(struct strix_peer *peer)
+{
+	spin_lock_bh(&peer->lock);
+}
+
+void strix_peer_unlock(struct strix_peer *peer)
+{
+	spin_unlock_bh(&peer->lock);
+}
+
+void strix_peer_assert_locked(struct strix_peer *peer)
+{
+	lockdep_assert_held(&peer->lock);
+}
+
+u64 strix_peer_heard_at(const struct strix_peer *peer)
+{
+	return peer->session.heard_at;
+}
+
+bool strix_peer_has_session(const struct strix_peer *peer)
+{
+	return peer->session.running;
+}
+
+bool strix_peer_is_up(const struct strix_peer *peer)
+{
+	return peer->session.up;
+}
+
+bool strix_peer_uses_zero_copy(const struct strix_peer *peer)
+{
+	return peer->zero_copy;
+}
+
+const struct strix_peer_stats *strix_peer_stats(const struct strix_peer *peer)
+{
+	return &peer->stats;
+}
+
+const struct strix_session_stats *strix_peer_session_stats(const struct strix_peer *peer)
+{
+	return &peer->session.stats;
+}
+
 void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
 			    struct strix_channel *channel)
 {

@@ -38,6 +38,15 @@ struct strix_cargo {
 	struct strix_segment segments[STRIX_RUN_BARE];
 };
 
+/* The run that is being filled. */
+struct strix_builder {
+	struct strix_peer *peer;
+	struct strix_cargo *cargo;
+	u32 length;
+	u32 bare_bytes;
+	bool bulk;		/* it may have bare frames */
+};
+
 struct strix_tx_hold {
 	struct strix_page *page;
 	struct strix_claim claim;
@@ -68,25 +77,13 @@ struct strix_pace {
 	u32 rx_done[STRIX_LANES];
 };
 
-struct strix_peer_stats {
-	u64 zero_copy_bytes;
-	u64 direct_bytes;
-	u64 placed_bytes;
-	u64 spoiled_transfers;
-	u64 bad_packets;
-	u64 sessions;
-	u64 ring_restarts;
-	u64 map_failures;
-	u64 unmapped_mrs;
-};
-
 struct strix_peer {
 	spinlock_t lock;		/* guards all down to @mutex; bottom halves off */
 	u64 now;			/* when this round began */
 	u64 timer_at;
 	u64 active_at;			/* when a frame last came or went */
 	u64 spin_ns;
-	u64 answer_due;			/* until then, a program's CPU is best spent looking for it */
+	u64 answer_due;
 	u32 busy_rounds;
 	bool caught_up;			/* this round took in all that had arrived */
 	bool spinning;			/* another round follows this one at once */
@@ -127,34 +124,9 @@ struct strix_peer {
 	struct hrtimer timer;
 };
 
-/* A snapshot for the layers above. */
-struct strix_peer_status {
-	bool up;
-	u32 links;
-	u32 lanes;
-	u32 gbps;
-};
-
-/* peer.c. All of these sleep. */
-struct strix_peer *strix_peer_create(void);
-void strix_peer_destroy(struct strix_peer *peer);
-void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
-			    struct strix_channel *channel);
-void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode);
-void strix_peer_renew(struct strix_peer *peer);
-int strix_peer_attach(struct strix_peer *peer, struct strix_link *link);
-void strix_peer_detach(struct strix_peer *peer, struct strix_link *link);
-void strix_peer_sync(struct strix_peer *peer, struct strix_link *link,
-		     struct strix_link_sync *sync);
-void strix_peer_announce(struct strix_peer *peer);
-void strix_peer_end_session(struct strix_peer *peer);
-struct strix_peer_status strix_peer_status(struct strix_peer *peer);
-
 /* engine.c */
 int strix_engine_init(struct strix_peer *peer);
 void strix_engine_destroy(struct strix_peer *peer);
-void strix_peer_schedule(struct strix_peer *peer);
-void strix_peer_kick(struct strix_peer *peer);
 void strix_peer_kick_links(struct strix_peer *peer, bool ping);
 
 static inline bool strix_peer_unclaimed(struct strix_peer *peer, const u32 *claims)
@@ -182,6 +154,20 @@ void strix_cargo_recall(struct strix_peer *peer, struct strix_source *source,
 			struct strix_region *region);
 dma_addr_t strix_cargo_lendable(struct strix_peer *peer, u32 lane, struct strix_region *region,
 				u32 index, u32 offset);
+
+/* region.c */
+void strix_regions_set_link(struct strix_peer *peer, u32 link, struct device *dev);
+void strix_regions_set_mode(struct strix_peer *peer, enum strix_zero_copy mode);
+
+/* The bus address of each page, or NULL. */
+static inline const dma_addr_t *strix_region_addresses(const struct strix_region *region, u32 link)
+{
+	const struct strix_region *mapped = region->parent ?: region;
+	/* Pairs with the release in region_map(). */
+	const dma_addr_t *dma = smp_load_acquire(&mapped->maps[link].dma);
+
+	return dma ? dma + region->first_page : NULL;
+}
 
 /* pace.c */
 u64 strix_pace_rest(struct strix_peer *peer);

@@ -42,6 +42,12 @@ void strix_source_settle(struct strix_peer *peer, struct strix_source *source)
 	wait_event(peer->returned, strix_peer_unclaimed(peer, &source->claims));
 }
 
+/* May the run have bare frames? */
+bool strix_builder_is_bulk(const struct strix_builder *builder)
+{
+	return builder->bulk;
+}
+
 /* How long a packet still fits in the header frame. */
 u32 strix_builder_room(const struct strix_builder *builder)
 {

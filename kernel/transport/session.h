@@ -14,8 +14,7 @@
 #define STRIX_TRANSPORT_SESSION_H
 
 #include "transport/cut.h"
-
-#define STRIX_NEVER		U64_MAX
+#include "transport/stats.h"
 
 #define STRIX_PROBE_NS		(4 * NSEC_PER_MSEC)
 #define STRIX_SUSPECT_NS	(64 * NSEC_PER_MSEC)
@@ -111,18 +110,6 @@ struct strix_run {
 	u8 bare;
 	u8 lane;		/* that it last took */
 	u8 charged;		/* frames counted against the window */
-};
-
-struct strix_session_stats {
-	u64 tx_frames;
-	u64 rx_frames;
-	u64 retransmits;
-	u64 probes;
-	u64 lost_frames;
-	u64 damaged_frames;
-	u64 stale_frames;
-	u64 bad_frames;
-	u64 duplicate_runs;
 };
 
 /* What the embedder should act on. It clears them. */

@@ -101,6 +101,10 @@ enum strix_direct_op {
 	STRIX_DIRECT_DECLINED,		/* or granted and then spoiled */
 };
 
+/* The least gives every lane some frames. The most bounds how long one QP has the lanes. */
+#define STRIX_CUT_MIN		(16 * STRIX_FRAME_SIZE)
+#define STRIX_CUT_MAX		(1024 * STRIX_FRAME_SIZE)
+
 #define STRIX_LABEL_SIZE	40U
 
 /* Lanes go by the numbers of the host that offers. */

@@ -50,7 +50,7 @@ static u64 rnr_delay(u32 code)
 
 void strix_completer_heard(struct strix_qp *qp)
 {
-	qp->req.heard_at = qp->dev->peer->now;
+	qp->req.heard_at = strix_qp_now(qp);
 	qp->req.queried_at = 0;
 	qp->req.doubted = false;
 	strix_qp_schedule(qp);
@@ -62,13 +62,13 @@ void strix_completer_watch(struct strix_qp *qp)
 	struct strix_requester *req = &qp->req;
 
 	if (req->head - req->tail == 1) {
-		req->heard_at = qp->dev->peer->now;
+		req->heard_at = strix_qp_now(qp);
 		req->advanced_at = req->heard_at;
 		req->queried_at = 0;
 		req->doubted = false;
 	}
 	if (!timerqueue_node_queued(&qp->timer))
-		strix_qp_set_timer(qp, qp->dev->peer->now + budget(qp) / QUERIES_PER_BUDGET);
+		strix_qp_set_timer(qp, strix_qp_now(qp) + budget(qp) / QUERIES_PER_BUDGET);
 }
 
 /* Ends the connection. The oldest request that is not known to have succeeded gets @status. */
@@ -113,7 +113,7 @@ static void resume(struct strix_qp *qp)
 
 	req->resume_at = 0;
 	/* The program has chosen how often it may be refused. */
-	req->advanced_at = qp->dev->peer->now;
+	req->advanced_at = strix_qp_now(qp);
 	/* With only accepted READs outstanding, nothing is resent that could be refused. */
 	req->query_due = req->next == req->head;
 	strix_completer_heard(qp);
@@ -122,7 +122,7 @@ static void resume(struct strix_qp *qp)
 void strix_completer_timer(struct strix_qp *qp)
 {
 	struct strix_requester *req = &qp->req;
-	u64 now = qp->dev->peer->now, period = budget(qp) / QUERIES_PER_BUDGET, alive_at;
+	u64 now = strix_qp_now(qp), period = budget(qp) / QUERIES_PER_BUDGET, alive_at;
 
 	if (req->resume_at)
 		resume(qp);
@@ -138,7 +138,7 @@ void strix_completer_timer(struct strix_qp *qp)
 	}
 
 	/* A peer that keeps the session going but never answers the query is as good as dead. */
-	alive_at = qp->address.local ? now : max(req->heard_at, qp->dev->peer->session.heard_at);
+	alive_at = qp->address.local ? now : max(req->heard_at, strix_peer_heard_at(qp->dev->peer));
 	if (req->doubted && (now >= alive_at + budget(qp) ||
 			     (req->queried_at && now >= req->queried_at + MAX_BUDGET_NS))) {
 		time_out(qp);
@@ -188,7 +188,7 @@ static void rewind(struct strix_qp *qp, u64 delay)
 	req->attempt++;
 	req->query_due = false;
 	req->flow.asked = false;
-	req->resume_at = qp->dev->peer->now + delay;
+	req->resume_at = strix_qp_now(qp) + delay;
 	strix_qp_set_timer(qp, req->resume_at);
 }
 
@@ -230,7 +230,7 @@ static void receiver_not_ready(struct strix_qp *qp, u32 timer)
 {
 	struct strix_requester *req = &qp->req;
 	struct strix_flow_position accepted = strix_position_at(req, req->acked);
-	u64 now = qp->dev->peer->now;
+	u64 now = strix_qp_now(qp);
 
 	qp->dev->stats.rnr_received++;
 	req->retries = 0;
@@ -254,7 +254,7 @@ static void take_credits(struct strix_qp *qp, const struct strix_verbs_header *h
 	strix_flow_credit(&req->flow, strix_position_at(req, req->acked), le32_to_cpu(hdr->total));
 	if (req->resume_at && req->resume_at == req->rnr_until) {
 		resume(qp);
-		strix_qp_set_timer(qp, qp->dev->peer->now + budget(qp) / QUERIES_PER_BUDGET);
+		strix_qp_set_timer(qp, strix_qp_now(qp) + budget(qp) / QUERIES_PER_BUDGET);
 	}
 }
 

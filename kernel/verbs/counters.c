@@ -23,8 +23,8 @@ static struct rdma_hw_stats *alloc_counters(struct ib_device *ibdev, u32 port_nu
 
 static void read_counters(struct strix_verbs *dev, const struct rtnl_link_stats64 *ip, u64 *out)
 {
-	const struct strix_session_stats *session = &dev->peer->session.stats;
-	const struct strix_peer_stats *peer = &dev->peer->stats;
+	const struct strix_session_stats *session = strix_peer_session_stats(dev->peer);
+	const struct strix_peer_stats *peer = strix_peer_stats(dev->peer);
 	const struct strix_verbs_stats *verbs = &dev->stats;
 	const u64 values[] = {
 		verbs->tx_bytes, verbs->rx_bytes, verbs->tx_packets, verbs->rx_packets,
@@ -52,7 +52,7 @@ static int get_counters(struct ib_device *ibdev, struct rdma_hw_stats *stats, u3
 	struct rtnl_link_stats64 ip;
 
 	dev_get_stats(dev->netdev, &ip);
-	guard(spinlock_bh)(&dev->peer->lock);
+	guard(strix_peer)(dev->peer);
 	read_counters(dev, &ip, stats->value);
 	return ARRAY_SIZE(names);
 }

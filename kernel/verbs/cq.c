@@ -200,13 +200,13 @@ static int move_entries(struct strix_cq *cq, struct strix_queue *to, u32 limit)
 	guard(mutex)(&cq->resize_mutex);
 	limit = min(limit, cq->queue.capacity);
 	first = strix_queue_consumer(&cq->queue);
-	scoped_guard(spinlock_bh, &peer->lock)
+	scoped_guard(strix_peer, peer)
 		copied = cq->producer;
 	if (copied - first > limit)
 		return -EINVAL;
 	copy_entries(to, &cq->queue, first, copied);
 
-	guard(spinlock_bh)(&peer->lock);
+	guard(strix_peer)(peer);
 	if (cq->producer - first > limit)
 		return -EINVAL;
 	copy_entries(to, &cq->queue, copied, cq->producer);

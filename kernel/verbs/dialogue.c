@@ -29,7 +29,7 @@ static void release(struct strix_verbs *dev)
 	struct strix_qp *qp = dev->held_ack;
 
 	dev->held_ack = NULL;
-	dev->peer->post_expected = false;
+	strix_peer_expect_kick(dev->peer, false);
 	strix_source_wake(dev->peer, &qp->resp.source);
 }
 
@@ -55,13 +55,13 @@ static void follow_rally(struct strix_qp *qp)
 	struct strix_dialogue *dialogue = &qp->dialogue;
 	struct strix_verbs *dev = qp->dev;
 	bool prompt = dev->last_poster == qp->ibqp.qp_num &&
-		      dev->peer->now - dialogue->posted_at <= patience(dialogue);
+		      strix_peer_now(dev->peer) - dialogue->posted_at <= patience(dialogue);
 
 	if (dialogue->awaited && !prompt)
 		distrust(dialogue);
 	dialogue->awaited = false;
 	dialogue->rally = prompt ? min(dialogue->rally + 1, FIRST_STREAK << MAX_MISSES) : 0;
-	dev->peer->answer_due = 0;
+	strix_peer_spin_until(dev->peer, 0);
 }
 
 /* A message from the peer wants its ACK. Returns true if that is held back for now. */
@@ -73,15 +73,15 @@ bool strix_dialogue_heard(struct strix_qp *qp)
 	follow_rally(qp);
 	if (dialogue->heard_at)
 		miss(qp);
-	dialogue->heard_at = dev->peer->now;
+	dialogue->heard_at = strix_peer_now(dev->peer);
 
 	/* A program that waits for its own completion first would wait for a held ACK too. */
 	if (dialogue->streak < FIRST_STREAK << dialogue->misses || qp->req.acked != qp->req.head ||
-	    dev->peer->spinning || dev->held_ack)
+	    strix_peer_is_spinning(dev->peer) || dev->held_ack)
 		return false;
 	dev->held_ack = qp;
-	dev->held_until = dev->peer->now + patience(dialogue);
-	dev->peer->post_expected = true;
+	dev->held_until = strix_peer_now(dev->peer) + patience(dialogue);
+	strix_peer_expect_kick(dev->peer, true);
 	return true;
 }
 
@@ -89,7 +89,7 @@ bool strix_dialogue_heard(struct strix_qp *qp)
 void strix_dialogue_posted(struct strix_qp *qp)
 {
 	struct strix_dialogue *dialogue = &qp->dialogue;
-	u64 now = qp->dev->peer->now;
+	u64 now = strix_qp_now(qp);
 
 	if (dialogue->heard_at && now - dialogue->heard_at <= patience(dialogue))
 		dialogue->streak = min(dialogue->streak + 1, FIRST_STREAK << MAX_MISSES);
@@ -108,7 +108,7 @@ void strix_dialogue_posted(struct strix_qp *qp)
 		dialogue->misses = 0;
 	dialogue->awaited = dialogue->rally >= FIRST_STREAK << dialogue->misses;
 	if (dialogue->awaited)
-		qp->dev->peer->answer_due = now + patience(dialogue);
+		strix_peer_spin_until(qp->dev->peer, now + patience(dialogue));
 }
 
 /* Everything that was posted has been acknowledged. */
@@ -119,12 +119,12 @@ void strix_dialogue_acked(struct strix_qp *qp)
 	/* One that took no interrupt would make those that do look too slow to qualify. */
 	if (!dialogue->awaited)
 		dialogue->round_trip = min_not_zero(dialogue->round_trip + dialogue->round_trip / 8,
-						    qp->dev->peer->now - dialogue->posted_at);
+						    strix_qp_now(qp) - dialogue->posted_at);
 }
 
 void strix_dialogue_expire(struct strix_verbs *dev)
 {
-	if (dev->held_ack && dev->peer->now >= dev->held_until)
+	if (dev->held_ack && strix_peer_now(dev->peer) >= dev->held_until)
 		miss(dev->held_ack);
 }
 

@@ -130,7 +130,7 @@ static u64 next_timer(struct strix_verbs *dev)
 
 static void run_timers(struct strix_verbs *dev)
 {
-	for (u32 i = 0; i < ROUND_TIMERS && next_timer(dev) <= dev->peer->now; i++) {
+	for (u32 i = 0; i < ROUND_TIMERS && next_timer(dev) <= strix_peer_now(dev->peer); i++) {
 		struct strix_qp *qp =
 			container_of(timerqueue_getnext(&dev->timers), struct strix_qp, timer);
 
@@ -170,7 +170,7 @@ static void channel_poll(struct strix_channel *channel)
 	strix_dispatch_collect(dev);
 	strix_dialogue_expire(dev);
 	/* Nothing has timed out while its answer may still be in a ring. */
-	if (dev->peer->caught_up)
+	if (strix_peer_caught_up(dev->peer))
 		run_timers(dev);
 	strix_rnr_poll(dev);
 	serve_queue(dev, &dev->ready);
@@ -222,14 +222,14 @@ void strix_dispatch_fail_users(struct strix_verbs *dev)
 	struct strix_qp *qp;
 	unsigned long qpn;
 
-	scoped_guard(spinlock_bh, &dev->peer->lock) {
+	scoped_guard(strix_peer, dev->peer) {
 		xa_for_each(&dev->qps, qpn, qp)
 			if (!qp->req.limits.kernel && qp->state != IB_QPS_RESET)
 				strix_qp_fail(qp, IB_EVENT_QP_FATAL);
 	}
 	/* The core is about to destroy these QPs, so their flush cannot be left to NAPI. */
 	for (u32 round = 0; round < STRIX_MAX_WR; round++) {
-		guard(spinlock_bh)(&dev->peer->lock);
+		guard(strix_peer)(dev->peer);
 		channel_poll(&dev->channel);
 		channel_poll_local(&dev->channel);
 		if (!has_qps_to_serve(dev))
@@ -264,7 +264,7 @@ void strix_dispatch_stop(struct strix_verbs *dev)
 {
 	strix_peer_set_channel(dev->peer, STRIX_CHANNEL_VERBS, NULL);
 
-	guard(spinlock_bh)(&dev->peer->lock);
+	guard(strix_peer)(dev->peer);
 	strix_source_group_unlist(&dev->kernel_user.sources);
 	strix_replies_drop_remote(dev);
 	xa_destroy(&dev->local_replies.pending);

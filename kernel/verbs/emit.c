@@ -10,7 +10,9 @@
 struct strix_loan *strix_loan_if_worthwhile(struct strix_verbs *dev, struct strix_loan *loan,
 					    u32 message_length)
 {
-	return message_length >= STRIX_ZERO_COPY_MIN && dev->peer->zero_copy ? loan : NULL;
+	if (message_length < STRIX_ZERO_COPY_MIN || !strix_peer_uses_zero_copy(dev->peer))
+		return NULL;
+	return loan;
 }
 
 static u32 prefix_length(const struct strix_outgoing *out)
@@ -79,7 +81,7 @@ static int emit_remote(struct strix_builder *builder, struct strix_outgoing *out
 	u32 length = 0;
 	void *packet;
 
-	if (room < prefix || (bare && !builder->bulk))
+	if (room < prefix || (bare && !strix_builder_is_bulk(builder)))
 		return -ENOSPC;
 	if (!bare) {
 		length = min(left, room - prefix);

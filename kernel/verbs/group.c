@@ -15,7 +15,7 @@ static struct strix_group *find_group(struct strix_verbs *dev, const u8 *gid)
 {
 	struct strix_group *group;
 
-	lockdep_assert_held(&dev->peer->lock);
+	strix_peer_assert_locked(dev->peer);
 	list_for_each_entry(group, &dev->groups, node)
 		if (!memcmp(group->gid.raw, gid, sizeof(group->gid)))
 			return group;
@@ -95,7 +95,7 @@ static int attach(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	struct strix_verbs *dev = qp->dev;
 	struct strix_group *group;
 
-	guard(spinlock_bh)(&dev->peer->lock);
+	guard(strix_peer)(dev->peer);
 	group = find_group(dev, gid->raw);
 	if (group)
 		return join(group, qp);
@@ -112,7 +112,7 @@ static int detach(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	struct strix_qp *qp = to_qp(ibqp);
 	struct strix_group *group;
 
-	guard(spinlock_bh)(&qp->dev->peer->lock);
+	guard(strix_peer)(qp->dev->peer);
 	group = find_group(qp->dev, gid->raw);
 	return group ? leave(group, qp) : -EINVAL;
 }

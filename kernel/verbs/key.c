@@ -33,7 +33,7 @@ struct strix_key *strix_key_find(struct strix_verbs *dev, struct ib_pd *pd, u32 
 {
 	struct strix_key *key = xa_load(&dev->keys, value >> KEY_INDEX_SHIFT);
 
-	lockdep_assert_held(&dev->peer->lock);
+	strix_peer_assert_locked(dev->peer);
 	return key && key->pd == pd ? key : NULL;
 }
 

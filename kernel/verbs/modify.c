@@ -61,7 +61,7 @@ static int transition(struct strix_qp *qp, const struct ib_qp_attr *attr, int ma
 {
 	enum ib_qp_state from, to;
 
-	guard(spinlock_bh)(&qp->dev->peer->lock);
+	guard(strix_peer)(qp->dev->peer);
 	from = qp->state;
 	to = mask & IB_QP_STATE ? attr->qp_state : from;
 	if ((u32)to > IB_QPS_ERR || !ib_modify_qp_is_ok(from, to, qp->ibqp.qp_type, mask) ||
@@ -97,7 +97,7 @@ static void reset(struct strix_qp *qp)
 
 	strix_qp_quiesce(qp);
 
-	guard(spinlock_bh)(&qp->dev->peer->lock);
+	guard(strix_peer)(qp->dev->peer);
 	qp->attr = (struct ib_qp_attr){ .cap = qp->attr.cap, .port_num = STRIX_PORT };
 	memset(&req->progress, 0, sizeof(req->progress));
 	memset(&qp->resp.progress, 0, sizeof(qp->resp.progress));

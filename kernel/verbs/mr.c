@@ -171,7 +171,7 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	if ((flags & ~IB_MR_REREG_SUPPORTED) || (access & ~KNOWN_ACCESS) || !mr->pinned.mm)
 		return ERR_PTR(-EOPNOTSUPP);
 
-	scoped_guard(spinlock_bh, &to_verbs(ibmr->device)->peer->lock) {
+	scoped_guard(strix_peer, to_verbs(ibmr->device)->peer) {
 		if (mr->windows)
 			return ERR_PTR(-EBUSY);
 		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
@@ -193,7 +193,7 @@ static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	struct strix_verbs *dev = to_verbs(ibmr->device);
 	struct strix_mr *mr = to_mr(ibmr);
 
-	scoped_guard(spinlock_bh, &dev->peer->lock) {
+	scoped_guard(strix_peer, dev->peer) {
 		if (mr->windows)
 			return -EBUSY;
 		strix_key_withdraw(dev, &mr->key);

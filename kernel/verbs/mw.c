@@ -34,7 +34,7 @@ static int dealloc_mw(struct ib_mw *ibmw)
 {
 	struct strix_verbs *dev = to_verbs(ibmw->device);
 
-	guard(spinlock_bh)(&dev->peer->lock);
+	guard(strix_peer)(dev->peer);
 	strix_key_unbind(&to_mw(ibmw)->key);
 	strix_key_withdraw(dev, &to_mw(ibmw)->key);
 	strix_user_uncharge(strix_pd_user(ibmw->pd), STRIX_MW, 1);

@@ -19,12 +19,12 @@ static u64 link_downs(struct strix_verbs *dev)
 /* These narrow counters stop at their largest value, as the standard requires. */
 static void read_counters(struct strix_verbs *dev, struct ib_pma_portcounters *out)
 {
-	const struct strix_session_stats *session = &dev->peer->session.stats;
-	const struct strix_peer_stats *peer = &dev->peer->stats;
+	const struct strix_session_stats *session = strix_peer_session_stats(dev->peer);
+	const struct strix_peer_stats *peer = strix_peer_stats(dev->peer);
 	const struct strix_verbs_stats *verbs = &dev->stats;
 	u64 downs = link_downs(dev), errors, sent, received;
 
-	guard(spinlock_bh)(&dev->peer->lock);
+	guard(strix_peer)(dev->peer);
 	errors = session->damaged_frames + session->bad_frames + peer->bad_packets +
 		 verbs->bad_packets;
 	sent = data_words(verbs->tx_bytes, verbs->tx_packets);
@@ -46,7 +46,7 @@ static void read_extended_counters(struct strix_verbs *dev, struct ib_pma_portco
 {
 	const struct strix_verbs_stats *verbs = &dev->stats;
 
-	guard(spinlock_bh)(&dev->peer->lock);
+	guard(strix_peer)(dev->peer);
 	*out = (struct ib_pma_portcounters_ext){
 		.port_select = STRIX_PORT,
 		.port_xmit_data = cpu_to_be64(data_words(verbs->tx_bytes, verbs->tx_packets)),

@@ -136,7 +136,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct strix_qp *qp = to_qp(ibqp);
 
-	scoped_guard(spinlock_bh, &qp->dev->peer->lock) {
+	scoped_guard(strix_peer, qp->dev->peer) {
 		xa_erase(&qp->dev->qps, ibqp->qp_num);
 		strix_group_leave_all(qp);
 		strix_qp_set_state(qp, IB_QPS_RESET);
@@ -151,7 +151,7 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 {
 	struct strix_qp *qp = to_qp(ibqp);
 
-	guard(spinlock_bh)(&qp->dev->peer->lock);
+	guard(strix_peer)(qp->dev->peer);
 	*attr = qp->attr;
 	attr->qp_state = qp->state;
 	attr->cur_qp_state = qp->state;

@@ -164,6 +164,11 @@ static inline struct strix_qp *to_qp(struct ib_qp *ibqp)
 	return container_of(ibqp, struct strix_qp, ibqp);
 }
 
+static inline u64 strix_qp_now(const struct strix_qp *qp)
+{
+	return strix_peer_now(qp->dev->peer);
+}
+
 static inline struct strix_wqe *strix_wqe_at(const struct strix_requester *req, u32 index)
 {
 	return req->wqes + (size_t)(index & req->queue.mask) * req->wqe_size;

@@ -33,7 +33,7 @@ void strix_reply(struct strix_verbs *dev, const struct strix_verbs_header *ack, 
 			      FIELD_PREP(REPLY_ATTEMPT, ack->attempt) |
 			      FIELD_PREP(REPLY_VERDICT, ack->verdict);
 
-	if ((!local && !dev->peer->session.running) || replies->count == MAX_REPLIES)
+	if ((!local && !strix_peer_has_session(dev->peer)) || replies->count == MAX_REPLIES)
 		return;
 	if (ack->verdict == STRIX_VERDICT_NOT_READY)
 		index |= INDEX_NOT_READY;

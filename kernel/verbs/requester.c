@@ -222,7 +222,7 @@ static bool hand_over(struct strix_qp *qp, struct strix_builder *builder, bool l
 static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 				     struct strix_builder *builder)
 {
-	bool connected = qp->dev->peer->session.up;
+	bool connected = strix_peer_is_up(qp->dev->peer);
 	struct strix_outgoing out = { .whole = true };
 	struct strix_address address;
 	u32 qkey = wqe->wr.ud.qkey;
@@ -279,7 +279,7 @@ static enum strix_step look_ahead(struct strix_qp *qp, struct strix_builder *bui
 
 	/* We cannot say where the responder is, and its outcome is as sure to come as an answer. */
 	if (req->query_due)
-		req->queried_at = req->queried_at ?: qp->dev->peer->now;
+		req->queried_at = req->queried_at ?: strix_qp_now(qp);
 	req->query_due = false;
 
 	if (!granted || req->next == req->head)
@@ -325,7 +325,8 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 	int sent;
 
 	/* As on a cable that nobody listens to. RC waits, and its timer decides. */
-	if (strix_qp_service(qp) == STRIX_UC && !qp->address.local && !qp->dev->peer->session.up) {
+	if (strix_qp_service(qp) == STRIX_UC && !qp->address.local &&
+	    !strix_peer_is_up(qp->dev->peer)) {
 		qp->dev->stats.dropped_messages++;
 		qp->dev->stats.tx_discards++;
 		return advance(qp, wqe);
@@ -371,7 +372,7 @@ static enum strix_step send_query(struct strix_qp *qp, struct strix_builder *bui
 	if (strix_emit(qp->dev, builder, &out) < 0)
 		return STRIX_STEP_FULL;
 	req->query_due = false;
-	req->queried_at = req->queried_at ?: qp->dev->peer->now;
+	req->queried_at = req->queried_at ?: strix_qp_now(qp);
 	return STRIX_STEP_DONE;
 }
 

@@ -28,7 +28,7 @@ void strix_rnr_wait(struct strix_qp *qp)
 	list_add_tail(&qp->resp.waiter_node, &rq->waiters);
 	if (list_empty(&rq->empty_node))
 		strix_fair_add(&dev->empty_rqs, &qp->user->empty_rqs, &rq->empty_node);
-	dev->refused_at = dev->peer->now;
+	dev->refused_at = strix_peer_now(dev->peer);
 	dev->rq_poll_at = min(dev->rq_poll_at, dev->refused_at + MIN_POLL_NS);
 }
 
@@ -60,7 +60,7 @@ static bool announce(struct strix_rq *rq)
 
 void strix_rnr_poll(struct strix_verbs *dev)
 {
-	u64 now = dev->peer->now;
+	u64 now = strix_peer_now(dev->peer);
 	bool found = false;
 
 	if (now < strix_rnr_deadline(dev))

@@ -124,7 +124,7 @@ static int modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_sr
 	if (attr->srq_limit > srq->rq.queue.capacity)
 		return -EINVAL;
 
-	guard(spinlock_bh)(&to_verbs(ibsrq->device)->peer->lock);
+	guard(strix_peer)(to_verbs(ibsrq->device)->peer);
 	srq->limit = attr->srq_limit;
 	return 0;
 }
@@ -135,7 +135,7 @@ static int query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 
 	attr->max_wr = srq->rq.queue.capacity;
 	attr->max_sge = srq->rq.max_sge;
-	guard(spinlock_bh)(&to_verbs(ibsrq->device)->peer->lock);
+	guard(strix_peer)(to_verbs(ibsrq->device)->peer);
 	attr->srq_limit = srq->limit;
 	return 0;
 }

@@ -6,7 +6,7 @@
 /* Has the QP served in this round or the next. Outside a round, the caller kicks the peer. */
 void strix_qp_schedule(struct strix_qp *qp)
 {
-	lockdep_assert_held(&qp->dev->peer->lock);
+	strix_peer_assert_locked(qp->dev->peer);
 	if (!list_empty(&qp->ready_node))
 		return;
 	if (qp->address.local)
@@ -78,7 +78,7 @@ void strix_qp_quiesce(struct strix_qp *qp)
 	strix_source_settle(peer, &qp->req.source);
 	strix_source_settle(peer, &qp->resp.source);
 
-	scoped_guard(spinlock_bh, &peer->lock) {
+	scoped_guard(strix_peer, peer) {
 		strix_dispatch_collect(qp->dev);
 		list_del_init(&qp->ready_node);
 	}

@@ -147,7 +147,7 @@ static void user_put(struct strix_user *user)
 	if (--user->contexts)
 		return;
 	list_del(&user->node);
-	scoped_guard(spinlock_bh, &dev->peer->lock) {
+	scoped_guard(strix_peer, dev->peer) {
 		list_del(&user->ready.node);
 		list_del(&user->loopback.node);
 		list_del(&user->empty_rqs.node);

@@ -9,7 +9,7 @@
 #include <linux/uidgid.h>
 #include <rdma/ib_verbs.h>
 
-#include "transport/channel.h"
+#include "transport/transport.h"
 
 struct strix_verbs;
 

@@ -14,7 +14,7 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
-#include "transport/peer.h"
+#include "transport/transport.h"
 #include "verbs/request.h"
 #include "verbs/user.h"
 

@@ -36,6 +36,7 @@
 
 // Locks are taken once per round, outside the code that is timed. Nothing sleeps or is traced.
 #define guard(kind) (void)
+#define DEFINE_GUARD(...)
 #define lockdep_assert_held(lock) ((void)(lock))
 #define wait_event(queue, condition) ((void)(condition))
 #define waitqueue_active(queue) (*(queue))

@@ -5,8 +5,8 @@ cmake_path(SET kernel NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../../kernel)
 
 # kernel_shim.h stands for all of these.
 set(blanks ${CMAKE_CURRENT_BINARY_DIR}/blank-headers)
-foreach(header trace link/link linux/dma-mapping linux/hrtimer linux/kfifo linux/list
-        linux/netdevice linux/scatterlist linux/thunderbolt linux/uio)
+foreach(header trace link/link linux/cleanup linux/dma-mapping linux/hrtimer linux/kfifo
+        linux/list linux/netdevice linux/scatterlist linux/thunderbolt linux/uio)
     file(CONFIGURE OUTPUT ${blanks}/${header}.h CONTENT "")
 endforeach()
 

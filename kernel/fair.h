@@ -7,8 +7,8 @@
  * A member leaves by list_del_init(). Its group stays listed until the queue
  * next looks at it, so a group must be unlisted before it is freed.
  */
-#ifndef STRIX_TRANSPORT_FAIR_H
-#define STRIX_TRANSPORT_FAIR_H
+#ifndef STRIX_FAIR_H
+#define STRIX_FAIR_H
 
 #include <linux/list.h>
 
