@@ -141,14 +141,14 @@ void strix_device_assign(struct strix_device *dev, const u8 *host_id, const u8 *
 }
 
 /* Returns true if the offer is new. */
-static bool take_intro(struct strix_device *dev, const struct strix_intro *intro)
+static bool take_rdma_data(struct strix_device *dev, const struct strix_rdma_data *rdma_data)
 {
 	char offer[sizeof(dev->peer_offer)] = {};
 
-	for (u32 i = 0; i < STRIX_OFFER_SIZE && intro->offer[i]; i++)
-		offer[i] = printable(intro->offer[i]) ? intro->offer[i] : '?';
-	memcpy(dev->peer_mac, intro->mac, ETH_ALEN);
-	dev->peer_interface_down = intro->interface_down;
+	for (u32 i = 0; i < STRIX_OFFER_SIZE && rdma_data->offer[i]; i++)
+		offer[i] = printable(rdma_data->offer[i]) ? rdma_data->offer[i] : '?';
+	memcpy(dev->peer_mac, rdma_data->mac, ETH_ALEN);
+	dev->peer_interface_down = rdma_data->interface_down;
 	/* Each change starts a program. Hellos repeat the offer, so the last one still arrives. */
 	if (!memcmp(dev->peer_offer, offer, sizeof(offer)) || !__ratelimit(&dev->offer_limit))
 		return false;
@@ -164,7 +164,7 @@ void strix_device_sync(struct strix_device *dev, struct strix_link *link,
 	guard(mutex)(&dev->mutex);
 	/* Until the peer has given the link to a device of its own, it says nothing of one. */
 	if (sync->fresh && sync->peer->nonce)
-		changed = take_intro(dev, sync->peer);
+		changed = take_rdma_data(dev, sync->peer);
 	/* As on an Ethernet cable, either end takes the link down for both. */
 	if (!dev->interface_up || sync->peer->interface_down)
 		sync->lanes = 0;

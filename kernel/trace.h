@@ -17,7 +17,7 @@ DECLARE_EVENT_CLASS(strix_frame,
 				   __entry->kind = kind;
 				   __entry->length = length;),
 		    TP_printk("lane=%u %s length=%u", __entry->lane,
-			      __print_symbolic(__entry->kind, { 0, "header" }, { 1, "bare" },
+			      __print_symbolic(__entry->kind, { 0, "header" }, { 1, "data" },
 					       { 2, "damaged" }),
 			      __entry->length));
 

@@ -17,8 +17,8 @@
 #include <linux/reboot.h>
 
 #include "link/announce.h"
-#include "link/knock.h"
-#include "link/post.h"
+#include "link/xdomain.h"
+#include "link/control.h"
 
 /*
  * The first delay lets the stock driver's own announcement work, and each later
@@ -98,9 +98,9 @@ static void announce_to_unlisted_peers(struct tb *domain)
 	for (u32 adapter = 1; adapter <= LAST_ADAPTER; adapter++) {
 		struct tb_xdomain *xd = get_unlisted_peer(domain, adapter);
 
-		if (xd && !strix_knock(xd)) {
+		if (xd && !strix_xdomain_ping(xd)) {
 			raise_generation();
-			strix_knock_properties_changed(xd);
+			strix_xdomain_properties_changed(xd);
 		}
 		tb_xdomain_put(xd);
 	}
@@ -111,7 +111,7 @@ static int count_if_heard(struct device *dev, void *data)
 	struct tb_service *cable = tb_to_service(dev);
 	u32 *count = data;
 
-	*count += cable && strix_post_has_heard(cable);
+	*count += cable && strix_control_has_heard(cable);
 	return 0;
 }
 
@@ -132,7 +132,7 @@ static int visit(struct device *dev, void *data)
 	if (domain)
 		announce_to_unlisted_peers(domain);
 	/* The core would log each of its attempts to notify a peer that does not answer. */
-	else if (xd && !has_all_services(xd) && !strix_knock(xd))
+	else if (xd && !has_all_services(xd) && !strix_xdomain_ping(xd))
 		*wanted = true;
 	return 0;
 }

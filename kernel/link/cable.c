@@ -3,8 +3,8 @@
 
 #include "link/announce.h"
 #include "link/cable.h"
-#include "link/knock.h"
-#include "link/post.h"
+#include "link/xdomain.h"
+#include "link/control.h"
 #include "link/service.h"
 
 #define ANSWER_LASTS_NS	(250 * NSEC_PER_MSEC)
@@ -21,7 +21,7 @@ static int add_cable(struct tb_service *cable)
 	link->service = cable;
 	link->ops = link_ops;
 	tb_service_set_drvdata(cable, link);
-	strix_post_add(link);
+	strix_control_add(link);
 	return 0;
 }
 
@@ -39,7 +39,7 @@ static void remove_cable(struct tb_service *cable)
 {
 	struct strix_link *link = tb_service_get_drvdata(cable);
 
-	strix_post_remove(link);
+	strix_control_remove(link);
 	kfree(link);
 }
 
@@ -79,12 +79,12 @@ int strix_cables_start(const struct strix_link_ops *ops, const u8 *host_id)
 	err = strix_services_start();
 	if (err)
 		return err;
-	err = strix_post_start(host_id);
+	err = strix_control_start(host_id);
 	if (err)
 		goto stop_services;
 	err = strix_service_register(&service);
 	if (err)
-		goto stop_post;
+		goto stop_control;
 	err = strix_announce_start(&service);
 	if (err)
 		goto unregister;
@@ -94,8 +94,8 @@ int strix_cables_start(const struct strix_link_ops *ops, const u8 *host_id)
 
 unregister:
 	strix_service_unregister(&service);
-stop_post:
-	strix_post_stop();
+stop_control:
+	strix_control_stop();
 stop_services:
 	strix_services_stop();
 	return err;
@@ -113,7 +113,7 @@ void strix_cables_stop(void)
 {
 	strix_announce_stop();
 	strix_service_unregister(&service);
-	strix_post_stop();
+	strix_control_stop();
 	strix_services_stop();
 }
 
@@ -122,7 +122,7 @@ static int list_if_silent(struct device *dev, void *data)
 	struct tb_xdomain *xd = tb_to_xdomain(dev);
 	char *buf = data;
 
-	if (xd && strix_knock_unanswered(xd))
+	if (xd && strix_xdomain_is_silent(xd))
 		sysfs_emit_at(buf, strlen(buf), "%s\n", dev_name(dev));
 	return 0;
 }

@@ -17,7 +17,7 @@
 /* Told apart by the descriptor's EOF tag, never by content. */
 enum strix_frame_kind {
 	STRIX_FRAME_HEADER,
-	STRIX_FRAME_BARE,
+	STRIX_FRAME_DATA,
 	STRIX_FRAME_DAMAGED,
 };
 

@@ -36,7 +36,7 @@ void strix_handshake_ping(struct strix_handshake *hs)
 	hs->send_now = true;
 }
 
-static enum strix_hello_news other_version(struct strix_handshake *hs, u16 version)
+static enum strix_hello_event other_version(struct strix_handshake *hs, u16 version)
 {
 	bool had_peer = hs->heard;
 
@@ -45,8 +45,8 @@ static enum strix_hello_news other_version(struct strix_handshake *hs, u16 versi
 	return had_peer ? STRIX_HELLO_RESTARTED : STRIX_HELLO_IGNORED;
 }
 
-enum strix_hello_news strix_handshake_receive(struct strix_handshake *hs, const void *data,
-					      size_t length, u64 now)
+enum strix_hello_event strix_handshake_receive(struct strix_handshake *hs, const void *data,
+					       size_t length, u64 now)
 {
 	struct strix_hello hello;
 	bool restarted;

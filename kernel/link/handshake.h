@@ -24,7 +24,7 @@
 #define STRIX_HELLO_BYE		0x02	/* send no more frames: the rings are going */
 
 /* What the layers above tell the peer. The link only carries it. */
-struct strix_intro {
+struct strix_rdma_data {
 	__le64 nonce;
 	__le64 echo;
 	__le32 epoch;
@@ -37,10 +37,10 @@ struct strix_intro {
 	char offer[STRIX_OFFER_SIZE];
 };
 
-/* What a stream tells its other end, in place of an introduction. */
-struct strix_note {
+/* What a stream tells its other end. A hello has either this or the RDMA device's data. */
+struct strix_stream_data {
 	char name[STRIX_NAME_SIZE];	/* padded with zeros */
-	__le32 words[(sizeof(struct strix_intro) - STRIX_NAME_SIZE) / 4];
+	__le32 words[(sizeof(struct strix_rdma_data) - STRIX_NAME_SIZE) / 4];
 };
 
 struct strix_hello {
@@ -55,16 +55,16 @@ struct strix_hello {
 	__le64 echo;			/* the receiver's nonce, as last seen */
 	__le32 ack;			/* the receiver's seq, as last seen */
 	__le16 hops[STRIX_LINK_LANES];	/* the HopIDs that the sender transmits on */
-	u8 ready;			/* lanes stocked, with their paths enabled */
-	u8 named;			/* this link is a stream's, and @note has its name */
+	u8 ready;			/* lanes with RX buffers posted and their paths enabled */
+	u8 named;			/* this link is a stream's, and @stream_data has its name */
 	u8 reserved[6];
 	union {
-		struct strix_intro intro;
-		struct strix_note note;
+		struct strix_rdma_data rdma_data;
+		struct strix_stream_data stream_data;
 	};
 };
 
-enum strix_hello_news {
+enum strix_hello_event {
 	STRIX_HELLO_IGNORED,
 	STRIX_HELLO_FRESH,
 	STRIX_HELLO_RESTARTED,	/* what the peer said before no longer holds */
@@ -85,8 +85,8 @@ struct strix_handshake {
 };
 
 void strix_handshake_init(struct strix_handshake *hs, const u8 *host_id, u64 nonce);
-enum strix_hello_news strix_handshake_receive(struct strix_handshake *hs, const void *data,
-					      size_t length, u64 now);
+enum strix_hello_event strix_handshake_receive(struct strix_handshake *hs, const void *data,
+					       size_t length, u64 now);
 bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_hello *out);
 void strix_handshake_ping(struct strix_handshake *hs);
 u64 strix_handshake_deadline(const struct strix_handshake *hs);

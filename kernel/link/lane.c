@@ -11,7 +11,7 @@
 /* SOF 0 makes the controller deliver a long frame in damaged pieces. */
 #define TAG_START	1
 #define TAG_HEADER	2
-#define TAG_BARE	3
+#define TAG_DATA	3
 
 static DEFINE_MUTEX(create_mutex);
 
@@ -73,9 +73,9 @@ struct strix_lane *strix_lane_create(struct tb_nhi *nhi, const struct strix_lane
 	lane->tx.ring->poll_data = &lane->tx;
 
 	lane->rx.ring = tb_ring_alloc_rx(nhi, -1, shape->rx_size, flags,
-					 shape->flow_control ? lane->tx.ring->hop : 0, BIT(TAG_START),
-					 BIT(TAG_HEADER) | BIT(TAG_BARE), ring_interrupted,
-					 &lane->rx);
+					 shape->flow_control ? lane->tx.ring->hop : 0,
+					 BIT(TAG_START), BIT(TAG_HEADER) | BIT(TAG_DATA),
+					 ring_interrupted, &lane->rx);
 	if (!lane->rx.ring)
 		goto free_tx;
 
@@ -173,7 +173,7 @@ void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
 	frame->buffer_phy = dma;
 	frame->size = length % STRIX_FRAME_SIZE;	/* 0 stands for a full frame */
 	frame->sof = TAG_START;
-	frame->eof = kind == STRIX_FRAME_BARE ? TAG_BARE : TAG_HEADER;
+	frame->eof = kind == STRIX_FRAME_DATA ? TAG_DATA : TAG_HEADER;
 	lane->tx.posted++;
 	WRITE_ONCE(lane->traffic->tx_bytes, lane->traffic->tx_bytes + length);
 	tb_ring_tx(lane->tx.ring, frame);
@@ -190,14 +190,14 @@ bool strix_lane_sent(struct strix_lane *lane)
 }
 EXPORT_SYMBOL_GPL(strix_lane_sent);
 
-void strix_lane_stock(struct strix_lane *lane, dma_addr_t dma)
+void strix_lane_post_rx(struct strix_lane *lane, dma_addr_t dma)
 {
 	struct ring_frame *frame = &lane->rx.frames[lane->rx.posted++ & lane->rx.mask];
 
 	frame->buffer_phy = dma;
 	tb_ring_rx(lane->rx.ring, frame);
 }
-EXPORT_SYMBOL_GPL(strix_lane_stock);
+EXPORT_SYMBOL_GPL(strix_lane_post_rx);
 
 /* If the oldest RX descriptor has been filled, retires it and sets @frame's length and kind. */
 bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame)
@@ -217,7 +217,7 @@ bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame)
 	else if (done->eof == TAG_HEADER)
 		frame->kind = STRIX_FRAME_HEADER;
 	else
-		frame->kind = done->eof == TAG_BARE ? STRIX_FRAME_BARE : STRIX_FRAME_DAMAGED;
+		frame->kind = done->eof == TAG_DATA ? STRIX_FRAME_DATA : STRIX_FRAME_DAMAGED;
 	return true;
 }
 EXPORT_SYMBOL_GPL(strix_lane_receive);

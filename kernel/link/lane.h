@@ -53,7 +53,7 @@ void strix_ring_restart(struct strix_ring *ring);
 void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
 		     enum strix_frame_kind kind);
 bool strix_lane_sent(struct strix_lane *lane);
-void strix_lane_stock(struct strix_lane *lane, dma_addr_t dma);
+void strix_lane_post_rx(struct strix_lane *lane, dma_addr_t dma);
 bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame);
 bool strix_ring_unmask(struct strix_ring *ring);
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Brings one link up and down. Up: start rings, stock them, enable paths, say
- * so. Down: tell the peer, drain, disable paths, stop rings.
+ * Brings one link up and down. Up: start the rings, post RX buffers, enable the
+ * paths, and tell the peer. Down: tell the peer, drain, disable the paths, and
+ * stop the rings.
  *
  * Path calls take the domain's lock, and Linux 6.12 removes an unplugged
  * service while holding it. So the link's own work never makes them. They run
@@ -57,34 +58,34 @@ void strix_link_kick(struct strix_link *link, bool ping)
 }
 EXPORT_SYMBOL_GPL(strix_link_kick);
 
-/* Of another version's hello only the start can be read, and that is news for every link. */
+/* Only the start of another version's hello can be read, so every link is shown it. */
 static bool is_addressee(const struct strix_link *link, const struct strix_hello *hello)
 {
 	if (le16_to_cpu(hello->version) != STRIX_WIRE_VERSION)
 		return true;
 	if (!link->name[0])
 		return !hello->named;
-	return hello->named && !memcmp(hello->note.name, link->name, sizeof(link->name));
+	return hello->named && !memcmp(hello->stream_data.name, link->name, sizeof(link->name));
 }
 
-/* Takes the message if it is for this link. @length counts from the envelope's end. */
-void strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
+/* Takes the message if it is for this link. @length counts from the end of @header. */
+void strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
 		       size_t length)
 {
 	struct tb_xdomain *xd = link->paths.xd;
-	u64 route = (u64)(envelope->route_hi & ~BIT(31)) << 32 | envelope->route_lo;
-	struct strix_link_mail mail = { .length = min(length, sizeof(mail.hello)) };
+	u64 route = (u64)(header->route_hi & ~BIT(31)) << 32 | header->route_lo;
+	struct strix_link_hello received = { .length = min(length, sizeof(received.hello)) };
 
-	if (route != xd->route || !uuid_equal(&envelope->from, xd->remote_uuid) ||
-	    !uuid_equal(&envelope->to, xd->local_uuid))
+	if (route != xd->route || !uuid_equal(&header->from, xd->remote_uuid) ||
+	    !uuid_equal(&header->to, xd->local_uuid))
 		return;
 
-	memcpy(&mail.hello, envelope + 1, mail.length);
-	if (!is_addressee(link, &mail.hello))
+	memcpy(&received.hello, header + 1, received.length);
+	if (!is_addressee(link, &received.hello))
 		return;
-	/* A full mailbox is one more way to lose a hello, and hellos are repeated. */
+	/* A hello that finds the queue full is dropped, which is safe since hellos are repeated. */
 	scoped_guard(spinlock_bh, &link->lock)
-		kfifo_put(&link->mailbox, mail);
+		kfifo_put(&link->hellos, received);
 	strix_link_kick(link, false);
 }
 
@@ -92,7 +93,7 @@ static void send_hello(struct strix_link *link, u64 now)
 {
 	struct tb_xdomain *xd = link->paths.xd;
 	struct {
-		struct strix_envelope envelope;
+		struct strix_xdomain_header header;
 		u8 hello[sizeof(struct strix_hello)];
 	} message;
 	struct strix_hello hello;
@@ -104,10 +105,10 @@ static void send_hello(struct strix_link *link, u64 now)
 	if (!strix_handshake_compose(&link->handshake, now, &hello) || xd->is_unplugged)
 		return;
 
-	message.envelope = (struct strix_envelope){
+	message.header = (struct strix_xdomain_header){
 		.route_hi = upper_32_bits(xd->route),
 		.route_lo = lower_32_bits(xd->route),
-		.words = (sizeof(message) - offsetof(struct strix_envelope, protocol)) / 4,
+		.words = (sizeof(message) - offsetof(struct strix_xdomain_header, protocol)) / 4,
 		.protocol = strix_protocol_uuid,
 		.from = *xd->local_uuid,
 		.to = *xd->remote_uuid,
@@ -122,34 +123,35 @@ static void send_hello(struct strix_link *link, u64 now)
 			   sizeof(bounce), TB_CFG_PKG_XDOMAIN_RESP, BOUNCE_MS);
 }
 
-/* Returns the weightiest news among the hellos that have come. */
-static enum strix_hello_news read_mail(struct strix_link *link, u64 now)
+/* Takes in the queued hellos, and returns the most significant event among them. */
+static enum strix_hello_event read_hellos(struct strix_link *link, u64 now)
 {
-	enum strix_hello_news news = STRIX_HELLO_IGNORED;
-	struct strix_link_mail mail;
+	enum strix_hello_event event = STRIX_HELLO_IGNORED;
+	struct strix_link_hello received;
 
 	guard(spinlock_bh)(&link->lock);
-	while (kfifo_get(&link->mailbox, &mail)) {
-		enum strix_hello_news item;
+	while (kfifo_get(&link->hellos, &received)) {
+		enum strix_hello_event one;
 
-		item = strix_handshake_receive(&link->handshake, &mail.hello, mail.length, now);
-		news = max(news, item);
+		one = strix_handshake_receive(&link->handshake, &received.hello, received.length,
+					      now);
+		event = max(event, one);
 	}
 	if (link->ping)
 		strix_handshake_ping(&link->handshake);
 	link->ping = false;
-	return news;
+	return event;
 }
 
 static struct strix_link_sync sync_owner(struct strix_link *link, u32 lanes,
-					 enum strix_hello_news news)
+					 enum strix_hello_event event)
 {
 	struct strix_link_sync sync = {
-		.peer = &link->handshake.peer.intro,
+		.peer = &link->handshake.peer.rdma_data,
 		.lanes = lanes,
-		.fresh = news == STRIX_HELLO_FRESH,
-		.restarted = news == STRIX_HELLO_RESTARTED,
-		.self = &link->handshake.self.intro,
+		.fresh = event == STRIX_HELLO_FRESH,
+		.restarted = event == STRIX_HELLO_RESTARTED,
+		.self = &link->handshake.self.rdma_data,
 	};
 
 	if (link->owner)
@@ -167,7 +169,7 @@ static void route_work(struct work_struct *work)
 				     ERR_PTR(err));
 		link->route_after = jiffies + 5 * HZ;
 	}
-	/* Pairs with the acquire in route(), which then reads the result. */
+	/* Pairs with the acquire in update_paths(), which then reads the result. */
 	smp_store_release(&link->routing, false);
 	strix_link_kick(link, false);
 }
@@ -176,7 +178,7 @@ static void route_work(struct work_struct *work)
  * Sets how many lanes are ready, and moves the paths toward the peer's HopIDs,
  * or without @connect toward none. Returns true once they are there.
  */
-static bool route(struct strix_link *link, bool connect)
+static bool update_paths(struct strix_link *link, bool connect)
 {
 	struct strix_handshake *hs = &link->handshake;
 	struct strix_paths *paths = &link->paths;
@@ -224,7 +226,7 @@ static void acquire_rings(struct strix_link *link)
 		self->hops[i] = cpu_to_le16(link->paths.out_hops[i]);
 }
 
-static void bind(struct strix_link *link)
+static void bind_owner(struct strix_link *link)
 {
 	int err = link->ops->bind(link, link->handshake.peer.host_id);
 
@@ -235,7 +237,7 @@ static void bind(struct strix_link *link)
 }
 
 /* Gives up the rings, and forgets the peer. The paths must be disabled. */
-static void reset(struct strix_link *link)
+static void reset_link(struct strix_link *link)
 {
 	if (link->owner)
 		link->ops->unbind(link);
@@ -244,7 +246,7 @@ static void reset(struct strix_link *link)
 	strix_paths_release(&link->paths);
 	strix_handshake_init(&link->handshake, link->host_id, get_random_u64() | 1);
 	link->handshake.self.named = !!link->name[0];
-	memcpy(link->handshake.self.note.name, link->name, sizeof(link->name));
+	memcpy(link->handshake.self.stream_data.name, link->name, sizeof(link->name));
 }
 
 static enum strix_link_state state_of(const struct strix_link *link,
@@ -265,7 +267,7 @@ static enum strix_link_state state_of(const struct strix_link *link,
 	return sync->dead_lanes ? STRIX_LINK_DEAD : STRIX_LINK_CONNECTING;
 }
 
-static void publish(struct strix_link *link, const struct strix_link_sync *sync)
+static void publish_status(struct strix_link *link, const struct strix_link_sync *sync)
 {
 	struct strix_link_status status = {
 		.state = state_of(link, sync),
@@ -289,7 +291,7 @@ static void publish(struct strix_link *link, const struct strix_link_sync *sync)
 }
 
 /* The owner goes on retiring descriptors until it is unbound. */
-static void drain(struct strix_link *link)
+static void drain_tx(struct strix_link *link)
 {
 	unsigned long end = jiffies + msecs_to_jiffies(DRAIN_MS);
 
@@ -305,36 +307,36 @@ static void link_work(struct work_struct *work)
 	struct strix_link *link = container_of(work, struct strix_link, work.work);
 	struct strix_handshake *hs = &link->handshake;
 	u64 now = ktime_get_ns(), deadline;
-	enum strix_hello_news news = read_mail(link, now);
+	enum strix_hello_event event = read_hellos(link, now);
 	struct strix_link_sync sync;
 	bool same_peer;
 
-	if (news == STRIX_HELLO_RESTARTED)
-		sync_owner(link, 0, news);
+	if (event == STRIX_HELLO_RESTARTED)
+		sync_owner(link, 0, event);
 
 	/* The rings hold the owner's buffers, so another host on this cable needs new ones. */
 	same_peer = hs->heard && !memcmp(link->owner_peer_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
-	if (link->owner && !same_peer && route(link, false))
-		reset(link);
+	if (link->owner && !same_peer && update_paths(link, false))
+		reset_link(link);
 
 	acquire_rings(link);
 	if (!link->owner && link->paths.count && hs->heard && !strix_handshake_is_clone(hs)) {
-		bind(link);
+		bind_owner(link);
 		same_peer = link->owner;
 	}
 
 	if (link->owner && same_peer) {
-		route(link, true);
+		update_paths(link, true);
 		sync = sync_owner(link, strix_handshake_lanes(hs, now),
-				  news == STRIX_HELLO_IGNORED ? news : STRIX_HELLO_FRESH);
+				  event == STRIX_HELLO_IGNORED ? event : STRIX_HELLO_FRESH);
 	} else {
 		sync = sync_owner(link, 0, STRIX_HELLO_IGNORED);
 	}
-	publish(link, &sync);
+	publish_status(link, &sync);
 
 	/* Our answer lets the peer stop its rings, so what is still in ours has to leave first. */
-	if (news != STRIX_HELLO_IGNORED && (hs->peer.flags & STRIX_HELLO_BYE))
-		drain(link);
+	if (event != STRIX_HELLO_IGNORED && (hs->peer.flags & STRIX_HELLO_BYE))
+		drain_tx(link);
 
 	/* Binding and draining can take a while. */
 	now = ktime_get_ns();
@@ -349,11 +351,11 @@ static void link_work(struct work_struct *work)
 void strix_link_init(struct strix_link *link)
 {
 	spin_lock_init(&link->lock);
-	INIT_KFIFO(link->mailbox);
+	INIT_KFIFO(link->hellos);
 	INIT_DELAYED_WORK(&link->work, link_work);
 	INIT_WORK(&link->route_work, route_work);
 	link->paths.xd = tb_service_parent(link->service);
-	reset(link);
+	reset_link(link);
 }
 
 void strix_link_open(struct strix_link *link)
@@ -363,7 +365,7 @@ void strix_link_open(struct strix_link *link)
 		return;
 	link->open = true;
 	link->route_after = jiffies;
-	kfifo_reset(&link->mailbox);
+	kfifo_reset(&link->hellos);
 	queue_delayed_work(link->wq, &link->work, 0);
 }
 EXPORT_SYMBOL_GPL(strix_link_open);
@@ -380,7 +382,7 @@ static void say_bye(struct strix_link *link)
 		if (strix_handshake_answered(hs) || (hs->peer.flags & STRIX_HELLO_BYE))
 			return;
 		msleep(CLOSE_STEP_MS);
-		read_mail(link, ktime_get_ns());
+		read_hellos(link, ktime_get_ns());
 	}
 }
 
@@ -417,8 +419,8 @@ void strix_link_close(struct strix_link *link)
 
 	sync_owner(link, 0, STRIX_HELLO_IGNORED);
 	say_bye(link);
-	drain(link);
+	drain_tx(link);
 	disable_paths(link);
-	reset(link);
+	reset_link(link);
 }
 EXPORT_SYMBOL_GPL(strix_link_close);

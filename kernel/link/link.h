@@ -17,12 +17,12 @@ struct strix_link;
 /* One exchange between a link and the owner of its lanes. */
 struct strix_link_sync {
 	/* From the link */
-	const struct strix_intro *peer;
+	const struct strix_rdma_data *peer;
 	u32 lanes;		/* how many may carry frames; no frame may leave on the rest */
 	bool fresh;		/* @peer comes from a hello that has just arrived */
 	bool restarted;		/* the peer has new rings, or is another host */
 	/* From the owner */
-	struct strix_intro *self;
+	struct strix_rdma_data *self;
 	u32 live_lanes;
 	u32 dead_lanes;
 };
@@ -31,7 +31,7 @@ struct strix_link_sync {
 struct strix_link_ops {
 	/* How many ring pairs to hold. Without an owner, 0 gives back those that are held. */
 	u32 (*lanes_wanted)(struct strix_link *link);
-	/* Starts and stocks the lanes, and sets @owner and @owner_name. -EAGAIN is for "not yet". */
+	/* Starts the lanes with RX buffers, and sets @owner and @owner_name. -EAGAIN: not yet. */
 	int (*bind)(struct strix_link *link, const u8 *peer_id);
 	void (*sync)(struct strix_link *link, struct strix_link_sync *sync);
 	/* Stops the lanes and takes its buffers back. The paths are disabled. */
@@ -59,25 +59,25 @@ struct strix_link_status {
 	u32 dead_lanes;
 };
 
-struct strix_link_mail {
+struct strix_link_hello {
 	struct strix_hello hello;
 	u32 length;
 };
 
 struct strix_link {
-	/* Set before strix_post_add() */
+	/* Set before strix_control_add() */
 	struct tb_service *service;
 	const struct strix_link_ops *ops;
 	char name[STRIX_NAME_SIZE];
 
 	const u8 *host_id;
 	struct workqueue_struct *wq;
-	struct list_head node;		/* in the post's list */
+	struct list_head node;		/* in the control channel's list */
 
 	spinlock_t lock;		/* guards the next four */
 	bool open;
 	bool ping;
-	DECLARE_KFIFO(mailbox, struct strix_link_mail, 8);
+	DECLARE_KFIFO(hellos, struct strix_link_hello, 8);
 	struct strix_link_status status;
 
 	/* The rest belongs to @work while the link is open. */
@@ -98,7 +98,7 @@ struct strix_link {
 extern const uuid_t strix_protocol_uuid;
 
 /* What the control channel needs in front of a hello. */
-struct strix_envelope {
+struct strix_xdomain_header {
 	u32 route_hi;
 	u32 route_lo;
 	u32 words;		/* that follow this one */
@@ -111,7 +111,7 @@ struct strix_envelope {
 void strix_link_init(struct strix_link *link);
 void strix_link_open(struct strix_link *link);
 void strix_link_close(struct strix_link *link);
-void strix_link_accept(struct strix_link *link, const struct strix_envelope *envelope,
+void strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
 		       size_t length);
 void strix_link_kick(struct strix_link *link, bool ping);
 struct strix_link_status strix_link_status(struct strix_link *link);

@@ -15,8 +15,8 @@ struct strix_net {
 	struct net_device *netdev;
 	struct strix_peer *peer;
 	strix_net_changed_fn *changed;
-	struct strix_channel channel;
-	struct strix_source source;
+	struct strix_ulp ulp;
+	struct strix_flow flow;
 	struct sk_buff_head queue;
 	u32 mbps;
 };
@@ -45,18 +45,18 @@ static bool add_packet(struct strix_builder *builder, const struct sk_buff *skb)
 	u32 room = strix_builder_room(builder);
 
 	if (skb->len <= room) {
-		skb_copy_bits(skb, 0, strix_builder_packet(builder, STRIX_CHANNEL_NET, skb->len),
+		skb_copy_bits(skb, 0, strix_builder_packet(builder, STRIX_ULP_NET, skb->len),
 			      skb->len);
 		return true;
 	}
 	if (!room || !strix_builder_is_bulk(builder) || skb->len <= STRIX_PACKET_INLINE)
 		return false;
 
-	strix_builder_packet(builder, STRIX_CHANNEL_NET, 0);
+	strix_builder_packet(builder, STRIX_ULP_NET, 0);
 	for (u32 offset = 0; offset < skb->len; offset += STRIX_FRAME_SIZE) {
 		u32 length = min(skb->len - offset, STRIX_FRAME_SIZE);
 
-		skb_copy_bits(skb, offset, strix_builder_bare(builder, length), length);
+		skb_copy_bits(skb, offset, strix_builder_data_frame(builder, length), length);
 	}
 	return true;
 }
@@ -68,9 +68,9 @@ static void wake_if_room(struct strix_net *net)
 		netif_wake_queue(net->netdev);
 }
 
-static bool net_fill(struct strix_source *source, struct strix_builder *builder)
+static bool net_fill(struct strix_flow *flow, struct strix_builder *builder)
 {
-	struct strix_net *net = container_of(source, struct strix_net, source);
+	struct strix_net *net = container_of(flow, struct strix_net, flow);
 	struct sk_buff *skb;
 
 	while ((skb = skb_dequeue(&net->queue))) {
@@ -85,17 +85,17 @@ static bool net_fill(struct strix_source *source, struct strix_builder *builder)
 	return skb;
 }
 
-static const struct strix_source_ops source_ops = { .fill = net_fill };
+static const struct strix_flow_ops flow_ops = { .fill = net_fill };
 
-static void net_poll(struct strix_channel *channel)
+static void net_poll(struct strix_ulp *ulp)
 {
-	struct strix_net *net = container_of(channel, struct strix_net, channel);
+	struct strix_net *net = container_of(ulp, struct strix_net, ulp);
 	struct sk_buff *skb;
 
 	if (skb_queue_empty_lockless(&net->queue))
 		return;
 	if (strix_peer_is_up(net->peer)) {
-		strix_source_wake(net->peer, &net->source);
+		strix_flow_wake(net->peer, &net->flow);
 		return;
 	}
 	while ((skb = skb_dequeue(&net->queue))) {
@@ -105,9 +105,9 @@ static void net_poll(struct strix_channel *channel)
 	wake_if_room(net);
 }
 
-static void net_receive(struct strix_channel *channel, struct strix_reader *packet)
+static void net_receive(struct strix_ulp *ulp, struct strix_reader *packet)
 {
-	struct strix_net *net = container_of(channel, struct strix_net, channel);
+	struct strix_net *net = container_of(ulp, struct strix_net, ulp);
 	struct net_device *netdev = net->netdev;
 	u32 length = packet->left;
 	struct sk_buff *skb = NULL;
@@ -126,11 +126,11 @@ static void net_receive(struct strix_channel *channel, struct strix_reader *pack
 	strix_peer_yield(net->peer);
 }
 
-static void net_session_ended(struct strix_channel *channel)
+static void net_session_ended(struct strix_ulp *ulp)
 {
-	struct strix_net *net = container_of(channel, struct strix_net, channel);
+	struct strix_net *net = container_of(ulp, struct strix_net, ulp);
 
-	strix_source_withdraw(net->peer, &net->source);
+	strix_flow_withdraw(net->peer, &net->flow);
 }
 
 static void report_change(struct net_device *netdev, bool up)
@@ -236,12 +236,12 @@ struct net_device *strix_net_create(struct strix_peer *peer, struct device *pare
 	net->netdev = netdev;
 	net->peer = peer;
 	net->changed = changed;
-	net->channel = (struct strix_channel){
+	net->ulp = (struct strix_ulp){
 		.receive = net_receive,
 		.poll = net_poll,
 		.session_ended = net_session_ended,
 	};
-	strix_source_init(&net->source, &source_ops);
+	strix_flow_init(&net->flow, &flow_ops);
 	skb_queue_head_init(&net->queue);
 
 	err = register_netdev(netdev);
@@ -249,7 +249,7 @@ struct net_device *strix_net_create(struct strix_peer *peer, struct device *pare
 		free_netdev(netdev);
 		return ERR_PTR(err);
 	}
-	strix_peer_set_channel(peer, STRIX_CHANNEL_NET, &net->channel);
+	strix_peer_set_ulp(peer, STRIX_ULP_NET, &net->ulp);
 	return netdev;
 }
 
@@ -258,7 +258,7 @@ void strix_net_destroy(struct net_device *netdev)
 {
 	struct strix_net *net = netdev_priv(netdev);
 
-	strix_peer_set_channel(net->peer, STRIX_CHANNEL_NET, NULL);
+	strix_peer_set_ulp(net->peer, STRIX_ULP_NET, NULL);
 	unregister_netdev(netdev);
 	skb_queue_purge(&net->queue);
 	free_netdev(netdev);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The Ethernet interface that rides a peer's session. The port's GIDs come from its addresses. */
+/* The Ethernet interface on a peer's session. The port's GIDs come from its addresses. */
 #ifndef STRIX_NET_NETDEV_H
 #define STRIX_NET_NETDEV_H
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * read() and write(). Each frame has a page of its own, which belongs to the
- * holder of the flow's mutex from @reaped to @done, and from @added on. Nobody
+ * holder of the queue's mutex from @reaped to @done, and from @added on. Nobody
  * sleeps for the peer while holding that mutex.
  *
- * tar refuses a short read that ends inside a block, and a frame's payload is no
- * whole number of blocks. So a write is cut into batches of whole blocks, and
- * the reader sees a batch only once all of it has come.
+ * tar refuses a short read that ends inside a block, and a frame's payload is
+ * no whole number of blocks. So a write is cut into batches of whole blocks,
+ * and the reader sees a batch only once all of it has come.
  */
 #include <linux/uio.h>
 
@@ -16,64 +16,66 @@
 #define BATCH	32U
 #define BLOCK	512U
 
-/* Makes the opening a byte stream, unless it has pools. */
+/* Makes the context a byte stream, unless it has pools. */
 int strix_bytes_commit(struct file *file)
 {
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 
 	if (!strix_file_committed(file)) {
 		guard(mutex)(&stream->mutex);
-		if (!opening->committed) {
-			int err = strix_opening_make_bytes(opening, stream->dialect->header_size);
+		if (!ctx->committed) {
+			int err = strix_ctx_make_bytes(ctx, stream->ops->header_size);
 
 			if (err)
 				return err;
 			strix_file_commit(file);
 		}
 	}
-	return opening->slot_frames ? -EINVAL : 0;
+	return ctx->slot_frames ? -EINVAL : 0;
 }
 
-static long patience(const struct kiocb *iocb)
+static long timeout_of(const struct kiocb *iocb)
 {
 	return (iocb->ki_filp->f_flags & O_NONBLOCK) || (iocb->ki_flags & IOCB_NOWAIT) ?
 	       0 : MAX_SCHEDULE_TIMEOUT;
 }
 
-static u32 frames_to_read(struct strix_opening *opening)
+static u32 frames_to_read(struct strix_ctx *ctx)
 {
-	struct strix_flow *rx = &opening->rx;
+	struct strix_stream_queue *rx = &ctx->rx;
 	u32 end = rx->done;
 
-	if (!opening->ended && !opening->error)
-		while (end != rx->reaped && strix_flow_at(rx, end - 1)->tag == STRIX_TAG_CONTINUED)
+	if (!ctx->ended && !ctx->error)
+		while (end != rx->reaped &&
+		       strix_message_at(rx, end - 1)->tag == STRIX_TAG_CONTINUED)
 			end--;
 	return end - rx->reaped;
 }
 
-bool strix_bytes_readable(struct strix_stream *stream, struct strix_opening *opening, u32 arg)
+bool strix_bytes_readable(struct strix_stream *stream, struct strix_ctx *ctx, u32 arg)
 {
-	return frames_to_read(opening) || opening->ended || opening->error;
+	return frames_to_read(ctx) || ctx->ended || ctx->error;
 }
 
 /* Copies a batch. Returns the bytes, or else why there are none: 0 for the end, or -EAGAIN. */
-static ssize_t read_some(struct strix_stream *stream, struct strix_opening *opening,
+static ssize_t read_some(struct strix_stream *stream, struct strix_ctx *ctx,
 			 struct iov_iter *to)
 {
-	struct strix_flow *rx = &opening->rx;
+	struct strix_stream_queue *rx = &ctx->rx;
 	u32 count = 0, ready;
 	size_t total = 0;
 
 	guard(mutex)(&rx->mutex);
 	scoped_guard(spinlock_bh, &stream->lock) {
-		ready = min(frames_to_read(opening), BATCH);
+		ready = min(frames_to_read(ctx), BATCH);
 		if (!ready)
-			return opening->ended ? strix_opening_end(opening) : opening->error ?: -EAGAIN;
+			return ctx->ended ? strix_ctx_end(ctx) : ctx->error ?: -EAGAIN;
 	}
 	for (; count < ready; count++) {
-		u32 index = rx->reaped + count, left = strix_flow_at(rx, index)->length - rx->offset;
-		size_t copied = copy_to_iter(strix_flow_frame(rx, index) + opening->header_size +
+		u32 index = rx->reaped + count;
+		u32 left = strix_message_at(rx, index)->length - rx->offset;
+		size_t copied = copy_to_iter(strix_trailer_at(rx, index) + ctx->header_size +
 					     rx->offset, left, to);
 
 		total += copied;
@@ -86,7 +88,7 @@ static ssize_t read_some(struct strix_stream *stream, struct strix_opening *open
 		rx->added += count;
 	}
 	if (count)
-		strix_pump_run(stream);
+		strix_stream_poll(stream);
 	return total ?: -EFAULT;
 }
 
@@ -96,7 +98,8 @@ ssize_t strix_bytes_read(struct kiocb *iocb, struct iov_iter *to)
 	ssize_t total = 0, result = strix_bytes_commit(file);
 
 	while (!result && iov_iter_count(to)) {
-		result = strix_file_wait(file, strix_bytes_readable, 0, total ? 0 : patience(iocb));
+		result = strix_file_wait(file, strix_bytes_readable, 0,
+					 total ? 0 : timeout_of(iocb));
 		if (result)
 			break;
 		result = read_some(strix_file_stream(file), file->private_data, to);
@@ -109,64 +112,65 @@ ssize_t strix_bytes_read(struct kiocb *iocb, struct iov_iter *to)
 }
 
 /* Only what the other end has room for is taken, so that closing never waits for its reader. */
-static u32 room(struct strix_stream *stream, struct strix_opening *opening)
+static u32 room(struct strix_stream *stream, struct strix_ctx *ctx)
 {
-	struct strix_flow *tx = &opening->tx;
-	u32 credit = stream->rider == opening ? stream->dialect->credit(stream) : 0;
+	struct strix_stream_queue *tx = &ctx->tx;
+	u32 credit = stream->attached == ctx ? stream->ops->credit(stream) : 0;
 
-	return min(credit - min(credit, tx->added - tx->posted), tx->slots - (tx->added - tx->done));
+	return min(credit - min(credit, tx->added - tx->posted),
+		   tx->slots - (tx->added - tx->done));
 }
 
-bool strix_bytes_writable(struct strix_stream *stream, struct strix_opening *opening, u32 arg)
+bool strix_bytes_writable(struct strix_stream *stream, struct strix_ctx *ctx, u32 arg)
 {
-	return opening->error || opening->unheard || room(stream, opening);
+	return ctx->error || ctx->peer_closed || room(stream, ctx);
 }
 
-static ssize_t write_some(struct strix_stream *stream, struct strix_opening *opening,
+static ssize_t write_some(struct strix_stream *stream, struct strix_ctx *ctx,
 			  struct iov_iter *from)
 {
-	size_t total = 0, payload = STRIX_FRAME_SIZE - opening->header_size, budget;
-	struct strix_flow *tx = &opening->tx;
+	size_t total = 0, payload = STRIX_FRAME_SIZE - ctx->header_size, budget;
+	struct strix_stream_queue *tx = &ctx->tx;
 	u32 count = 0, most;
 
 	guard(mutex)(&tx->mutex);
 	scoped_guard(spinlock_bh, &stream->lock) {
-		if (opening->error || opening->unheard)
-			return opening->error ?: -EPIPE;
-		most = min(room(stream, opening), BATCH);
+		if (ctx->error || ctx->peer_closed)
+			return ctx->error ?: -EPIPE;
+		most = min(room(stream, ctx), BATCH);
 	}
 	if (!most)
 		return 0;
 	budget = round_down(most * payload, BLOCK);
 	for (; count < most; count++) {
 		u32 index = tx->added + count;
-		size_t copied = copy_from_iter(strix_flow_frame(tx, index) + opening->header_size,
+		size_t copied = copy_from_iter(strix_trailer_at(tx, index) + ctx->header_size,
 					       min(payload, budget - total), from);
 
 		if (!copied)
 			break;
-		strix_flow_at(tx, index)->length = copied;
-		strix_flow_at(tx, index)->tag = STRIX_TAG_CONTINUED;
+		strix_message_at(tx, index)->length = copied;
+		strix_message_at(tx, index)->tag = STRIX_TAG_CONTINUED;
 		total += copied;
 	}
 	if (count)
-		strix_flow_at(tx, tx->added + count - 1)->tag = 0;
+		strix_message_at(tx, tx->added + count - 1)->tag = 0;
 	scoped_guard(spinlock_bh, &stream->lock)
 		tx->added += count;
-	strix_pump_run(stream);
+	strix_stream_poll(stream);
 	return total ?: -EFAULT;
 }
 
 ssize_t strix_bytes_write(struct kiocb *iocb, struct iov_iter *from)
 {
 	struct file *file = iocb->ki_filp;
-	struct strix_opening *opening = file->private_data;
-	ssize_t total = 0, result = strix_bytes_commit(file) ?: strix_opening_add_writer(opening);
+	struct strix_ctx *ctx = file->private_data;
+	ssize_t total = 0, result = strix_bytes_commit(file) ?: strix_ctx_add_writer(ctx);
 
 	while (result >= 0 && iov_iter_count(from)) {
-		WRITE_ONCE(opening->wrote, true);
-		result = strix_file_wait(file, strix_bytes_writable, 0, patience(iocb)) ?:
-			 write_some(strix_file_stream(file), opening, from);
+		WRITE_ONCE(ctx->wrote, true);
+		result = strix_file_wait(file, strix_bytes_writable, 0, timeout_of(iocb)) ?:
+			 write_some(strix_file_stream(file), ctx, from);
 		total += max(result, 0L);
 		if (result >= 0 && signal_pending(current))
 			result = -ERESTARTSYS;

@@ -8,7 +8,7 @@
 
 /* A live peer confirms frames, and starts to use up buffers, in a few round trips of hellos. */
 #define DELIVERY_TIMEOUT	(10 * HZ)
-#define EVICTION_QUIET_NS	(2ULL * NSEC_PER_SEC)
+#define DRAIN_QUIET_NS		(2ULL * NSEC_PER_SEC)
 
 /* By then a peer has either heard that its credit is gone, or found us silent and stopped. */
 #define REVOCATION_QUIET_NS	(STRIX_HELLO_SILENT_NS + NSEC_PER_SEC)
@@ -19,52 +19,53 @@
 
 static int join(struct strix_stream *stream, struct file *file)
 {
-	struct strix_opening *opening;
+	struct strix_ctx *ctx;
 
 	guard(mutex)(&stream->mutex);
-	opening = stream->opening;
+	ctx = stream->ctx;
 	if (stream->removed)
 		return -ENODEV;
-	if (opening && opening->slot_frames)
+	if (ctx && ctx->slot_frames)
 		return -EBUSY;
-	opening = opening ?: strix_opening_create();
-	if (!opening)
+	ctx = ctx ?: strix_ctx_create();
+	if (!ctx)
 		return -ENOMEM;
-	opening->files++;
-	file->private_data = opening;
+	ctx->files++;
+	file->private_data = ctx;
 
 	guard(spinlock_bh)(&stream->lock);
-	stream->opening = opening;
+	stream->ctx = ctx;
 	return 0;
 }
 
-static bool has_alighted(struct strix_stream *stream, struct strix_opening *opening)
+static bool is_detached(struct strix_stream *stream, struct strix_ctx *ctx)
 {
 	guard(spinlock_bh)(&stream->lock);
-	return stream->rider != opening;
+	return stream->attached != ctx;
 }
 
-/* Returns once the rings hold nothing of the opening's, or have not moved for @quiet_ns. */
-static void await_drain(struct strix_stream *stream, struct strix_opening *opening, u64 quiet_ns)
+/* Returns once the rings hold nothing of the context's, or have not moved for @quiet_ns. */
+static void await_drain(struct strix_stream *stream, struct strix_ctx *ctx, u64 quiet_ns)
 {
 	u64 start = ktime_get_ns(), now;
 
-	while (!wait_event_timeout(stream->wait, has_alighted(stream, opening), DRAIN_STEP)) {
+	while (!wait_event_timeout(stream->wait, is_detached(stream, ctx), DRAIN_STEP)) {
 		guard(spinlock_bh)(&stream->lock);
 		now = ktime_get_ns();
-		if (now - max(start, stream->active_at) >= quiet_ns || now - start >= LONGEST_DRAIN_NS)
+		if (now - max(start, stream->active_at) >= quiet_ns ||
+		    now - start >= LONGEST_DRAIN_NS)
 			return;
 	}
 }
 
-/* Returns false if the RX ring holds nothing of the opening's. */
-static bool revoke_credit(struct strix_stream *stream, struct strix_opening *opening)
+/* Returns false if the RX ring holds nothing of the context's. */
+static bool revoke_credit(struct strix_stream *stream, struct strix_ctx *ctx)
 {
 	guard(spinlock_bh)(&stream->lock);
-	if (stream->rider != opening || !opening->rx.in_ring)
+	if (stream->attached != ctx || !ctx->rx.in_ring)
 		return false;
-	opening->credit_revoked = true;
-	stream->dialect->hasten(stream);
+	ctx->credit_revoked = true;
+	stream->ops->request_ack(stream);
 	return true;
 }
 
@@ -73,38 +74,38 @@ static bool revoke_credit(struct strix_stream *stream, struct strix_opening *ope
  * close() returns. A frame that meets a stopped ring can wedge its sender's
  * controller, so the RX ring restarts only once the peer may send no more.
  */
-static void return_dmabufs(struct strix_stream *stream, struct strix_opening *opening)
+static void return_dmabufs(struct strix_stream *stream, struct strix_ctx *ctx)
 {
-	if (!opening->tx.pool.dmabuf && !opening->rx.pool.dmabuf)
+	if (!ctx->tx.pool.dmabuf && !ctx->rx.pool.dmabuf)
 		return;
-	await_drain(stream, opening, EVICTION_QUIET_NS);
-	if (revoke_credit(stream, opening))
-		await_drain(stream, opening, REVOCATION_QUIET_NS);
+	await_drain(stream, ctx, DRAIN_QUIET_NS);
+	if (revoke_credit(stream, ctx))
+		await_drain(stream, ctx, REVOCATION_QUIET_NS);
 	guard(mutex)(&stream->mutex);
-	if (stream->rider == opening)
-		strix_ride_evict(stream);
+	if (stream->attached == ctx)
+		strix_stream_force_detach(stream);
 }
 
 static int stream_release(struct inode *inode, struct file *file)
 {
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 
 	scoped_guard(mutex, &stream->mutex) {
-		if (--opening->files)
+		if (--ctx->files)
 			return 0;
 		guard(spinlock_bh)(&stream->lock);
 		/* The killed process may have been meant to write it all. */
-		if (opening->holder_killed && !opening->wrote)
-			strix_pump_fail(stream, opening, STRIX_OPENING_ABORTED);
-		stream->opening = NULL;
-		opening->closed = true;
-		stream->dialect->closed(stream, opening->committed && !opening->wrote &&
-					!opening->error && !opening->unheard &&
-					!(file->f_mode & FMODE_READ));
+		if (ctx->holder_killed && !ctx->wrote)
+			strix_stream_fail(stream, ctx, STRIX_CTX_ABORTED);
+		stream->ctx = NULL;
+		ctx->closed = true;
+		stream->ops->closed(stream, ctx->committed && !ctx->wrote &&
+				    !ctx->error && !ctx->peer_closed &&
+				    !(file->f_mode & FMODE_READ));
 	}
-	return_dmabufs(stream, opening);
-	strix_opening_put(opening);
+	return_dmabufs(stream, ctx);
+	strix_ctx_put(ctx);
 	return 0;
 }
 
@@ -116,7 +117,7 @@ static int stream_open_node(struct inode *inode, struct file *file)
 	if (err)
 		return err;
 	if (file->f_mode & FMODE_WRITE)
-		err = strix_opening_add_writer(file->private_data);
+		err = strix_ctx_add_writer(file->private_data);
 	if (!err && (file->f_flags & O_ACCMODE) != O_RDWR)
 		err = strix_bytes_commit(file);
 	if (err)
@@ -125,19 +126,19 @@ static int stream_open_node(struct inode *inode, struct file *file)
 }
 
 /* 0 if the other end has all that was sent, or with @queued all that was submitted. */
-static int delivery(struct strix_opening *opening, bool queued)
+static int delivery(struct strix_ctx *ctx, bool queued)
 {
-	if (!opening->undelivered && !(queued && opening->tx.posted != opening->tx.added))
+	if (!ctx->undelivered && !(queued && ctx->tx.posted != ctx->tx.added))
 		return 0;
-	return opening->error ?: opening->unheard ? -EPIPE : -EAGAIN;
+	return ctx->error ?: ctx->peer_closed ? -EPIPE : -EAGAIN;
 }
 
-static bool delivery_known(struct strix_stream *stream, struct strix_opening *opening, u32 queued)
+static bool delivery_known(struct strix_stream *stream, struct strix_ctx *ctx, u32 queued)
 {
-	if (delivery(opening, queued) != -EAGAIN)
+	if (delivery(ctx, queued) != -EAGAIN)
 		return true;
-	if (opening->tx.posted == opening->tx.added || !queued)
-		stream->dialect->hasten(stream);
+	if (ctx->tx.posted == ctx->tx.added || !queued)
+		stream->ops->request_ack(stream);
 	return false;
 }
 
@@ -171,23 +172,23 @@ static bool process_is_killed(void)
 }
 
 /*
- * A killed writer leaves a gap, so the opening ends there even if others still
+ * A killed writer leaves a gap, so the context ends there even if others still
  * have it open. A process that merely inherited the descriptor leaves none.
  */
 static void note_kill(struct file *file)
 {
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
-	bool is_writer = strix_opening_has_writer(opening);
+	struct strix_ctx *ctx = file->private_data;
+	bool is_writer = strix_ctx_has_writer(ctx);
 
 	/* What write() has accepted goes into the ring first. */
-	strix_pump_run(stream);
+	strix_stream_poll(stream);
 	scoped_guard(spinlock_bh, &stream->lock) {
 		if (is_writer)
-			strix_pump_fail(stream, opening, STRIX_OPENING_ABORTED);
+			strix_stream_fail(stream, ctx, STRIX_CTX_ABORTED);
 		else
-			opening->holder_killed = true;
-		stream->dialect->kick(stream);
+			ctx->holder_killed = true;
+		stream->ops->kick(stream);
 	}
 }
 
@@ -197,8 +198,8 @@ static void note_kill(struct file *file)
  */
 static int stream_flush(struct file *file, fl_owner_t id)
 {
-	struct strix_opening *opening = file->private_data;
-	bool patient = !strix_file_stream(file)->dialect->header_size &&
+	struct strix_ctx *ctx = file->private_data;
+	bool patient = !strix_file_stream(file)->ops->header_size &&
 		       !(current->flags & PF_EXITING);
 
 	if (!(file->f_mode & FMODE_WRITE))
@@ -209,7 +210,7 @@ static int stream_flush(struct file *file, fl_owner_t id)
 	}
 	if (!strix_file_committed(file))
 		return 0;
-	return await_delivery(file, !opening->slot_frames,
+	return await_delivery(file, !ctx->slot_frames,
 			      patient ? MAX_SCHEDULE_TIMEOUT : DELIVERY_TIMEOUT);
 }
 
@@ -221,7 +222,7 @@ static int stream_fsync(struct file *file, loff_t start, loff_t end, int datasyn
 static __poll_t stream_poll(struct file *file, poll_table *table)
 {
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 	__poll_t events = 0;
 	bool in, out;
 
@@ -230,20 +231,20 @@ static __poll_t stream_poll(struct file *file, poll_table *table)
 	poll_wait(file, &stream->wait, table);
 
 	guard(spinlock_bh)(&stream->lock);
-	if (opening->slot_frames) {
-		in = strix_slots_reapable(stream, opening, STRIX_STREAM_RECEIVED);
-		out = strix_slots_reapable(stream, opening, STRIX_STREAM_SENT);
+	if (ctx->slot_frames) {
+		in = strix_slots_reapable(stream, ctx, STRIX_STREAM_RECEIVED);
+		out = strix_slots_reapable(stream, ctx, STRIX_STREAM_SENT);
 	} else {
-		in = strix_bytes_readable(stream, opening, 0);
-		out = strix_bytes_writable(stream, opening, 0);
+		in = strix_bytes_readable(stream, ctx, 0);
+		out = strix_bytes_writable(stream, ctx, 0);
 	}
 	if (in)
 		events |= EPOLLIN | EPOLLRDNORM;
 	if (out)
 		events |= EPOLLOUT | EPOLLWRNORM;
-	if (opening->ended)
-		events |= EPOLLHUP | (opening->cut_short ? EPOLLERR : 0);
-	else if (opening->error)
+	if (ctx->ended)
+		events |= EPOLLHUP | (ctx->cut_short ? EPOLLERR : 0);
+	else if (ctx->error)
 		events |= EPOLLERR;
 	return events;
 }

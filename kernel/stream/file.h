@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The system calls of a stream's node. A file's private data is its opening. */
+/* The system calls of a stream's node. A file's private data is its context. */
 #ifndef STRIX_STREAM_FILE_H
 #define STRIX_STREAM_FILE_H
 
@@ -17,11 +17,11 @@ static inline struct strix_stream *strix_file_stream(struct file *file)
 static inline bool strix_file_committed(struct file *file)
 {
 	/* Pairs with the release in strix_file_commit(). */
-	return smp_load_acquire(&((struct strix_opening *)file->private_data)->committed);
+	return smp_load_acquire(&((struct strix_ctx *)file->private_data)->committed);
 }
 
 /* wait.c */
-typedef bool strix_condition(struct strix_stream *stream, struct strix_opening *opening, u32 arg);
+typedef bool strix_condition(struct strix_stream *stream, struct strix_ctx *ctx, u32 arg);
 
 void strix_file_commit(struct file *file);
 int strix_file_wait(struct file *file, strix_condition *condition, u32 arg, long timeout);

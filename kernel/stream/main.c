@@ -26,18 +26,18 @@ static ssize_t add_store(const struct class *class, const struct class_attribute
 			 const char *buf, size_t count)
 {
 	char name[STRIX_NAME_SIZE + 1], protocol[16], extra;
-	struct strix_carrier *carrier = &strix_native_carrier;
+	struct strix_protocol *proto = &strix_native_protocol;
 	struct strix_stream *stream;
 	u32 index;
 
 	if (sscanf(buf, "%u %15s %32s %c", &index, protocol, name, &extra) != 3)
 		return -EINVAL;
-	if (!strcmp(protocol, strix_upstream_carrier.dialect->name))
-		carrier = &strix_upstream_carrier;
-	if (strcmp(protocol, carrier->dialect->name) || index >= MAX_STREAMS ||
-	    name[strspn(name, NAME_LETTERS)] || strlen(name) > carrier->longest_name)
+	if (!strcmp(protocol, strix_upstream_protocol.ops->name))
+		proto = &strix_upstream_protocol;
+	if (strcmp(protocol, proto->ops->name) || index >= MAX_STREAMS ||
+	    name[strspn(name, NAME_LETTERS)] || strlen(name) > proto->longest_name)
 		return -EINVAL;
-	if (carrier == &strix_upstream_carrier && !STRIX_SERVICE_PROPERTIES)
+	if (proto == &strix_upstream_protocol && !STRIX_SERVICE_PROPERTIES)
 		return -EOPNOTSUPP;
 	if (!strix_cables_started())
 		return -ENOTCONN;
@@ -45,7 +45,7 @@ static ssize_t add_store(const struct class *class, const struct class_attribute
 	guard(mutex)(&streams_mutex);
 	if (streams[index] || find(name) || leaving)
 		return -EEXIST;
-	stream = strix_node_create(class, first_number + index, name, carrier);
+	stream = strix_node_create(class, first_number + index, name, proto);
 	if (IS_ERR(stream))
 		return PTR_ERR(stream) == -EEXIST ? -EADDRINUSE : PTR_ERR(stream);
 	streams[index] = stream;

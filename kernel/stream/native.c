@@ -1,42 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Streams between two of our ends. Each leg is a named link, whose hellos carry the accord. */
+/*
+ * Streams between two hosts that both run this module. Each binding is a named
+ * link, whose hellos carry the connection's state.
+ */
 #include <linux/module.h>
 
-#include "link/post.h"
-#include "stream/carrier.h"
+#include "link/control.h"
+#include "stream/protocol.h"
 
-/* Stocked before the paths are enabled, as the hardware wants. Filling them proves the lane. */
+/* Posted before the paths are enabled, as the hardware wants. Filling them proves the lane. */
 #define FIRST_SINKS	16
 #define FILLER_BATCH	64U
 
 #define STALL_NS	(5ULL * NSEC_PER_SEC)
 
-struct native_leg {
-	struct strix_leg leg;
+struct native_binding {
+	struct strix_binding binding;
 	struct strix_link link;
 	u64 trusted_at;		/* when the lane last was proven, or had no chance to be */
 };
 
-static struct native_leg *to_native(struct strix_leg *leg)
+static struct native_binding *to_native(struct strix_binding *binding)
 {
-	return container_of(leg, struct native_leg, leg);
+	return container_of(binding, struct native_binding, binding);
 }
 
-static struct native_leg *leg_of(struct strix_link *link)
+static struct native_binding *binding_of(struct strix_link *link)
 {
-	return container_of(link, struct native_leg, link);
+	return container_of(link, struct native_binding, link);
 }
 
 static void kick(struct strix_stream *stream)
 {
-	if (stream->leg && !stream->kicked)
-		strix_link_kick(&to_native(stream->leg)->link, false);
-	stream->kicked = stream->leg;
+	if (stream->binding && !stream->kicked)
+		strix_link_kick(&to_native(stream->binding)->link, false);
+	stream->kicked = stream->binding;
 }
 
 static u32 credit(struct strix_stream *stream)
 {
-	return strix_accord_credit(&stream->accord);
+	return strix_conn_credit(&stream->conn);
 }
 
 static void sending(struct strix_stream *stream, const struct strix_stream_message *message,
@@ -44,10 +47,10 @@ static void sending(struct strix_stream *stream, const struct strix_stream_messa
 {
 	if (message)
 		*(struct strix_trailer *)frame =
-			strix_accord_trailer(&stream->accord, message->length, message->tag);
-	stream->accord.own.sent++;
-	stream->rider->sent_to = stream->accord.own.sent;
-	stream->rider->undelivered = true;
+			strix_conn_trailer(&stream->conn, message->length, message->tag);
+	stream->conn.own.sent++;
+	stream->attached->sent_to = stream->conn.own.sent;
+	stream->attached->undelivered = true;
 }
 
 static bool received(struct strix_stream *stream, const struct strix_frame *frame,
@@ -55,7 +58,7 @@ static bool received(struct strix_stream *stream, const struct strix_frame *fram
 {
 	struct strix_trailer trailer;
 
-	if (!strix_accord_take(&stream->accord, frame, message ? &trailer : NULL, stream->now))
+	if (!strix_conn_take(&stream->conn, frame, message ? &trailer : NULL, stream->now))
 		return false;
 	if (message) {
 		message->length = le32_to_cpu(trailer.length);
@@ -70,103 +73,104 @@ static bool is_stalled(const struct strix_stream *stream)
 	       stream->now - stream->tx_moved_at > STALL_NS;
 }
 
-static void tell_rider(struct strix_stream *stream)
+static void update_attached(struct strix_stream *stream)
 {
 	static const int errors[] = {
-		[STRIX_FATE_LOST] = -EIO,
-		[STRIX_FATE_RESET] = -ECONNRESET,
-		[STRIX_FATE_MISMATCH] = -EPROTOTYPE,
+		[STRIX_STATUS_LOST] = -EIO,
+		[STRIX_STATUS_RESET] = -ECONNRESET,
+		[STRIX_STATUS_MISMATCH] = -EPROTOTYPE,
 	};
-	struct strix_opening *rider = stream->rider;
-	struct strix_accord *accord = &stream->accord;
-	enum strix_fate fate = accord->fate;
-	bool ended = fate == STRIX_FATE_ENDED || fate == STRIX_FATE_ABORTED;
+	struct strix_ctx *attached = stream->attached;
+	struct strix_conn *conn = &stream->conn;
+	enum strix_conn_status status = conn->status;
+	bool ended = status == STRIX_STATUS_ENDED || status == STRIX_STATUS_ABORTED;
 
-	if (!rider || !strix_stance_open(&accord->own))
+	if (!attached || !strix_conn_is_open(&conn->own))
 		return;
-	if (rider->undelivered && !strix_before(accord->delivered, rider->sent_to)) {
-		rider->undelivered = false;
-		stream->news = true;
+	if (attached->undelivered && !strix_before(conn->delivered, attached->sent_to)) {
+		attached->undelivered = false;
+		stream->wake_due = true;
 	}
-	if (errors[fate] || is_stalled(stream))
-		strix_pump_fail(stream, rider, errors[fate] ?: -ETIMEDOUT);
-	else if (ended && rider->rx.done_frames)
-		strix_pump_fail(stream, rider, -ECONNRESET);
-	else if (fate != STRIX_FATE_OPEN && !rider->ended)
-		stream->news = true;
-	rider->unheard = fate != STRIX_FATE_OPEN;
-	rider->ended = ended && !rider->error;
-	if (rider->ended && fate == STRIX_FATE_ABORTED && !rider->cut_short) {
-		rider->cut_short = true;
+	if (errors[status] || is_stalled(stream))
+		strix_stream_fail(stream, attached, errors[status] ?: -ETIMEDOUT);
+	else if (ended && attached->rx.done_frames)
+		strix_stream_fail(stream, attached, -ECONNRESET);
+	else if (status != STRIX_STATUS_OPEN && !attached->ended)
+		stream->wake_due = true;
+	attached->peer_closed = status != STRIX_STATUS_OPEN;
+	attached->ended = ended && !attached->error;
+	if (attached->ended && status == STRIX_STATUS_ABORTED && !attached->cut_short) {
+		attached->cut_short = true;
 		stream->stats.failures++;
 	}
 
-	if (rider->error == STRIX_OPENING_ABORTED)
-		strix_accord_abort(accord);
-	else if (strix_opening_over(rider))
-		strix_accord_close(accord, rider->error || rider->tx.posted != rider->tx.added);
+	if (attached->error == STRIX_CTX_ABORTED)
+		strix_conn_abort(conn);
+	else if (strix_ctx_over(attached))
+		strix_conn_close(conn,
+				 attached->error || attached->tx.posted != attached->tx.added);
 }
 
 static void update(struct strix_stream *stream)
 {
-	bool revoked = stream->rider && stream->rider->credit_revoked;
+	bool revoked = stream->attached && stream->attached->credit_revoked;
 
-	strix_accord_update(&stream->accord, strix_ring_pending(&stream->lane->tx),
-			    revoked ? 0 : strix_ring_pending(&stream->lane->rx), stream->now);
+	strix_conn_update(&stream->conn, strix_ring_pending(&stream->lane->tx),
+			  revoked ? 0 : strix_ring_pending(&stream->lane->rx), stream->now);
 }
 
-static bool tend(struct strix_stream *stream)
+static bool poll(struct strix_stream *stream)
 {
-	struct strix_accord *accord = &stream->accord;
-	u32 count = 0, wanted = min(strix_accord_fillers(accord), FILLER_BATCH);
+	struct strix_conn *conn = &stream->conn;
+	u32 count = 0, wanted = min(strix_conn_fillers(conn), FILLER_BATCH);
 
-	for (; count < wanted && strix_pump_has_room(stream); count++) {
-		strix_pump_send_filler(stream, 1, STRIX_FRAME_BARE);
-		accord->own.sent++;
+	for (; count < wanted && strix_stream_has_room(stream); count++) {
+		strix_stream_send_filler(stream, 1, STRIX_FRAME_DATA);
+		conn->own.sent++;
 	}
 	update(stream);
-	tell_rider(stream);
-	if (strix_accord_due(accord, stream->now) || strix_ride_finished(stream) ||
-	    (strix_ride_wanted(stream) && strix_accord_idle(accord)))
+	update_attached(stream);
+	if (strix_conn_due(conn, stream->now) || strix_stream_can_detach(stream) ||
+	    (strix_stream_wants_attach(stream) && strix_conn_idle(conn)))
 		kick(stream);
 	return count == FILLER_BATCH;
 }
 
 static void closed(struct strix_stream *stream, bool silent)
 {
-	struct strix_accord *accord = &stream->accord;
-	bool has_partner = strix_stance_open(&accord->own) && accord->own.partner;
+	struct strix_conn *conn = &stream->conn;
+	bool has_peer_ctx = strix_conn_is_open(&conn->own) && conn->own.peer_ctx;
 
-	accord->owes_end |= silent && !has_partner;
-	tell_rider(stream);
+	conn->owes_end |= silent && !has_peer_ctx;
+	update_attached(stream);
 	kick(stream);
 }
 
-static void hasten(struct strix_stream *stream)
+static void request_ack(struct strix_stream *stream)
 {
-	stream->accord.urgent = true;
+	stream->conn.urgent = true;
 	kick(stream);
 }
 
-static const struct strix_dialect dialect = {
+static const struct strix_protocol_ops ops = {
 	.name = "native",
 	.header_size = sizeof(struct strix_trailer),
 	.credit = credit,
 	.sending = sending,
 	.received = received,
-	.tend = tend,
+	.poll = poll,
 	.closed = closed,
-	.hasten = hasten,
+	.request_ack = request_ack,
 	.kick = kick,
 };
 
-static void choose_leg(struct strix_leg *leg, bool chosen)
+static void choose_binding(struct strix_binding *binding, bool chosen)
 {
-	struct strix_stream *stream = leg->stream;
+	struct strix_stream *stream = binding->stream;
 
 	guard(spinlock_bh)(&stream->lock);
-	if (chosen || stream->leg == leg)
-		stream->leg = chosen ? leg : NULL;
+	if (chosen || stream->binding == binding)
+		stream->binding = chosen ? binding : NULL;
 }
 
 /*
@@ -175,37 +179,38 @@ static void choose_leg(struct strix_leg *leg, bool chosen)
  */
 static u32 lanes_wanted(struct strix_link *link)
 {
-	struct strix_leg *leg = &leg_of(link)->leg;
+	struct strix_binding *binding = &binding_of(link)->binding;
 	struct strix_handshake *hs = &link->handshake;
-	struct strix_stream *stream = leg->stream;
+	struct strix_stream *stream = binding->stream;
 	int order = memcmp(hs->self.host_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
 	bool present = hs->heard && order && !(hs->peer.flags & STRIX_HELLO_BYE) &&
 		       ktime_get_ns() < hs->heard_at + STRIX_HELLO_SILENT_NS;
-	bool peer_has_room = hs->peer.note.words[STRIX_NOTE_HAS_ROOM];
+	bool peer_has_room = hs->peer.stream_data.words[STRIX_CONN_HAS_ROOM];
 	bool room, wanted;
 
 	guard(mutex)(&stream->mutex);
-	room = (!stream->leg || stream->leg == leg) &&
+	room = (!stream->binding || stream->binding == binding) &&
 	       (link->paths.count || strix_lane_available(link->paths.xd->tb->nhi));
-	wanted = link->owner || (room && present && (hs->peer.rings || (order < 0 && peer_has_room)));
-	choose_leg(leg, wanted);
-	hs->self.note.words[STRIX_NOTE_HAS_ROOM] = cpu_to_le32(room);
+	wanted = link->owner ||
+		 (room && present && (hs->peer.rings || (order < 0 && peer_has_room)));
+	choose_binding(binding, wanted);
+	hs->self.stream_data.words[STRIX_CONN_HAS_ROOM] = cpu_to_le32(room);
 
 	if (!present)
-		leg->state = STRIX_STREAM_NO_PEER;
+		binding->state = STRIX_STREAM_NO_PEER;
 	else if (!room)
-		leg->state = STRIX_STREAM_NO_RINGS;
+		binding->state = STRIX_STREAM_NO_RINGS;
 	else if (!peer_has_room)
-		leg->state = STRIX_STREAM_PEER_NO_RINGS;
-	else if (!link->owner || leg->state < STRIX_STREAM_DEAD)
-		leg->state = STRIX_STREAM_CONNECTING;
+		binding->state = STRIX_STREAM_PEER_NO_RINGS;
+	else if (!link->owner || binding->state < STRIX_STREAM_DEAD)
+		binding->state = STRIX_STREAM_CONNECTING;
 	return wanted;
 }
 
 /* Starting a ring is not undone lightly, so it waits until the peer has one too. */
 static int bind_link(struct strix_link *link, const u8 *peer_id)
 {
-	struct strix_stream *stream = leg_of(link)->leg.stream;
+	struct strix_stream *stream = binding_of(link)->binding.stream;
 	int err;
 
 	if (!link->handshake.peer.rings)
@@ -213,98 +218,99 @@ static int bind_link(struct strix_link *link, const u8 *peer_id)
 
 	guard(mutex)(&stream->mutex);
 	scoped_guard(spinlock_bh, &stream->lock)
-		strix_accord_restart(&stream->accord, 0);
-	err = strix_ride_begin(stream, link->paths.lanes[0], FIRST_SINKS);
+		strix_conn_restart(&stream->conn, 0);
+	err = strix_stream_start_lane(stream, link->paths.lanes[0], FIRST_SINKS);
 	if (!err)
 		link->owner = stream;
 	return err;
 }
 
-static void listen(struct strix_stream *stream, struct strix_link *link,
-		   const struct strix_link_sync *sync)
+static void receive_hello(struct strix_stream *stream, struct strix_link *link,
+			  const struct strix_link_sync *sync)
 {
 	struct strix_handshake *hs = &link->handshake;
-	struct strix_accord *accord = &stream->accord;
+	struct strix_conn *conn = &stream->conn;
 	u32 before;
 
 	guard(spinlock_bh)(&stream->lock);
-	before = strix_accord_credit(accord);
+	before = strix_conn_credit(conn);
 	/* Until the end of this sync, which looks at all that a kick could be about. */
 	stream->kicked = true;
 	if (sync->restarted)
-		strix_accord_restart(accord, strix_ring_pending(&stream->lane->tx));
+		strix_conn_restart(conn, strix_ring_pending(&stream->lane->tx));
 	else if (hs->heard && hs->peer.echo == hs->self.nonce)
-		strix_accord_hear(accord, &hs->peer.note);
-	strix_accord_allow(accord, sync->lanes);
-	stream->news |= strix_accord_credit(accord) != before;
+		strix_conn_receive(conn, &hs->peer.stream_data);
+	strix_conn_allow(conn, sync->lanes);
+	stream->wake_due |= strix_conn_credit(conn) != before;
 }
 
-static void change_riders(struct strix_stream *stream)
+static void update_attachment(struct strix_stream *stream)
 {
-	struct strix_opening *rider;
+	struct strix_ctx *attached;
 	bool finished, wanted;
 
 	scoped_guard(spinlock_bh, &stream->lock)
-		finished = strix_ride_finished(stream);
+		finished = strix_stream_can_detach(stream);
 	if (finished)
-		strix_ride_alight(stream);
+		strix_stream_detach(stream);
 
 	scoped_guard(spinlock_bh, &stream->lock)
-		wanted = strix_ride_wanted(stream) && strix_accord_idle(&stream->accord);
-	rider = wanted ? strix_ride_board(stream) : NULL;
-	if (!rider)
+		wanted = strix_stream_wants_attach(stream) && strix_conn_idle(&stream->conn);
+	attached = wanted ? strix_stream_map_ctx(stream) : NULL;
+	if (!attached)
 		return;
 	scoped_guard(spinlock_bh, &stream->lock) {
-		stream->rider = rider;
-		strix_accord_open(&stream->accord, rider->slot_frames * STRIX_FRAME_SIZE);
-		stream->news = true;
+		stream->attached = attached;
+		strix_conn_open(&stream->conn, attached->slot_frames * STRIX_FRAME_SIZE);
+		stream->wake_due = true;
 	}
-	strix_pump_run(stream);
+	strix_stream_poll(stream);
 }
 
-static enum strix_stream_state state_of(struct native_leg *own, const struct strix_accord *accord)
+static enum strix_stream_state state_of(struct native_binding *own, const struct strix_conn *conn)
 {
-	struct strix_stream *stream = own->leg.stream;
+	struct strix_stream *stream = own->binding.stream;
 
-	if (accord->proven || !accord->usable)
+	if (conn->proven || !conn->usable)
 		own->trusted_at = stream->now;
 	if (is_stalled(stream) || stream->now - own->trusted_at > STALL_NS)
 		return STRIX_STREAM_DEAD;
-	return accord->proven && accord->usable ? STRIX_STREAM_READY : STRIX_STREAM_CONNECTING;
+	return conn->proven && conn->usable ? STRIX_STREAM_READY : STRIX_STREAM_CONNECTING;
 }
 
 static void sync_link(struct strix_link *link, struct strix_link_sync *sync)
 {
 	struct strix_stream *stream = link->owner;
-	struct strix_accord *accord = &stream->accord;
-	struct native_leg *own = leg_of(link);
+	struct strix_conn *conn = &stream->conn;
+	struct native_binding *own = binding_of(link);
 	enum strix_stream_state state;
 
 	guard(mutex)(&stream->mutex);
-	listen(stream, link, sync);
-	strix_pump_run(stream);
-	change_riders(stream);
+	receive_hello(stream, link, sync);
+	strix_stream_poll(stream);
+	update_attachment(stream);
 
 	guard(spinlock_bh)(&stream->lock);
-	if (strix_accord_due(accord, stream->now))
-		strix_accord_state(accord, &link->handshake.self.note, stream->now);
+	if (strix_conn_due(conn, stream->now))
+		strix_conn_advertise(conn, &link->handshake.self.stream_data, stream->now);
 	stream->kicked = false;
-	if (strix_ride_finished(stream) || (strix_ride_wanted(stream) && strix_accord_idle(accord)))
+	if (strix_stream_can_detach(stream) ||
+	    (strix_stream_wants_attach(stream) && strix_conn_idle(conn)))
 		kick(stream);
-	state = state_of(own, accord);
-	if (own->leg.state >= STRIX_STREAM_DEAD)
-		own->leg.state = state;
+	state = state_of(own, conn);
+	if (own->binding.state >= STRIX_STREAM_DEAD)
+		own->binding.state = state;
 }
 
-/* The last sync allowed no lane, and so has told a rider that had a partner. */
+/* The last sync allowed no lane, which has already failed a context that was paired. */
 static void unbind_link(struct strix_link *link)
 {
 	struct strix_stream *stream = link->owner;
 
 	guard(mutex)(&stream->mutex);
-	strix_ride_end(stream);
+	strix_stream_stop_lane(stream);
 	guard(spinlock_bh)(&stream->lock);
-	strix_accord_close(&stream->accord, true);
+	strix_conn_close(&stream->conn, true);
 }
 
 static const struct strix_link_ops link_ops = {
@@ -315,32 +321,32 @@ static const struct strix_link_ops link_ops = {
 	.unbind = unbind_link,
 };
 
-static void add_leg(struct strix_leg *leg)
+static void add_binding(struct strix_binding *binding)
 {
-	struct strix_link *link = &to_native(leg)->link;
+	struct strix_link *link = &to_native(binding)->link;
 
-	link->service = leg->cable;
+	link->service = binding->cable;
 	link->ops = &link_ops;
-	memcpy(link->name, leg->stream->name, sizeof(link->name));
-	strix_post_add(link);
+	memcpy(link->name, binding->stream->name, sizeof(link->name));
+	strix_control_add(link);
 }
 
-static void open_leg(struct strix_leg *leg)
+static void open_binding(struct strix_binding *binding)
 {
-	strix_link_open(&to_native(leg)->link);
+	strix_link_open(&to_native(binding)->link);
 }
 
-static void close_leg(struct strix_leg *leg)
+static void close_binding(struct strix_binding *binding)
 {
-	strix_link_close(&to_native(leg)->link);
-	guard(mutex)(&leg->stream->mutex);
-	choose_leg(leg, false);
-	leg->state = STRIX_STREAM_NO_PEER;
+	strix_link_close(&to_native(binding)->link);
+	guard(mutex)(&binding->stream->mutex);
+	choose_binding(binding, false);
+	binding->state = STRIX_STREAM_NO_PEER;
 }
 
-static void remove_leg(struct strix_leg *leg)
+static void remove_binding(struct strix_binding *binding)
 {
-	strix_post_remove(&to_native(leg)->link);
+	strix_control_remove(&to_native(binding)->link);
 }
 
 static const struct tb_service_id service_ids[] = {
@@ -348,7 +354,7 @@ static const struct tb_service_id service_ids[] = {
 	{}
 };
 
-struct strix_carrier strix_native_carrier = {
+struct strix_protocol strix_native_protocol = {
 	.service = {
 		.driver = {
 			.driver = { .owner = THIS_MODULE, .name = KBUILD_MODNAME },
@@ -358,11 +364,11 @@ struct strix_carrier strix_native_carrier = {
 				  0x8e, 0x57, 0xa1, 0x3f, 0x06, 0xcb, 0x92, 0x74),
 		.revision = 1,
 	},
-	.dialect = &dialect,
-	.leg_size = sizeof(struct native_leg),
+	.ops = &ops,
+	.binding_size = sizeof(struct native_binding),
 	.longest_name = STRIX_NAME_SIZE - 1,
-	.add = add_leg,
-	.open = open_leg,
-	.close = close_leg,
-	.remove = remove_leg,
+	.add = add_binding,
+	.open = open_binding,
+	.close = close_binding,
+	.remove = remove_binding,
 };

@@ -18,7 +18,7 @@ static DEVICE_ATTR_RO(name);
 
 static ssize_t protocol_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%s\n", to_stream(dev)->dialect->name);
+	return sysfs_emit(buf, "%s\n", to_stream(dev)->ops->name);
 }
 static DEVICE_ATTR_RO(protocol);
 
@@ -34,12 +34,12 @@ static ssize_t state_show(struct device *dev, struct device_attribute *attr, cha
 	};
 	enum strix_stream_state state = STRIX_STREAM_NO_PEER;
 	struct strix_stream *stream = to_stream(dev);
-	struct strix_leg *leg;
+	struct strix_binding *binding;
 
 	guard(mutex)(&stream->mutex);
-	list_for_each_entry(leg, &stream->legs, node)
-		if (!stream->leg || stream->leg == leg)
-			state = max(state, leg->state);
+	list_for_each_entry(binding, &stream->bindings, node)
+		if (!stream->binding || stream->binding == binding)
+			state = max(state, binding->state);
 	return sysfs_emit(buf, "%s\n", names[state]);
 }
 static DEVICE_ATTR_RO(state);
@@ -49,7 +49,8 @@ static ssize_t cable_show(struct device *dev, struct device_attribute *attr, cha
 	struct strix_stream *stream = to_stream(dev);
 
 	guard(mutex)(&stream->mutex);
-	return sysfs_emit(buf, "%s\n", stream->leg ? dev_name(stream->leg->cable->dev.parent) : "");
+	return sysfs_emit(buf, "%s\n",
+			  stream->binding ? dev_name(stream->binding->cable->dev.parent) : "");
 }
 static DEVICE_ATTR_RO(cable);
 
@@ -58,7 +59,7 @@ static ssize_t files_show(struct device *dev, struct device_attribute *attr, cha
 	struct strix_stream *stream = to_stream(dev);
 
 	guard(mutex)(&stream->mutex);
-	return sysfs_emit(buf, "%u\n", stream->opening ? stream->opening->files : 0);
+	return sysfs_emit(buf, "%u\n", stream->ctx ? stream->ctx->files : 0);
 }
 static DEVICE_ATTR_RO(files);
 
@@ -91,14 +92,14 @@ static void release_stream(struct device *dev)
 {
 	struct strix_stream *stream = to_stream(dev);
 
-	strix_pump_destroy(stream);
-	strix_area_destroy(&stream->sink);
-	strix_area_destroy(&stream->filler);
+	strix_stream_poll_destroy(stream);
+	strix_buffer_destroy(&stream->sink);
+	strix_buffer_destroy(&stream->filler);
 	kfree(stream);
 }
 
 struct strix_stream *strix_node_create(const struct class *class, dev_t number, const char *name,
-				       struct strix_carrier *carrier)
+				       struct strix_protocol *proto)
 {
 	struct strix_stream *stream = kzalloc(sizeof(*stream), GFP_KERNEL);
 	int err;
@@ -106,13 +107,13 @@ struct strix_stream *strix_node_create(const struct class *class, dev_t number, 
 	if (!stream)
 		return ERR_PTR(-ENOMEM);
 	strscpy(stream->name, name);
-	stream->carrier = carrier;
-	stream->dialect = carrier->dialect;
+	stream->proto = proto;
+	stream->ops = proto->ops;
 	init_waitqueue_head(&stream->wait);
 	mutex_init(&stream->mutex);
 	spin_lock_init(&stream->lock);
-	INIT_LIST_HEAD(&stream->legs);
-	strix_accord_init(&stream->accord, get_random_u32());
+	INIT_LIST_HEAD(&stream->bindings);
+	strix_conn_init(&stream->conn, get_random_u32());
 
 	device_initialize(&stream->dev);
 	stream->dev.class = class;
@@ -123,15 +124,15 @@ struct strix_stream *strix_node_create(const struct class *class, dev_t number, 
 	stream->cdev.owner = THIS_MODULE;
 
 	err = dev_set_name(&stream->dev, "tbstream%u", MINOR(number)) ?:
-	      strix_area_alloc(&stream->filler, 1, DMA_TO_DEVICE) ?:
-	      strix_area_alloc(&stream->sink, 1, DMA_FROM_DEVICE) ?:
-	      strix_pump_init(stream) ?: strix_carrier_add(carrier, stream);
+	      strix_buffer_alloc(&stream->filler, 1, DMA_TO_DEVICE) ?:
+	      strix_buffer_alloc(&stream->sink, 1, DMA_FROM_DEVICE) ?:
+	      strix_stream_poll_init(stream) ?: strix_protocol_add(proto, stream);
 	if (err)
 		goto put;
 	err = cdev_device_add(&stream->cdev, &stream->dev);
 	if (!err)
 		return stream;
-	strix_carrier_remove(stream);
+	strix_protocol_remove(stream);
 put:
 	put_device(&stream->dev);
 	return ERR_PTR(err);
@@ -144,8 +145,8 @@ void strix_node_destroy(struct strix_stream *stream)
 	scoped_guard(mutex, &stream->mutex) {
 		stream->removed = true;
 		guard(spinlock_bh)(&stream->lock);
-		strix_pump_fail(stream, stream->opening, -ENODEV);
+		strix_stream_fail(stream, stream->ctx, -ENODEV);
 	}
-	strix_carrier_remove(stream);
+	strix_protocol_remove(stream);
 	put_device(&stream->dev);
 }

@@ -3,10 +3,10 @@
 #ifndef STRIX_STREAM_NODE_H
 #define STRIX_STREAM_NODE_H
 
-#include "stream/carrier.h"
+#include "stream/protocol.h"
 
 struct strix_stream *strix_node_create(const struct class *class, dev_t number, const char *name,
-				       struct strix_carrier *carrier);
+				       struct strix_protocol *proto);
 void strix_node_destroy(struct strix_stream *stream);
 
 #endif

@@ -9,17 +9,18 @@
 #define RX_OFFSET	STRIX_STREAM_MAX_POOL
 #define BOTH_KINDS	(STRIX_STREAM_SENT | STRIX_STREAM_RECEIVED)
 
-static_assert(sizeof(struct strix_stream_setup) == 64 && sizeof(struct strix_stream_message) == 24 &&
+static_assert(sizeof(struct strix_stream_setup) == 64 &&
+	      sizeof(struct strix_stream_message) == 24 &&
 	      sizeof(struct strix_stream_batch) == 16 && sizeof(struct strix_stream_stats) == 128);
 
 static long set_up(struct file *file, struct strix_stream_setup __user *user)
 {
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 	struct strix_stream_setup setup;
 	int err;
 
-	if (!stream->dialect->header_size)
+	if (!stream->ops->header_size)
 		return -EOPNOTSUPP;
 	if (copy_from_user(&setup, user, sizeof(setup)))
 		return -EFAULT;
@@ -28,9 +29,9 @@ static long set_up(struct file *file, struct strix_stream_setup __user *user)
 		return -EFAULT;
 
 	scoped_guard(mutex, &stream->mutex) {
-		if (opening->committed || opening->files > 1)
+		if (ctx->committed || ctx->files > 1)
 			return -EBUSY;
-		err = strix_opening_make_pools(opening, &setup);
+		err = strix_ctx_make_pools(ctx, &setup);
 		if (err)
 			return err;
 		strix_file_commit(file);
@@ -42,94 +43,95 @@ static long set_up(struct file *file, struct strix_stream_setup __user *user)
 
 static bool has_pools(struct file *file)
 {
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 
-	return strix_file_committed(file) && opening->slot_frames;
+	return strix_file_committed(file) && ctx->slot_frames;
 }
 
 int strix_slots_mmap(struct file *file, struct vm_area_struct *vma)
 {
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 
 	if (!has_pools(file))
 		return -EINVAL;
 	if (vma->vm_pgoff < PFN_DOWN(RX_OFFSET))
-		return strix_area_mmap(&opening->tx.pool, vma, vma->vm_pgoff);
-	return strix_area_mmap(&opening->rx.pool, vma, vma->vm_pgoff - PFN_DOWN(RX_OFFSET));
+		return strix_buffer_mmap(&ctx->tx.pool, vma, vma->vm_pgoff);
+	return strix_buffer_mmap(&ctx->rx.pool, vma, vma->vm_pgoff - PFN_DOWN(RX_OFFSET));
 }
 
 /* Marks its slot as the kernel's, if it is valid. */
-static bool lend(struct strix_opening *opening, struct strix_flow *flow,
-		 const struct strix_stream_message *message)
+static bool mark_busy(struct strix_ctx *ctx, struct strix_stream_queue *queue,
+		      const struct strix_stream_message *message)
 {
-	u32 longest = flow == &opening->tx ? opening->slot_frames * STRIX_FRAME_SIZE : 0;
+	u32 longest = queue == &ctx->tx ? ctx->slot_frames * STRIX_FRAME_SIZE : 0;
 
-	if (message->flags || message->reserved || message->slot >= flow->slots ||
+	if (message->flags || message->reserved || message->slot >= queue->slots ||
 	    message->length > longest || (!longest && message->tag))
 		return false;
-	return !__test_and_set_bit(message->slot, flow->lent);
+	return !__test_and_set_bit(message->slot, queue->busy);
 }
 
 /* The queue has an entry for each slot, so those past @added are free while slots are. */
-static long add(struct file *file, struct strix_flow *flow, const struct strix_stream_batch *batch)
+static long add(struct file *file, struct strix_stream_queue *queue,
+		const struct strix_stream_batch *batch)
 {
 	struct strix_stream_message __user *user = u64_to_user_ptr(batch->messages);
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 	int err = batch->flags ? -EINVAL : 0;
 	u32 count;
 
-	guard(mutex)(&flow->mutex);
+	guard(mutex)(&queue->mutex);
 	for (count = 0; !err && count < batch->count; count += !err) {
 		struct strix_stream_message message;
 
 		if (copy_from_user(&message, user + count, sizeof(message)))
 			err = -EFAULT;
-		else if (!lend(opening, flow, &message))
+		else if (!mark_busy(ctx, queue, &message))
 			err = -EINVAL;
 		else
-			*strix_flow_at(flow, flow->added + count) = message;
+			*strix_message_at(queue, queue->added + count) = message;
 	}
 
 	scoped_guard(spinlock_bh, &stream->lock) {
-		if (!err && flow == &opening->tx)
-			err = opening->error ?: opening->unheard ? -EPIPE : 0;
+		if (!err && queue == &ctx->tx)
+			err = ctx->error ?: ctx->peer_closed ? -EPIPE : 0;
 		if (!err) {
-			flow->added += count;
-			opening->wrote |= flow == &opening->tx;
+			queue->added += count;
+			ctx->wrote |= queue == &ctx->tx;
 		}
 	}
 	while (err && count--)
-		__clear_bit(strix_flow_at(flow, flow->added + count)->slot, flow->lent);
+		__clear_bit(strix_message_at(queue, queue->added + count)->slot, queue->busy);
 	return err;
 }
 
 /* Why no more will come of these @kinds: 0 for the end, or -EAGAIN if some still may. */
-static int outlook(struct strix_opening *opening, u32 kinds)
+static int end_status(struct strix_ctx *ctx, u32 kinds)
 {
-	struct strix_flow *tx = &opening->tx;
+	struct strix_stream_queue *tx = &ctx->tx;
 
-	if (kinds == STRIX_STREAM_RECEIVED && opening->ended)
-		return strix_opening_end(opening);
-	if (opening->error)
-		return opening->error;
-	if (!opening->ended || tx->in_ring)
+	if (kinds == STRIX_STREAM_RECEIVED && ctx->ended)
+		return strix_ctx_end(ctx);
+	if (ctx->error)
+		return ctx->error;
+	if (!ctx->ended || tx->in_ring)
 		return -EAGAIN;
 	if (tx->done != tx->added)
 		return -EPIPE;
-	return kinds & STRIX_STREAM_RECEIVED ? strix_opening_end(opening) : 0;
+	return kinds & STRIX_STREAM_RECEIVED ? strix_ctx_end(ctx) : 0;
 }
 
-bool strix_slots_reapable(struct strix_stream *stream, struct strix_opening *opening, u32 kinds)
+bool strix_slots_reapable(struct strix_stream *stream, struct strix_ctx *ctx, u32 kinds)
 {
-	return ((kinds & STRIX_STREAM_SENT) && opening->tx.reaped != opening->tx.done) ||
-	       ((kinds & STRIX_STREAM_RECEIVED) && opening->rx.reaped != opening->rx.done) ||
-	       outlook(opening, kinds) != -EAGAIN;
+	return ((kinds & STRIX_STREAM_SENT) && ctx->tx.reaped != ctx->tx.done) ||
+	       ((kinds & STRIX_STREAM_RECEIVED) && ctx->rx.reaped != ctx->rx.done) ||
+	       end_status(ctx, kinds) != -EAGAIN;
 }
 
-/* Stores the flow's finished messages from @user[@count] on. Returns the new count, or -EFAULT. */
-static long reap_flow(struct strix_stream *stream, struct strix_flow *flow, u32 kind,
-		      const struct strix_stream_batch *batch, long count)
+/* Stores the queue's finished messages from @user[@count] on. Returns the new count, or -EFAULT. */
+static long reap_queue(struct strix_stream *stream, struct strix_stream_queue *queue, u32 kind,
+		       const struct strix_stream_batch *batch, long count)
 {
 	struct strix_stream_message __user *user = u64_to_user_ptr(batch->messages);
 	u32 next, done;
@@ -137,21 +139,21 @@ static long reap_flow(struct strix_stream *stream, struct strix_flow *flow, u32 
 	if (count < 0 || !(batch->flags & kind))
 		return count;
 
-	guard(mutex)(&flow->mutex);
+	guard(mutex)(&queue->mutex);
 	scoped_guard(spinlock_bh, &stream->lock)
-		done = flow->done;
-	for (next = flow->reaped; next != done && count < batch->count; next++, count++) {
-		struct strix_stream_message message = *strix_flow_at(flow, next);
+		done = queue->done;
+	for (next = queue->reaped; next != done && count < batch->count; next++, count++) {
+		struct strix_stream_message message = *strix_message_at(queue, next);
 
 		message.flags = kind;
 		if (copy_to_user(user + count, &message, sizeof(message))) {
 			count = count ?: -EFAULT;
 			break;
 		}
-		__clear_bit(message.slot, flow->lent);
+		__clear_bit(message.slot, queue->busy);
 	}
 	guard(spinlock_bh)(&stream->lock);
-	flow->reaped = next;
+	queue->reaped = next;
 	return count;
 }
 
@@ -159,9 +161,9 @@ static long reap(struct file *file, const struct strix_stream_batch *batch)
 {
 	bool waits = !(file->f_flags & O_NONBLOCK) && !(batch->flags & STRIX_STREAM_DONTWAIT);
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 	u32 kinds = batch->flags & BOTH_KINDS;
-	long result;
+	long result, count;
 
 	if (!batch->count || !kinds || (batch->flags & ~(BOTH_KINDS | STRIX_STREAM_DONTWAIT)))
 		return -EINVAL;
@@ -172,10 +174,9 @@ static long reap(struct file *file, const struct strix_stream_batch *batch)
 			return result;
 		/* Read first: the last message may come together with the end. */
 		scoped_guard(spinlock_bh, &stream->lock)
-			result = outlook(opening, kinds);
-		result = reap_flow(stream, &opening->tx, STRIX_STREAM_SENT, batch,
-				   reap_flow(stream, &opening->rx, STRIX_STREAM_RECEIVED, batch, 0)) ?:
-			 result;
+			result = end_status(ctx, kinds);
+		count = reap_queue(stream, &ctx->rx, STRIX_STREAM_RECEIVED, batch, 0);
+		result = reap_queue(stream, &ctx->tx, STRIX_STREAM_SENT, batch, count) ?: result;
 	} while (result == -EAGAIN);
 	return result;
 }
@@ -191,7 +192,7 @@ static long get_stats(struct strix_stream *stream, void __user *user)
 
 long strix_slots_ioctl(struct file *file, unsigned int command, unsigned long argument)
 {
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 	void __user *user = (void __user *)argument;
 	struct strix_stream_batch batch;
 	long err;
@@ -211,10 +212,10 @@ long strix_slots_ioctl(struct file *file, unsigned int command, unsigned long ar
 	if (command == STRIX_STREAM_REAP)
 		return reap(file, &batch);
 	if (command == STRIX_STREAM_POST_RX)
-		err = add(file, &opening->rx, &batch);
+		err = add(file, &ctx->rx, &batch);
 	else
-		err = strix_opening_add_writer(opening) ?: add(file, &opening->tx, &batch);
+		err = strix_ctx_add_writer(ctx) ?: add(file, &ctx->tx, &batch);
 	if (!err)
-		strix_pump_run(strix_file_stream(file));
+		strix_stream_poll(strix_file_stream(file));
 	return err;
 }

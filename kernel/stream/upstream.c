@@ -9,15 +9,15 @@
 
 #include "compat.h"
 #include "link/announce.h"
-#include "stream/carrier.h"
+#include "stream/protocol.h"
 
 /* Clear of thunderbolt-net's, of our links', and of those that upstream picks by itself. */
 #define FIRST_HOP	16
 #define LEAST_HOP	8
 
 /* Upstream's two EOF tags are the ones that link/ knows by other names. */
-#define FRAME_DATA	STRIX_FRAME_HEADER
-#define FRAME_CLOSE	STRIX_FRAME_BARE
+#define UPSTREAM_DATA	STRIX_FRAME_HEADER
+#define UPSTREAM_CLOSE	STRIX_FRAME_DATA
 #define CLOSE_BYTES	256
 
 #define DRAIN_MS	500
@@ -28,8 +28,8 @@ struct hops {
 	int out;
 };
 
-struct upstream_leg {
-	struct strix_leg leg;
+struct upstream_binding {
+	struct strix_binding binding;
 	struct delayed_work work;
 	/* Under the stream's mutex */
 	struct hops hops;		/* held and advertised, unless 0 */
@@ -37,29 +37,29 @@ struct upstream_leg {
 	bool open;			/* changed under its lock too */
 };
 
-static struct upstream_leg *to_upstream(struct strix_leg *leg)
+static struct upstream_binding *to_upstream(struct strix_binding *binding)
 {
-	return container_of(leg, struct upstream_leg, leg);
+	return container_of(binding, struct upstream_binding, binding);
 }
 
 static void kick(struct strix_stream *stream)
 {
-	struct strix_leg *leg;
+	struct strix_binding *binding;
 
-	list_for_each_entry(leg, &stream->legs, node)
-		if (to_upstream(leg)->open)
-			mod_delayed_work(system_long_wq, &to_upstream(leg)->work, 0);
+	list_for_each_entry(binding, &stream->bindings, node)
+		if (to_upstream(binding)->open)
+			mod_delayed_work(system_long_wq, &to_upstream(binding)->work, 0);
 }
 
 static u32 credit(struct strix_stream *stream)
 {
-	return stream->leg && !stream->rider->unheard ? U32_MAX : 0;
+	return stream->binding && !stream->attached->peer_closed ? U32_MAX : 0;
 }
 
 static void sending(struct strix_stream *stream, const struct strix_stream_message *message,
 		    void *frame)
 {
-	stream->rider->undelivered = true;
+	stream->attached->undelivered = true;
 }
 
 static bool received(struct strix_stream *stream, const struct strix_frame *frame,
@@ -67,25 +67,25 @@ static bool received(struct strix_stream *stream, const struct strix_frame *fram
 {
 	if (!message)
 		return false;
-	if (frame->kind == FRAME_DATA) {
+	if (frame->kind == UPSTREAM_DATA) {
 		message->length = frame->length;
 		return true;
 	}
-	if (frame->kind == FRAME_CLOSE) {
-		stream->rider->ended = true;
-		stream->rider->unheard = true;
-		stream->news = true;
+	if (frame->kind == UPSTREAM_CLOSE) {
+		stream->attached->ended = true;
+		stream->attached->peer_closed = true;
+		stream->wake_due = true;
 	} else {
-		strix_pump_fail(stream, stream->rider, -EIO);
+		strix_stream_fail(stream, stream->attached, -EIO);
 	}
 	return false;
 }
 
 /* A frame leaves only against the receiver's credit, which is all the confirmation there is. */
-static bool tend(struct strix_stream *stream)
+static bool poll(struct strix_stream *stream)
 {
-	if (stream->leg && stream->rider && !stream->rider->tx.in_ring)
-		stream->rider->undelivered = false;
+	if (stream->binding && stream->attached && !stream->attached->tx.in_ring)
+		stream->attached->undelivered = false;
 	return false;
 }
 
@@ -94,14 +94,14 @@ static void closed(struct strix_stream *stream, bool silent)
 	kick(stream);
 }
 
-static const struct strix_dialect dialect = {
+static const struct strix_protocol_ops ops = {
 	.name = "upstream",
 	.credit = credit,
 	.sending = sending,
 	.received = received,
-	.tend = tend,
+	.poll = poll,
 	.closed = closed,
-	.hasten = kick,
+	.request_ack = kick,
 	.kick = kick,
 };
 
@@ -114,15 +114,16 @@ static int hop_in(struct tb_property_dir *dir, const char *key)
 }
 
 /* The HopIDs that match what the peer advertises for this name, or zeros. */
-static struct hops wanted_by_peer(struct strix_leg *leg)
+static struct hops wanted_by_peer(struct strix_binding *binding)
 {
 	struct tb_property_dir *all;
 	struct tb_property *named;
 	struct hops hops = {};
 
-	guard(mutex)(strix_service_lock(leg->cable));
-	all = strix_service_remote(leg->cable);
-	named = all ? tb_property_find(all, leg->stream->name, TB_PROPERTY_TYPE_DIRECTORY) : NULL;
+	guard(mutex)(strix_service_lock(binding->cable));
+	all = strix_service_remote(binding->cable);
+	named = all ? tb_property_find(all, binding->stream->name, TB_PROPERTY_TYPE_DIRECTORY) :
+		      NULL;
 	if (named) {
 		hops.in = hop_in(named->value.dir, "outhopid");
 		hops.out = hop_in(named->value.dir, "inhopid");
@@ -140,20 +141,21 @@ static void add_directory(struct tb_property_dir *all, const char *name, struct 
 	if (!dir)
 		return;
 	if (tb_property_add_immediate(dir, "inhopid", hops.in) ||
-	    tb_property_add_immediate(dir, "outhopid", hops.out) || tb_property_add_dir(all, name, dir))
+	    tb_property_add_immediate(dir, "outhopid", hops.out) ||
+	    tb_property_add_dir(all, name, dir))
 		tb_property_free_dir(dir);
 }
 
-static void advertise(struct upstream_leg *own)
+static void advertise(struct upstream_binding *own)
 {
-	struct tb_service *cable = own->leg.cable;
+	struct tb_service *cable = own->binding.cable;
 	struct tb_property_dir **all = strix_service_local(cable);
-	const char *name = own->leg.stream->name;
+	const char *name = own->binding.stream->name;
 
 	scoped_guard(mutex, strix_service_lock(cable)) {
 		struct tb_property *old;
 
-		*all = *all ?: tb_property_create_dir(&strix_upstream_carrier.service.uuid);
+		*all = *all ?: tb_property_create_dir(&strix_upstream_protocol.service.uuid);
 		if (!*all)
 			return;
 		old = tb_property_find(*all, name, TB_PROPERTY_TYPE_DIRECTORY);
@@ -172,9 +174,9 @@ static void advertise(struct upstream_leg *own)
 	strix_announce();
 }
 
-static void release_hops(struct upstream_leg *own)
+static void release_hops(struct upstream_binding *own)
 {
-	struct tb_xdomain *xd = tb_service_parent(own->leg.cable);
+	struct tb_xdomain *xd = tb_service_parent(own->binding.cable);
 
 	if (own->hops.in > 0)
 		tb_xdomain_release_in_hopid(xd, own->hops.in);
@@ -189,9 +191,9 @@ static bool same(struct hops a, struct hops b)
 }
 
 /* Whichever host names the stream first picks the HopIDs. Returns true once both have them. */
-static bool agree(struct upstream_leg *own, struct hops wanted)
+static bool agree(struct upstream_binding *own, struct hops wanted)
 {
-	struct tb_xdomain *xd = tb_service_parent(own->leg.cable);
+	struct tb_xdomain *xd = tb_service_parent(own->binding.cable);
 	struct hops before = own->hops;
 
 	if (!before.in || (wanted.in && !same(wanted, before))) {
@@ -199,7 +201,8 @@ static bool agree(struct upstream_leg *own, struct hops wanted)
 		own->hops.in = tb_xdomain_alloc_in_hopid(xd, wanted.in ?: FIRST_HOP);
 		own->hops.out = tb_xdomain_alloc_out_hopid(xd, wanted.out ?: FIRST_HOP);
 		/* The numbers asked for are only lower bounds. */
-		if (own->hops.in < 0 || own->hops.out < 0 || (wanted.in && !same(wanted, own->hops)))
+		if (own->hops.in < 0 || own->hops.out < 0 ||
+		    (wanted.in && !same(wanted, own->hops)))
 			release_hops(own);
 		if (!same(before, own->hops))
 			advertise(own);
@@ -207,43 +210,43 @@ static bool agree(struct upstream_leg *own, struct hops wanted)
 	return wanted.in && own->hops.in;
 }
 
-static void set_leg(struct strix_stream *stream, struct strix_leg *leg)
+static void set_binding(struct strix_stream *stream, struct strix_binding *binding)
 {
 	guard(spinlock_bh)(&stream->lock);
-	stream->leg = leg;
-	stream->news = true;
+	stream->binding = binding;
+	stream->wake_due = true;
 }
 
-static int start_rings(struct upstream_leg *own, struct strix_lane *lane)
+static int start_rings(struct upstream_binding *own, struct strix_lane *lane)
 {
-	struct tb_xdomain *xd = tb_service_parent(own->leg.cable);
-	struct strix_stream *stream = own->leg.stream;
-	struct strix_opening *rider;
-	int err = strix_ride_begin(stream, lane, 0);
+	struct tb_xdomain *xd = tb_service_parent(own->binding.cable);
+	struct strix_stream *stream = own->binding.stream;
+	struct strix_ctx *attached;
+	int err = strix_stream_start_lane(stream, lane, 0);
 
 	if (err)
 		return err;
-	rider = strix_ride_board(stream);
+	attached = strix_stream_map_ctx(stream);
 	scoped_guard(spinlock_bh, &stream->lock)
-		stream->rider = rider;
-	strix_pump_run(stream);
-	err = !rider ? -ENOMEM : tb_xdomain_enable_paths(xd, own->hops.out, lane->tx.ring->hop,
-							 own->hops.in, lane->rx.ring->hop);
+		stream->attached = attached;
+	strix_stream_poll(stream);
+	err = !attached ? -ENOMEM : tb_xdomain_enable_paths(xd, own->hops.out, lane->tx.ring->hop,
+							    own->hops.in, lane->rx.ring->hop);
 	if (err)
-		strix_ride_end(stream);
+		strix_stream_stop_lane(stream);
 	return err;
 }
 
-static void start(struct upstream_leg *own)
+static void start_lane(struct upstream_binding *own)
 {
 	static const struct strix_lane_shape shape = {
 		.tx_size = STRIX_STREAM_TX_RING,
 		.rx_size = STRIX_STREAM_RX_RING,
 		.flow_control = true,
 	};
-	struct tb_xdomain *xd = tb_service_parent(own->leg.cable);
+	struct tb_xdomain *xd = tb_service_parent(own->binding.cable);
 	struct strix_lane *lane = strix_lane_create(xd->tb->nhi, &shape, &own->traffic);
-	struct strix_stream *stream = own->leg.stream;
+	struct strix_stream *stream = own->binding.stream;
 	int err;
 
 	if (!lane)
@@ -252,11 +255,11 @@ static void start(struct upstream_leg *own)
 	if (err) {
 		strix_lane_destroy(lane);
 		scoped_guard(spinlock_bh, &stream->lock)
-			strix_pump_fail(stream, stream->opening, err);
+			strix_stream_fail(stream, stream->ctx, err);
 		return;
 	}
-	set_leg(stream, &own->leg);
-	strix_pump_run(stream);
+	set_binding(stream, &own->binding);
+	strix_stream_poll(stream);
 }
 
 /*
@@ -269,121 +272,123 @@ static void say_close(struct strix_stream *stream, struct tb_xdomain *xd)
 	bool pending;
 
 	scoped_guard(spinlock_bh, &stream->lock) {
-		struct strix_opening *rider = stream->rider;
+		struct strix_ctx *attached = stream->attached;
 
-		if (!rider->closed || rider->ended ||
-		    (rider->error && rider->error != STRIX_OPENING_ABORTED))
+		if (!attached->closed || attached->ended ||
+		    (attached->error && attached->error != STRIX_CTX_ABORTED))
 			return;
-		/* The rider's frames fill at most half of the ring. */
-		if (!rider->error)
-			strix_pump_send_filler(stream, CLOSE_BYTES, FRAME_CLOSE);
+		/* The attached context's frames fill at most half of the ring. */
+		if (!attached->error)
+			strix_stream_send_filler(stream, CLOSE_BYTES, UPSTREAM_CLOSE);
 	}
 	do {
 		usleep_range(200, 1000);
-		strix_pump_run(stream);
+		strix_stream_poll(stream);
 		scoped_guard(spinlock_bh, &stream->lock)
 			pending = strix_ring_pending(&stream->lane->tx);
 	} while (pending && !READ_ONCE(xd->is_unplugged) && time_before(jiffies, end));
 }
 
 /*
- * A rider that has reached nobody yet can wait for another lane. With @astray
- * the peer has other HopIDs, so no frame in the ring will ever leave.
+ * A context that has reached nobody yet can wait for another lane. With
+ * @hops_changed the peer has other HopIDs, so no frame in the ring will ever
+ * leave.
  */
-static void stop(struct upstream_leg *own, bool astray)
+static void stop_lane(struct upstream_binding *own, bool hops_changed)
 {
-	struct tb_xdomain *xd = tb_service_parent(own->leg.cable);
-	struct strix_stream *stream = own->leg.stream;
-	struct strix_opening *rider = stream->rider;
+	struct tb_xdomain *xd = tb_service_parent(own->binding.cable);
+	struct strix_stream *stream = own->binding.stream;
+	struct strix_ctx *attached = stream->attached;
 	struct strix_lane *lane = stream->lane;
 	u32 sent;
 
-	set_leg(stream, NULL);
+	set_binding(stream, NULL);
 	say_close(stream, xd);
 	/* Without a path, frames are thrown away and count as done. */
 	scoped_guard(spinlock_bh, &stream->lock)
-		sent = astray ? rider->tx.done : rider->tx.posted;
+		sent = hops_changed ? attached->tx.done : attached->tx.posted;
 	tb_xdomain_disable_paths(xd, own->hops.out, lane->tx.ring->hop, own->hops.in,
 				 lane->rx.ring->hop);
-	strix_pump_run(stream);
+	strix_stream_poll(stream);
 
-	kref_get(&rider->kref);
-	strix_ride_end(stream);
+	kref_get(&attached->kref);
+	strix_stream_stop_lane(stream);
 	strix_lane_destroy(lane);
 	scoped_guard(spinlock_bh, &stream->lock) {
-		if (!sent && !rider->rx.done) {
-			rider->tx.posted = 0;
-			rider->tx.done = 0;
-		} else if (!rider->ended) {
-			strix_pump_fail(stream, rider, -ECONNRESET);
+		if (!sent && !attached->rx.done) {
+			attached->tx.posted = 0;
+			attached->tx.done = 0;
+		} else if (!attached->ended) {
+			strix_stream_fail(stream, attached, -ECONNRESET);
 		}
 	}
-	strix_opening_put(rider);
+	strix_ctx_put(attached);
 }
 
 /* Nothing tells a driver that the peer's properties have changed, so this also runs on a timer. */
-static void leg_work(struct work_struct *work)
+static void binding_work(struct work_struct *work)
 {
-	struct upstream_leg *own = container_of(work, struct upstream_leg, work.work);
-	struct tb_xdomain *xd = tb_service_parent(own->leg.cable);
-	struct strix_leg *leg = &own->leg;
-	struct strix_stream *stream = leg->stream;
+	struct upstream_binding *own = container_of(work, struct upstream_binding, work.work);
+	struct tb_xdomain *xd = tb_service_parent(own->binding.cable);
+	struct strix_binding *binding = &own->binding;
+	struct strix_stream *stream = binding->stream;
 	struct hops wanted;
-	bool astray;
+	bool hops_changed;
 
 	guard(mutex)(&stream->mutex);
 	if (!own->open || xd->is_unplugged)
 		return;
-	wanted = wanted_by_peer(leg);
-	astray = wanted.in && !same(wanted, own->hops);
-	if (stream->leg == leg && (stream->rider->closed || astray))
-		stop(own, astray);
+	wanted = wanted_by_peer(binding);
+	hops_changed = wanted.in && !same(wanted, own->hops);
+	if (stream->binding == binding && (stream->attached->closed || hops_changed))
+		stop_lane(own, hops_changed);
 
-	if (stream->leg == leg)
-		leg->state = STRIX_STREAM_READY;
+	if (stream->binding == binding)
+		binding->state = STRIX_STREAM_READY;
 	else if (!agree(own, wanted))
-		leg->state = wanted.in ? STRIX_STREAM_CONNECTING : STRIX_STREAM_NO_PEER;
+		binding->state = wanted.in ? STRIX_STREAM_CONNECTING : STRIX_STREAM_NO_PEER;
 	else if (!strix_lane_available(xd->tb->nhi))
-		leg->state = STRIX_STREAM_NO_RINGS;
+		binding->state = STRIX_STREAM_NO_RINGS;
 	else
-		leg->state = STRIX_STREAM_READY;
+		binding->state = STRIX_STREAM_READY;
 
-	if (leg->state == STRIX_STREAM_READY && !stream->leg && strix_ride_wanted(stream))
-		start(own);
+	if (binding->state == STRIX_STREAM_READY && !stream->binding &&
+	    strix_stream_wants_attach(stream))
+		start_lane(own);
 	queue_delayed_work(system_long_wq, &own->work, msecs_to_jiffies(LOOK_MS));
 }
 
-static void add_leg(struct strix_leg *leg)
+static void add_binding(struct strix_binding *binding)
 {
-	INIT_DELAYED_WORK(&to_upstream(leg)->work, leg_work);
+	INIT_DELAYED_WORK(&to_upstream(binding)->work, binding_work);
 }
 
-static void open_leg(struct strix_leg *leg)
+static void open_binding(struct strix_binding *binding)
 {
-	guard(mutex)(&leg->stream->mutex);
-	guard(spinlock_bh)(&leg->stream->lock);
-	to_upstream(leg)->open = true;
-	kick(leg->stream);
+	guard(mutex)(&binding->stream->mutex);
+	guard(spinlock_bh)(&binding->stream->lock);
+	to_upstream(binding)->open = true;
+	kick(binding->stream);
 }
 
-static void close_leg(struct strix_leg *leg)
+static void close_binding(struct strix_binding *binding)
 {
-	struct upstream_leg *own = to_upstream(leg);
+	struct upstream_binding *own = to_upstream(binding);
 
-	scoped_guard(mutex, &leg->stream->mutex) {
-		scoped_guard(spinlock_bh, &leg->stream->lock)
+	scoped_guard(mutex, &binding->stream->mutex) {
+		scoped_guard(spinlock_bh, &binding->stream->lock)
 			own->open = false;
-		if (leg->stream->leg == leg)
-			stop(own, false);
-		leg->state = STRIX_STREAM_NO_PEER;
+		if (binding->stream->binding == binding)
+			stop_lane(own, false);
+		binding->state = STRIX_STREAM_NO_PEER;
 	}
 	cancel_delayed_work_sync(&own->work);
 }
 
-static void remove_leg(struct strix_leg *leg)
+static void remove_binding(struct strix_binding *binding)
 {
-	release_hops(to_upstream(leg));
-	advertise(to_upstream(leg));
+	release_hops(to_upstream(binding));
+	advertise(to_upstream(binding));
 }
 
 static const struct tb_service_id service_ids[] = {
@@ -391,7 +396,7 @@ static const struct tb_service_id service_ids[] = {
 	{}
 };
 
-struct strix_carrier strix_upstream_carrier = {
+struct strix_protocol strix_upstream_protocol = {
 	.service = {
 		.driver = {
 			.driver = { .owner = THIS_MODULE, .name = KBUILD_MODNAME "_upstream" },
@@ -400,11 +405,11 @@ struct strix_carrier strix_upstream_carrier = {
 		.uuid = UUID_INIT(0x3a1cb984, 0xc4d9, 0x4469,
 				  0xa2, 0x77, 0xce, 0x2f, 0xdf, 0xd1, 0x1f, 0x0d),
 	},
-	.dialect = &dialect,
-	.leg_size = sizeof(struct upstream_leg),
+	.ops = &ops,
+	.binding_size = sizeof(struct upstream_binding),
 	.longest_name = TB_PROPERTY_KEY_SIZE,
-	.add = add_leg,
-	.open = open_leg,
-	.close = close_leg,
-	.remove = remove_leg,
+	.add = add_binding,
+	.open = open_binding,
+	.close = close_binding,
+	.remove = remove_binding,
 };

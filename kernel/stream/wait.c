@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the byte and slot calls share: starting an opening, and waiting on it. */
+/* What the byte and slot calls share: committing a context to one kind, and waiting on it. */
 #include "stream/file.h"
 
-/* The opening has its buffers, and may board. Under the stream's mutex. */
+/* Marks the context as having its buffers, so that it can be attached. Under the stream's mutex. */
 void strix_file_commit(struct file *file)
 {
 	struct strix_stream *stream = strix_file_stream(file);
-	struct strix_opening *opening = file->private_data;
+	struct strix_ctx *ctx = file->private_data;
 
 	guard(spinlock_bh)(&stream->lock);
 	/* Pairs with the acquire in strix_file_committed(). */
-	smp_store_release(&opening->committed, true);
-	stream->dialect->kick(stream);
+	smp_store_release(&ctx->committed, true);
+	stream->ops->kick(stream);
 }
 
 static bool holds(struct file *file, strix_condition *condition, u32 arg)
@@ -30,7 +30,7 @@ int strix_file_wait(struct file *file, strix_condition *condition, u32 arg, long
 
 	if (holds(file, condition, arg))
 		return 0;
-	strix_pump_run(stream);
+	strix_stream_poll(stream);
 	if (!timeout)
 		return holds(file, condition, arg) ? 0 : -EAGAIN;
 	left = wait_event_interruptible_timeout(stream->wait, holds(file, condition, arg), timeout);

@@ -17,7 +17,8 @@ struct strix_epoch {
 };
 
 /* Takes in a fresh hello. Returns true if any running session is over. */
-static inline bool strix_epoch_observe(struct strix_epoch *epoch, const struct strix_intro *peer)
+static inline bool strix_epoch_observe(struct strix_epoch *epoch,
+				       const struct strix_rdma_data *peer)
 {
 	u32 before = epoch->number;
 
@@ -35,13 +36,13 @@ static inline bool strix_epoch_observe(struct strix_epoch *epoch, const struct s
 }
 
 static inline bool strix_epoch_agreed(const struct strix_epoch *epoch,
-				      const struct strix_intro *peer)
+				      const struct strix_rdma_data *peer)
 {
 	return le64_to_cpu(peer->nonce) == epoch->peer_nonce &&
 	       le64_to_cpu(peer->echo) == epoch->nonce && le32_to_cpu(peer->epoch) == epoch->number;
 }
 
-static inline void strix_epoch_state(const struct strix_epoch *epoch, struct strix_intro *self)
+static inline void strix_epoch_state(const struct strix_epoch *epoch, struct strix_rdma_data *self)
 {
 	self->nonce = cpu_to_le64(epoch->nonce);
 	self->echo = cpu_to_le64(epoch->peer_nonce);

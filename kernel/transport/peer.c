@@ -8,9 +8,12 @@
 
 /* A page per frame of the window, and per descriptor that outlives its run. So it never empties. */
 #define TX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * STRIX_TX_RING + 1)
-/* Full rings, what waits for a lost run, a duplicate being assembled on each lane, and a grant's. */
-#define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * (STRIX_RX_RING + 1 + STRIX_RUN_BARE) + \
-			 STRIX_CUT_COPIED)
+/*
+ * Full rings, what waits for a lost run, a duplicate being assembled on each
+ * lane, and DDP's copies.
+ */
+#define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_DDP_COPIED + \
+			 STRIX_LANES * (STRIX_RX_RING + 1 + STRIX_RUN_DATA_FRAMES))
 
 static void peer_free(struct strix_peer *peer)
 {
@@ -30,23 +33,23 @@ struct strix_peer *strix_peer_create(void)
 	spin_lock_init(&peer->lock);
 	mutex_init(&peer->mutex);
 	mutex_init(&peer->map_mutex);
-	init_waitqueue_head(&peer->returned);
+	init_waitqueue_head(&peer->zc_released);
 	strix_scheduler_init(peer);
 	INIT_LIST_HEAD(&peer->regions);
-	INIT_KFIFO(peer->landing.replies);
+	INIT_KFIFO(peer->ddp_rx.replies);
 
 	if (strix_pool_init(&peer->tx_pool, TX_PAGES, DMA_TO_DEVICE) ||
-	    strix_pool_init(&peer->rx_pool, RX_PAGES, DMA_FROM_DEVICE) || strix_engine_init(peer)) {
+	    strix_pool_init(&peer->rx_pool, RX_PAGES, DMA_FROM_DEVICE) || strix_poll_init(peer)) {
 		peer_free(peer);
 		return NULL;
 	}
 	return peer;
 }
 
-/* Its links, channels and regions must be gone. */
+/* Its links, ULPs and regions must be gone. */
 void strix_peer_destroy(struct strix_peer *peer)
 {
-	strix_engine_destroy(peer);
+	strix_poll_destroy(peer);
 	peer_free(peer);
 }
 
@@ -95,11 +98,11 @@ const struct strix_session_stats *strix_peer_session_stats(const struct strix_pe
 	return &peer->session.stats;
 }
 
-void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
-			    struct strix_channel *channel)
+void strix_peer_set_ulp(struct strix_peer *peer, enum strix_ulp_id id,
+			struct strix_ulp *ulp)
 {
 	guard(spinlock_bh)(&peer->lock);
-	peer->channels[id] = channel;
+	peer->ulps[id] = ulp;
 }
 
 static void use_mode(struct strix_peer *peer, enum strix_zero_copy mode)
@@ -130,7 +133,7 @@ void strix_peer_renew(struct strix_peer *peer)
 	peer->epoch = (struct strix_epoch){ .nonce = get_random_u64() | 1 };
 }
 
-/* Has every link tell the peer what has changed in its introduction. */
+/* Has every link send a hello, because the device's data in it has changed. */
 void strix_peer_announce(struct strix_peer *peer)
 {
 	guard(spinlock_bh)(&peer->lock);
@@ -165,13 +168,16 @@ static void start_lanes(struct strix_peer *peer, u32 index, struct strix_link *l
 	for (u32 i = 0; i < link->paths.count; i++) {
 		u32 lane = index * STRIX_LINK_LANES + i;
 
-		peer->berths[lane].lane = link->paths.lanes[i];
-		peer->berths[lane].dev = dev;
-		strix_berth_stock(peer, lane);
+		peer->lane_io[lane].lane = link->paths.lanes[i];
+		peer->lane_io[lane].dev = dev;
+		strix_lane_io_refill_rx(peer, lane);
 	}
 }
 
-/* Starts and stocks the link's lanes. Mapping is slow, so the other link is not held up by it. */
+/*
+ * Starts the link's lanes, with RX buffers. Mapping is slow, so the other link
+ * is not held up by it.
+ */
 int strix_peer_attach(struct strix_peer *peer, struct strix_link *link)
 {
 	struct device *dev = strix_lane_dma_device(link->paths.lanes[0]);
@@ -216,7 +222,7 @@ void strix_peer_detach(struct strix_peer *peer, struct strix_link *link)
 		peer->links[index] = NULL;
 		for (u32 lane = first; lane < first + link->paths.count; lane++) {
 			strix_session_forget(&peer->session, lane);
-			peer->berths[lane].lane = NULL;
+			peer->lane_io[lane].lane = NULL;
 		}
 	}
 
@@ -225,8 +231,8 @@ void strix_peer_detach(struct strix_peer *peer, struct strix_link *link)
 
 	scoped_guard(spinlock_bh, &peer->lock) {
 		for (u32 lane = first; lane < first + link->paths.count; lane++) {
-			strix_berth_clear_tx(peer, &peer->berths[lane]);
-			strix_berth_clear_rx(peer, lane);
+			strix_lane_io_clear_tx(peer, &peer->lane_io[lane]);
+			strix_lane_io_clear_rx(peer, lane);
 		}
 	}
 	strix_peer_kick(peer);
@@ -245,12 +251,15 @@ static void end_session(struct strix_peer *peer)
 		return;
 
 	trace_strix_session(peer->session.tag, false);
-	/* Channels first: retiring a run returns its loan, which must not pass for delivery. */
-	for (u32 id = 0; id < STRIX_CHANNELS; id++)
-		if (peer->channels[id])
-			peer->channels[id]->session_ended(peer->channels[id]);
-	strix_offer_end_session(peer);
-	strix_landing_end_session(peer);
+	/*
+	 * ULPs first: retiring a run drops its zero-copy reference, which they
+	 * would take for delivery.
+	 */
+	for (u32 id = 0; id < STRIX_ULPS; id++)
+		if (peer->ulps[id])
+			peer->ulps[id]->session_ended(peer->ulps[id]);
+	strix_ddp_tx_end_session(peer);
+	strix_ddp_rx_end_session(peer);
 	strix_session_end(&peer->session);
 }
 
@@ -314,7 +323,7 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
 		}
 		strix_session_enable(s, first + i, ktime_get_ns());
 		if (sync->fresh)
-			strix_session_vouch(s, first + i);
+			strix_session_confirm_lane(s, first + i);
 	}
 
 	if (s->running && (peer->hung || !any_lane_enabled(s))) {
@@ -335,54 +344,54 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
  */
 static void pause_rx_if_overdue(struct strix_peer *peer, u32 lane, struct strix_link_sync *sync)
 {
-	struct strix_berth *berth = &peer->berths[lane];
+	struct strix_lane_io *io = &peer->lane_io[lane];
 	u32 i = lane % STRIX_LINK_LANES;
 	u8 *pause = &sync->self->pause[i];
 	u64 now = ktime_get_ns();
 
 	guard(spinlock_bh)(&peer->lock);
 	/* Frames that came meanwhile may have used the pages up, which spares the restart. */
-	berth->rx_overdue &= strix_grant_busy(&peer->session.grants[lane]);
-	if (berth->rx_overdue != is_paused(*pause)) {
+	io->rx_overdue &= strix_stripe_rx_busy(&peer->session.stripes[lane]);
+	if (io->rx_overdue != is_paused(*pause)) {
 		++*pause;
-		berth->rx_paused_at = now;
-	} else if (berth->rx_overdue) {
-		berth->rx_stalled = sync->peer->pause_ack[i] == *pause ||
-				    now >= berth->rx_paused_at + STRIX_HELLO_SILENT_NS;
+		io->rx_paused_at = now;
+	} else if (io->rx_overdue) {
+		io->rx_stalled = sync->peer->pause_ack[i] == *pause ||
+				 now >= io->rx_paused_at + STRIX_HELLO_SILENT_NS;
 	}
 }
 
 /* The session has turned off any lane that the peer has paused. */
 static void acknowledge_pause(struct strix_peer *peer, u32 lane, struct strix_link_sync *sync)
 {
-	struct strix_berth *berth = &peer->berths[lane];
+	struct strix_lane_io *io = &peer->lane_io[lane];
 	u32 i = lane % STRIX_LINK_LANES;
 
 	guard(spinlock_bh)(&peer->lock);
-	berth->tx_pausing = is_paused(sync->peer->pause[i]) && strix_ring_pending(&berth->lane->tx);
-	if (!berth->tx_pausing)
+	io->tx_pausing = is_paused(sync->peer->pause[i]) && strix_ring_pending(&io->lane->tx);
+	if (!io->tx_pausing)
 		sync->self->pause_ack[i] = sync->peer->pause[i];
 }
 
 /* Frees the pages that a stalled ring points at. The session sees only lost frames. */
 static void restart_if_stalled(struct strix_peer *peer, struct strix_link *link, u32 lane, bool tx)
 {
-	struct strix_berth *berth = &peer->berths[lane];
+	struct strix_lane_io *io = &peer->lane_io[lane];
 
 	scoped_guard(spinlock_bh, &peer->lock)
-		if (!(tx ? berth->stalled : berth->rx_stalled))
+		if (!(tx ? io->stalled : io->rx_stalled))
 			return;
 
 	dev_warn_ratelimited(&link->service->dev, "restarting a stalled %s ring\n",
 			     tx ? "TX" : "RX");
-	strix_ring_restart(tx ? &berth->lane->tx : &berth->lane->rx);
+	strix_ring_restart(tx ? &io->lane->tx : &io->lane->rx);
 
 	guard(spinlock_bh)(&peer->lock);
 	if (tx) {
-		strix_berth_clear_tx(peer, berth);
+		strix_lane_io_clear_tx(peer, io);
 	} else {
-		strix_berth_clear_rx(peer, lane);
-		strix_berth_stock(peer, lane);
+		strix_lane_io_clear_rx(peer, lane);
+		strix_lane_io_refill_rx(peer, lane);
 		/* The next sync lets the peer resume. */
 		strix_link_kick(link, false);
 	}

@@ -3,7 +3,7 @@
 
 #include "transport/pool.h"
 
-/* Whoever posts or harvests a frame syncs it, for the one link that it uses. */
+/* Whoever posts or receives a frame syncs it, for the one link that it uses. */
 #define MAP_ATTRS	DMA_ATTR_SKIP_CPU_SYNC
 
 /* Page by page: a host that has run for a while has no large contiguous memory. */

@@ -18,7 +18,7 @@ void strix_receiver_release(struct strix_session *s, struct strix_frame *chain)
 /* Frames lost unnoticed make this too low, never too high; the next header corrects it. */
 static u32 lane_limit(struct strix_session *s, u32 lane)
 {
-	return s->rx[lane].count + strix_io_stocked(s, lane);
+	return s->rx[lane].count + strix_io_rx_posted(s, lane);
 }
 
 void strix_receiver_report(struct strix_session *s, struct strix_header *hdr)
@@ -28,7 +28,7 @@ void strix_receiver_report(struct strix_session *s, struct strix_header *hdr)
 		hdr->sack[word] = cpu_to_le64(s->held_bits[word]);
 
 	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
-		const struct strix_grant *grant = &s->grants[lane];
+		const struct strix_stripe_rx *stripe = &s->stripes[lane];
 		struct strix_rx_lane *rx = &s->rx[lane];
 
 		if (!rx->synced)
@@ -38,8 +38,9 @@ void strix_receiver_report(struct strix_session *s, struct strix_header *hdr)
 		hdr->lanes[rx->peer_lane].limit = cpu_to_le32(rx->told_limit);
 		hdr->reported |= (u8)(1U << rx->peer_lane);
 		hdr->echoed |= (u8)((u32)rx->echoed << rx->peer_lane);
-		hdr->granted |= (u8)((u32)strix_grant_busy(grant) << rx->peer_lane);
-		hdr->spoiled |= (u8)((u32)strix_grant_needs_filler(grant) << rx->peer_lane);
+		hdr->ddp_busy |= (u8)((u32)strix_stripe_rx_busy(stripe) << rx->peer_lane);
+		hdr->ddp_aborted |= (u8)((u32)strix_stripe_rx_needs_filler(stripe)
+					 << rx->peer_lane);
 	}
 }
 
@@ -99,7 +100,7 @@ static void discard(struct strix_session *s, struct strix_rx_lane *rx, struct st
 	strix_io_release(s, frame);
 }
 
-static void receive_bare(struct strix_session *s, struct strix_rx_lane *rx,
+static void receive_data(struct strix_session *s, struct strix_rx_lane *rx,
 			 struct strix_frame *frame)
 {
 	if (!rx->run || !rx->run_missing || frame->length > rx->run_missing_bytes) {
@@ -123,12 +124,12 @@ static bool header_valid(const struct strix_header *hdr, u32 frame_length)
 
 	switch (hdr->type) {
 	case STRIX_HEADER_RUN:
-		return hdr->bare <= STRIX_RUN_BARE && (length || !hdr->bare) &&
-		       le32_to_cpu(hdr->bare_bytes) <= hdr->bare * STRIX_FRAME_SIZE;
+		return hdr->data_frames <= STRIX_RUN_DATA_FRAMES && (length || !hdr->data_frames) &&
+		       le32_to_cpu(hdr->data_bytes) <= hdr->data_frames * STRIX_FRAME_SIZE;
 	case STRIX_HEADER_STATUS:
-		return !hdr->bare && !length;
+		return !hdr->data_frames && !length;
 	case STRIX_HEADER_ECHO:
-		return !hdr->bare && length == STRIX_ECHO_BYTES;
+		return !hdr->data_frames && length == STRIX_ECHO_BYTES;
 	default:
 		return false;
 	}
@@ -159,9 +160,9 @@ static void sync_lane(struct strix_session *s, struct strix_rx_lane *rx, u8 peer
 }
 
 /*
- * Settles the run before a header. Its bare frames are its own only if the
- * count shows that no frame is missing: a burst of loss can take the end of one
- * run and the start of the next, and leave just the right number.
+ * Accepts or drops the run before a header. Its data frames are its own only if
+ * the count shows that no frame is missing: a burst of loss can take the end of
+ * one run and the start of the next, and leave just the right number.
  */
 static void confirm(struct strix_session *s, struct strix_rx_lane *rx, u32 count)
 {
@@ -186,15 +187,15 @@ static void receive_header(struct strix_session *s, u32 lane, struct strix_frame
 	u32 count = le32_to_cpu(hdr->count);
 
 	if (!rx->synced || rx->peer_lane != hdr->lane) {
-		strix_grant_forget(s, lane);
+		strix_stripe_rx_forget(s, lane);
 		sync_lane(s, rx, hdr->lane, count);
 	}
-	strix_grant_header(s, lane, count);
+	strix_stripe_rx_header(s, lane, count);
 	confirm(s, rx, count);
 	rx->reserved = hdr->flags & STRIX_HEADER_RESERVED;
 	s->peer_direct = hdr->flags & STRIX_HEADER_DIRECT;
 	rx->count = count + 1;
-	rx->seen = hdr->bare ? count : count + 1;
+	rx->seen = hdr->data_frames ? count : count + 1;
 
 	/* The prober cannot know which of our lanes still work. */
 	if (hdr->flags & STRIX_HEADER_PROBE)
@@ -205,12 +206,12 @@ static void receive_header(struct strix_session *s, u32 lane, struct strix_frame
 		if (hdr->type == STRIX_HEADER_ECHO)
 			rx->echoed = echo_intact(frame);
 		strix_io_release(s, frame);
-	} else if (hdr->bare) {
+	} else if (hdr->data_frames) {
 		rx->run = frame;
 		rx->run_tail = frame;
 		rx->run_seq = le32_to_cpu(hdr->seq);
-		rx->run_missing = hdr->bare;
-		rx->run_missing_bytes = le32_to_cpu(hdr->bare_bytes);
+		rx->run_missing = hdr->data_frames;
+		rx->run_missing_bytes = le32_to_cpu(hdr->data_bytes);
 		rx->run_ack_now = ack_now;
 	} else {
 		accept_run(s, frame, le32_to_cpu(hdr->seq), ack_now);
@@ -253,9 +254,9 @@ void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame
 
 	frame->next = NULL;
 	s->stats.rx_frames++;
-	if (frame->kind == STRIX_FRAME_BARE) {
-		if (!strix_grant_bare(s, lane, frame))
-			receive_bare(s, rx, frame);
+	if (frame->kind == STRIX_FRAME_DATA) {
+		if (!strix_stripe_rx_data(s, lane, frame))
+			receive_data(s, rx, frame);
 	} else if (read_header(s, frame, &hdr, now)) {
 		receive_header(s, lane, frame, &hdr);
 	} else {

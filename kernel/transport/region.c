@@ -7,7 +7,7 @@
 #include "transport/peer.h"
 
 /* How long the last runs out of a region may take to be acknowledged before they are cancelled. */
-#define PATIENCE	HZ
+#define DRAIN_TIMEOUT	HZ
 
 /* Only devices that need no syncing get a mapping, and a failure is reported here. */
 #define MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
@@ -135,7 +135,8 @@ static int region_map(struct strix_region *region, u32 link, struct device *dev,
 	if (!dma)
 		return -ENOMEM;
 	map->direction = direction;
-	err = region->dmabuf ? map_dmabuf(region, map, dev, dma) : map_memory(region, map, dev, dma);
+	err = region->dmabuf ? map_dmabuf(region, map, dev, dma) :
+			       map_memory(region, map, dev, dma);
 	if (err) {
 		region_unmap(region, link, dev);
 		kvfree(dma);
@@ -153,7 +154,7 @@ static enum dma_data_direction access_needed(const struct strix_peer *peer,
 	if (peer->map_mode == STRIX_ZERO_COPY_OFF)
 		return DMA_NONE;
 	if (peer->map_mode == STRIX_ZERO_COPY_DIRECT && region->writable &&
-	    region->count >= STRIX_CUT_MIN / PAGE_SIZE)
+	    region->count >= STRIX_DDP_MIN / PAGE_SIZE)
 		return DMA_BIDIRECTIONAL;
 	return DMA_TO_DEVICE;
 }
@@ -192,7 +193,8 @@ static void set_access(struct strix_peer *peer, struct strix_region *region, u32
 		set_active_memcg(previous);
 	}
 	if (err)
-		dev_warn_ratelimited(dev, "cannot map an MR of %lu KiB (%pe), so it will be copied\n",
+		dev_warn_ratelimited(dev,
+				     "cannot map an MR of %lu KiB (%pe), so it will be copied\n",
 				     region->count * (PAGE_SIZE / SZ_1K), ERR_PTR(err));
 	map->failed = err;
 	update_counters(peer, region, err);
@@ -210,24 +212,24 @@ void strix_region_add(struct strix_peer *peer, struct strix_region *region)
 }
 
 /*
- * Returns once no descriptor points at the region, and none will. Nothing new
- * may be lent from it. The second wait ends because a ring that stalls with a
- * claim in it is restarted.
+ * Returns once no descriptor points at the region, and none will. No new
+ * reference to it may be taken. The second wait ends because a ring that stalls
+ * while it holds a reference is restarted.
  */
 void strix_region_drain(struct strix_peer *peer, struct strix_region *region)
 {
 	scoped_guard(spinlock_bh, &peer->lock) {
-		strix_landing_recall(peer, NULL, region);
-		if (region->claims)
+		strix_ddp_rx_cancel(peer, NULL, region);
+		if (region->refs)
 			strix_peer_schedule(peer);
 	}
-	if (wait_event_timeout(peer->returned, strix_peer_unclaimed(peer, &region->claims),
-			       PATIENCE))
+	if (wait_event_timeout(peer->zc_released, strix_peer_refs_dropped(peer, &region->refs),
+			       DRAIN_TIMEOUT))
 		return;
 	scoped_guard(spinlock_bh, &peer->lock)
-		strix_cargo_recall(peer, NULL, region);
+		strix_zc_cancel(peer, NULL, region);
 	strix_peer_kick(peer);
-	wait_event(peer->returned, strix_peer_unclaimed(peer, &region->claims));
+	wait_event(peer->zc_released, strix_peer_refs_dropped(peer, &region->refs));
 }
 
 /* The region, and each that has it as its parent, must have been drained. */
@@ -259,9 +261,9 @@ static bool no_descriptor_in_a_region(struct strix_peer *peer)
 {
 	guard(spinlock_bh)(&peer->lock);
 	for (u32 lane = 0; lane < STRIX_LANES; lane++)
-		if (peer->berths[lane].tx_claims)
+		if (peer->lane_io[lane].tx_refs)
 			return false;
-	return !peer->landing.lanes;
+	return !peer->ddp_rx.lanes;
 }
 
 /*
@@ -273,7 +275,7 @@ void strix_regions_set_mode(struct strix_peer *peer, enum strix_zero_copy mode)
 {
 	struct strix_region *region;
 
-	wait_event(peer->returned, no_descriptor_in_a_region(peer));
+	wait_event(peer->zc_released, no_descriptor_in_a_region(peer));
 
 	guard(mutex)(&peer->map_mutex);
 	peer->map_mode = mode;

@@ -2,11 +2,12 @@
 /* The sending half of a session: credits, the window, and resending what was lost. */
 #include "transport/session.h"
 
-#define RUN_FRAMES		(1 + STRIX_RUN_BARE)
+#define RUN_FRAMES		(1 + STRIX_RUN_DATA_FRAMES)
 
 /*
  * Bulk runs join only a short queue, so that an urgent run never waits behind
- * more than 50 frames. The queue still lasts for two of the engine's rests.
+ * more than 50 frames. The queue still lasts for two batches of interrupt
+ * moderation.
  */
 #define BULK_BACKLOG		32U
 #define URGENT_BACKLOG		80U
@@ -45,8 +46,8 @@ static void await(struct strix_tx_lane *tx, u32 count, u64 now)
 
 static u32 run_credit(const struct strix_tx_lane *tx)
 {
-	return tx->bursting || strix_before(tx->run_limit, tx->count) ? 0 :
-									tx->run_limit - tx->count;
+	return tx->in_stripe || strix_before(tx->run_limit, tx->count) ? 0 :
+									 tx->run_limit - tx->count;
 }
 
 /* The live lane with the shortest queue, which keeps lanes of unequal speed each full. */
@@ -93,8 +94,8 @@ static void transmit(struct strix_session *s, u32 lane, struct strix_header *hdr
 {
 	struct strix_tx_lane *tx = &s->tx[lane];
 
-	if (tx->bursting && !strix_before(tx->count, tx->start))
-		tx->bursting = false;
+	if (tx->in_stripe && !strix_before(tx->count, tx->start))
+		tx->in_stripe = false;
 	hdr->flags |= (tx->reserved ? STRIX_HEADER_RESERVED : 0) |
 		      (s->direct ? STRIX_HEADER_DIRECT : 0);
 	hdr->session = cpu_to_le32(s->tag);
@@ -103,15 +104,15 @@ static void transmit(struct strix_session *s, u32 lane, struct strix_header *hdr
 	strix_receiver_report(s, hdr);
 	strix_io_send(s, lane, hdr);
 
-	tx->count += 1U + hdr->bare;
-	s->stats.tx_frames += 1U + hdr->bare;
+	tx->count += 1U + hdr->data_frames;
+	s->stats.tx_frames += 1U + hdr->data_frames;
 	/* Keep these within reach of the comparison. */
 	strix_lane_fill(tx, tx->count);
 	if (strix_before(tx->run_limit, tx->count))
 		tx->run_limit = tx->count;
-	tx->needs_trailer = hdr->bare != 0;
+	tx->needs_trailer = hdr->data_frames != 0;
 	tx->status_due = false;
-	/* A lane in doubt may have swallowed the report. */
+	/* A lane that is not live may have lost the report. */
 	if (tx->state == STRIX_LANE_LIVE)
 		s->report_due = false;
 }
@@ -124,9 +125,9 @@ static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_no
 	struct strix_header hdr = {
 		.type = STRIX_HEADER_RUN,
 		.flags = ack_now ? STRIX_HEADER_ACK_NOW : 0,
-		.bare = run->bare,
+		.data_frames = run->data_frames,
 		.seq = cpu_to_le32(seq),
-		.bare_bytes = cpu_to_le32(run->bare_bytes),
+		.data_bytes = cpu_to_le32(run->data_bytes),
 		.length = cpu_to_le16(run->length),
 	};
 
@@ -150,8 +151,8 @@ static void probe_unused(struct strix_session *s, u64 now)
 }
 
 /* Sends run number s->next, on a lane that strix_session_pick() has just returned. */
-void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare, u32 bare_bytes,
-			u64 now)
+void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_frames,
+			u32 data_bytes, u64 now)
 {
 	u32 seq = s->next++;
 	struct strix_run *run = &s->runs[strix_run_slot(seq)];
@@ -159,28 +160,28 @@ void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare,
 	if (seq == s->acked)
 		s->acked_at = now;
 	run->length = (u16)length;
-	run->bare = (u8)bare;
-	run->bare_bytes = bare_bytes;
-	run->charged = (u8)(1 + bare);
+	run->data_frames = (u8)data_frames;
+	run->data_bytes = data_bytes;
+	run->charged = (u8)(1 + data_frames);
 	s->window_frames += run->charged;
 
 	/*
 	 * A lone small run is acknowledged by whatever comes back, or at worst
-	 * after a probe. Bare frames may be somebody's pages, wanted back soon.
+	 * after a probe. Data frames may be somebody's pages, wanted back soon.
 	 */
-	transmit_run(s, lane, seq, bare || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
+	transmit_run(s, lane, seq, data_frames || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
 	if (seq % UNUSED_RUNS == 0)
 		probe_unused(s, now);
 }
 
-/* If the run has to be sent again, it goes with no bare frames and @length bytes of its body. */
+/* If the run has to be sent again, it goes with no data frames and @length bytes of its body. */
 void strix_session_cancel(struct strix_session *s, u32 seq, u32 length)
 {
 	struct strix_run *run = &s->runs[strix_run_slot(seq)];
 
 	run->length = (u16)length;
-	run->bare = 0;
-	run->bare_bytes = 0;
+	run->data_frames = 0;
+	run->data_bytes = 0;
 }
 
 static bool is_lost(const struct strix_session *s, u32 seq)
@@ -204,7 +205,7 @@ void strix_session_resend(struct strix_session *s, u64 now)
 {
 	for (u32 seq = s->acked; s->lost_count && seq != s->next; seq++) {
 		const struct strix_run *run = &s->runs[strix_run_slot(seq)];
-		u32 credit = 1U + run->bare + URGENT_RESERVE;
+		u32 credit = 1U + run->data_frames + URGENT_RESERVE;
 		int lane;
 
 		if (!is_lost(s, seq))
@@ -255,7 +256,7 @@ bool strix_sender_status(struct strix_session *s, u32 lane)
 	return send_status(s, lane, STRIX_HEADER_STATUS, 0);
 }
 
-/* Ends a burst, or uses up the descriptors of a spoiled grant. */
+/* Ends a stripe, or uses up the descriptors of an aborted one. */
 static void send_filler(struct strix_session *s, u32 lane, u64 now)
 {
 	struct strix_tx_lane *tx = &s->tx[lane];
@@ -282,7 +283,7 @@ static void send_probe(struct strix_session *s, u32 lane, u64 now)
 		await(tx, tx->count, now);
 }
 
-/* Ends a round of sending with the trailers, probes and reports that no run made needless. */
+/* Ends a pass of sending with the trailers, probes and reports that no run made needless. */
 void strix_session_flush(struct strix_session *s, u64 now)
 {
 	int best;
@@ -296,7 +297,7 @@ void strix_session_flush(struct strix_session *s, u64 now)
 			send_filler(s, lane, now);
 		if (tx->probe_due)
 			send_probe(s, lane, now);
-		/* A needless status would spoil a grant that is on its way. */
+		/* A needless status would abort a stripe whose CTS is on its way. */
 		if (tx->needs_trailer || (tx->status_due && (!tx->reserved || run_credit(tx))))
 			strix_sender_status(s, lane);
 		/* The report that would have brought more credit may be lost. */
@@ -317,13 +318,13 @@ static bool sacked(const struct strix_header *hdr, u32 seq)
 	return le64_to_cpu(hdr->sack[strix_run_slot(seq) / 64]) >> (seq % 64) & 1;
 }
 
-static void take_credit(struct strix_tx_lane *tx, u32 limit, bool granted, bool spoiled)
+static void take_credit(struct strix_tx_lane *tx, u32 limit, bool ddp_busy, bool ddp_aborted)
 {
 	if (strix_before(tx->limit, limit))
 		tx->limit = limit;
-	if (!granted && strix_before(tx->run_limit, limit))
+	if (!ddp_busy && strix_before(tx->run_limit, limit))
 		tx->run_limit = limit;
-	if (spoiled)
+	if (ddp_aborted)
 		strix_lane_fill(tx, limit);
 }
 
@@ -338,7 +339,7 @@ static void take_lane_report(struct strix_session *s, u32 lane, const struct str
 	if (seen - tx->seen > tx->count - tx->seen)
 		return;
 	if (limit - seen <= MAX_CREDIT)
-		take_credit(tx, limit, hdr->granted >> lane & 1, hdr->spoiled >> lane & 1);
+		take_credit(tx, limit, hdr->ddp_busy >> lane & 1, hdr->ddp_aborted >> lane & 1);
 	if (seen == tx->seen)
 		return;
 

@@ -2,9 +2,9 @@
 /* A session's beginning and end, and the health of its lanes. */
 #include "transport/session.h"
 
-/* The hello says that the peer's rings are stocked. This much is safe before its first report. */
+/* The hello says that the peer has posted RX buffers. This much is safe before its first report. */
 #define FIRST_CREDIT	12
-#define VOUCHED_CREDIT	2
+#define CONFIRMED_CREDIT	2
 
 /* Puts a lane's new life so far ahead that a late report on its old one looks stale. */
 #define COUNT_JUMP	0x10000
@@ -71,9 +71,9 @@ void strix_session_disable(struct strix_session *s, u32 lane)
 	if (tx->state == STRIX_LANE_OFF)
 		return;
 	strix_sender_abandon(s, lane);
-	strix_grant_spoil(s, lane);
+	strix_stripe_rx_abort(s, lane);
 	tx->state = STRIX_LANE_OFF;
-	tx->bursting = false;
+	tx->in_stripe = false;
 	tx->dead = false;
 	s->events |= STRIX_EVENT_LANES;
 }
@@ -82,7 +82,7 @@ void strix_session_disable(struct strix_session *s, u32 lane)
 void strix_session_forget(struct strix_session *s, u32 lane)
 {
 	strix_session_disable(s, lane);
-	strix_grant_forget(s, lane);
+	strix_stripe_rx_forget(s, lane);
 	strix_receiver_release(s, s->rx[lane].run);
 	memset(&s->rx[lane], 0, sizeof(s->rx[lane]));
 }
@@ -91,14 +91,14 @@ void strix_session_forget(struct strix_session *s, u32 lane)
  * A hello has just said that the peer still has the lane ready, so one probe is
  * safe. It needs no credit, since the frames that took the last may all be lost.
  */
-void strix_session_vouch(struct strix_session *s, u32 lane)
+void strix_session_confirm_lane(struct strix_session *s, u32 lane)
 {
 	struct strix_tx_lane *tx = &s->tx[lane];
 
 	if (!tx->asked || !strix_lane_waiting(tx))
 		return;
-	if (strix_lane_credit(tx) < VOUCHED_CREDIT)
-		tx->limit = tx->count + VOUCHED_CREDIT;
+	if (strix_lane_credit(tx) < CONFIRMED_CREDIT)
+		tx->limit = tx->count + CONFIRMED_CREDIT;
 	tx->asked = false;
 	tx->probe_due = true;
 }
@@ -116,8 +116,8 @@ static void lane_overdue(struct strix_session *s, u32 lane, u64 now)
 	struct strix_tx_lane *tx = &s->tx[lane];
 	u64 silence = now - tx->since;
 
-	/* A probe would end the burst. */
-	if (tx->bursting && silence < STRIX_SUSPECT_NS) {
+	/* A probe would end the stripe. */
+	if (tx->in_stripe && silence < STRIX_SUSPECT_NS) {
 		tx->probe_at = tx->since + STRIX_SUSPECT_NS;
 		return;
 	}
@@ -151,7 +151,7 @@ void strix_session_tick(struct strix_session *s, u64 now)
 {
 	bool hung = s->up;
 
-	strix_burst_reserve(s, now);
+	strix_stripe_tx_reserve(s, now);
 	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
 		struct strix_tx_lane *tx = &s->tx[lane];
 		bool waiting = strix_lane_waiting(tx);

@@ -13,7 +13,7 @@
 #ifndef STRIX_TRANSPORT_SESSION_H
 #define STRIX_TRANSPORT_SESSION_H
 
-#include "transport/cut.h"
+#include "transport/ddp/layout.h"
 #include "transport/stats.h"
 
 #define STRIX_PROBE_NS		(4 * NSEC_PER_MSEC)
@@ -29,7 +29,7 @@ enum strix_lane_state {
 
 /* What a run is for, which decides how far it may dig into the reserves. */
 enum strix_urgency {
-	STRIX_BULK,		/* up to STRIX_RUN_BARE bare frames */
+	STRIX_BULK,		/* up to STRIX_RUN_DATA_FRAMES data frames */
 	STRIX_URGENT,		/* one frame */
 };
 
@@ -42,7 +42,7 @@ struct strix_tx_lane {
 	enum strix_lane_state state;
 	u32 count;
 	u32 limit;
-	u32 run_limit;		/* frames before this cannot land in a grant's pages */
+	u32 run_limit;		/* frames before this cannot reach a stripe's pages */
 	u32 fill_to;		/* status frames are due until @count reaches this */
 	u32 seen;
 	u32 want;		/* we wait for the peer until @seen reaches this */
@@ -53,13 +53,13 @@ struct strix_tx_lane {
 	bool needs_trailer;
 	bool probe_due;
 	bool status_due;
-	bool asked;		/* silent, so waiting for the control channel to vouch */
+	bool asked;		/* silent, so waiting for a hello to confirm the lane */
 	bool dead;
 	bool unaligned;		/* the echo proved that buffers may start anywhere */
-	bool reserved;		/* for bursts */
-	bool bursting;		/* frames from count @start on are those of @share */
+	bool reserved;		/* for direct placement */
+	bool in_stripe;		/* frames from count @start on are those of @range */
 	u32 start;
-	struct strix_share share;
+	struct strix_stripe range;
 	u32 flight_head;
 	u32 flight_tail;
 	struct strix_flight flights[STRIX_WINDOW_RUNS];
@@ -74,7 +74,7 @@ struct strix_rx_lane {
 	bool echoed;
 	bool reserved;
 
-	/* A run that collects its bare frames, then waits for the next header to confirm them. */
+	/* A run that collects its data frames, then waits for the next header to confirm them. */
 	struct strix_frame *run;
 	struct strix_frame *run_tail;
 	u32 run_seq;
@@ -83,31 +83,31 @@ struct strix_rx_lane {
 	bool run_ack_now;
 };
 
-enum strix_grant_state {
-	STRIX_GRANT_SPOILED,	/* also before the first */
-	STRIX_GRANT_OPEN,
-	STRIX_GRANT_FILLED,
+enum strix_stripe_rx_state {
+	STRIX_STRIPE_ABORTED,	/* also before the first */
+	STRIX_STRIPE_OPEN,
+	STRIX_STRIPE_FILLED,
 };
 
-/* A lane's latest grant. Its descriptors can outlast the session. */
-struct strix_grant {
-	enum strix_grant_state state;
-	bool unsettled;		/* frames of its burst may yet come */
+/* The latest stripe that a lane was to receive. Its descriptors can outlast the session. */
+struct strix_stripe_rx {
+	enum strix_stripe_rx_state state;
+	bool in_flight;		/* its frames may yet come */
 	u32 start;
-	struct strix_cut cut;
-	struct strix_share share;
-	u32 stocked;		/* the next frame to get a descriptor */
+	struct strix_ddp_layout layout;
+	struct strix_stripe range;
+	u32 posted;		/* the next frame to get a descriptor */
 	u32 arrived;		/* the next to come */
 	u32 pages;		/* of the range, in the ring */
 	u32 copied_count;
-	struct strix_frame *copied[STRIX_CUT_COPIED];
+	struct strix_frame *copied[STRIX_DDP_COPIED];
 };
 
 /* The shape of a run that has been sent. Its bytes are the embedder's. */
 struct strix_run {
-	u32 bare_bytes;
+	u32 data_bytes;
 	u16 length;
-	u8 bare;
+	u8 data_frames;
 	u8 lane;		/* that it last took */
 	u8 charged;		/* frames counted against the window */
 };
@@ -140,7 +140,7 @@ struct strix_session {
 
 	struct strix_session_stats stats;
 	struct strix_rx_lane rx[STRIX_LANES];
-	struct strix_grant grants[STRIX_LANES];
+	struct strix_stripe_rx stripes[STRIX_LANES];
 	struct strix_tx_lane tx[STRIX_LANES];
 	struct strix_run runs[STRIX_WINDOW_RUNS];
 	struct strix_frame *held[STRIX_WINDOW_RUNS];
@@ -157,14 +157,14 @@ void strix_session_end(struct strix_session *s);
 void strix_session_enable(struct strix_session *s, u32 lane, u64 now);
 void strix_session_disable(struct strix_session *s, u32 lane);
 void strix_session_forget(struct strix_session *s, u32 lane);
-void strix_session_vouch(struct strix_session *s, u32 lane);
+void strix_session_confirm_lane(struct strix_session *s, u32 lane);
 void strix_session_tick(struct strix_session *s, u64 now);
 u64 strix_session_deadline(const struct strix_session *s);
 
 /* sender.c */
 int strix_session_pick(struct strix_session *s, enum strix_urgency urgency);
-void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 bare, u32 bare_bytes,
-			u64 now);
+void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_frames,
+			u32 data_bytes, u64 now);
 void strix_session_cancel(struct strix_session *s, u32 seq, u32 length);
 void strix_session_resend(struct strix_session *s, u64 now);
 void strix_session_flush(struct strix_session *s, u64 now);
@@ -172,29 +172,29 @@ void strix_session_flush(struct strix_session *s, u64 now);
 /* receiver.c */
 void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now);
 
-/* burst.c */
-void strix_burst_reserve(struct strix_session *s, u64 now);
-u32 strix_burst_lanes(const struct strix_session *s);
-void strix_burst_begin(struct strix_session *s, u32 lane, u32 start, struct strix_share share,
-		       u64 now);
-int strix_burst_next(struct strix_session *s, u32 lane, u64 now);
-void strix_burst_stop(struct strix_session *s, u32 lane);
+/* ddp/stripe_tx.c */
+void strix_stripe_tx_reserve(struct strix_session *s, u64 now);
+u32 strix_stripe_tx_lanes(const struct strix_session *s);
+void strix_stripe_tx_begin(struct strix_session *s, u32 lane, u32 start, struct strix_stripe range,
+			   u64 now);
+int strix_stripe_tx_next(struct strix_session *s, u32 lane, u64 now);
+void strix_stripe_tx_stop(struct strix_session *s, u32 lane);
 
-/* grant.c */
-bool strix_grant_possible(const struct strix_session *s, u32 lane);
-u32 strix_grant_open(struct strix_session *s, u32 lane, struct strix_cut cut,
-		     struct strix_share share);
-u32 strix_grant_depth(const struct strix_session *s, u32 lane);
-int strix_grant_stock(struct strix_session *s, u32 lane);
-void strix_grant_placed(struct strix_session *s, u32 lane, const struct strix_frame *frame);
-void strix_grant_spoil(struct strix_session *s, u32 lane);
-void strix_grant_withdrawn(struct strix_session *s, u32 lane);
-void strix_grant_close(struct strix_session *s, u32 lane);
+/* ddp/stripe_rx.c */
+bool strix_stripe_rx_possible(const struct strix_session *s, u32 lane);
+u32 strix_stripe_rx_open(struct strix_session *s, u32 lane, struct strix_ddp_layout layout,
+			 struct strix_stripe range);
+u32 strix_stripe_rx_depth(const struct strix_session *s, u32 lane);
+int strix_stripe_rx_refill(struct strix_session *s, u32 lane);
+void strix_stripe_rx_placed(struct strix_session *s, u32 lane, const struct strix_frame *frame);
+void strix_stripe_rx_abort(struct strix_session *s, u32 lane);
+void strix_stripe_rx_withdrawn(struct strix_session *s, u32 lane);
+void strix_stripe_rx_close(struct strix_session *s, u32 lane);
 
 /* Between those files */
-bool strix_grant_bare(struct strix_session *s, u32 lane, struct strix_frame *frame);
-void strix_grant_header(struct strix_session *s, u32 lane, u32 count);
-void strix_grant_forget(struct strix_session *s, u32 lane);
+bool strix_stripe_rx_data(struct strix_session *s, u32 lane, struct strix_frame *frame);
+void strix_stripe_rx_header(struct strix_session *s, u32 lane, u32 count);
+void strix_stripe_rx_forget(struct strix_session *s, u32 lane);
 bool strix_sender_status(struct strix_session *s, u32 lane);
 bool strix_sender_take_report(struct strix_session *s, const struct strix_header *hdr, u64 now);
 void strix_sender_abandon(struct strix_session *s, u32 lane);
@@ -219,14 +219,14 @@ static inline void strix_lane_fill(struct strix_tx_lane *tx, u32 count)
 }
 
 /* Descriptors point at its pages, or will. */
-static inline bool strix_grant_busy(const struct strix_grant *grant)
+static inline bool strix_stripe_rx_busy(const struct strix_stripe_rx *stripe)
 {
-	return grant->state == STRIX_GRANT_OPEN || grant->pages;
+	return stripe->state == STRIX_STRIPE_OPEN || stripe->pages;
 }
 
-static inline bool strix_grant_needs_filler(const struct strix_grant *grant)
+static inline bool strix_stripe_rx_needs_filler(const struct strix_stripe_rx *stripe)
 {
-	return grant->state == STRIX_GRANT_SPOILED && (grant->pages || grant->unsettled);
+	return stripe->state == STRIX_STRIPE_ABORTED && (stripe->pages || stripe->in_flight);
 }
 
 static inline void strix_lane_restart_wait(struct strix_tx_lane *tx, u64 now)
@@ -241,12 +241,12 @@ static inline void strix_lane_restart_wait(struct strix_tx_lane *tx, u64 now)
 
 /* Frames in the lane's TX ring, and empty buffers in its RX ring. */
 u32 strix_io_backlog(struct strix_session *s, u32 lane);
-u32 strix_io_stocked(struct strix_session *s, u32 lane);
-/* Sends @hdr with the body and bare frames that it announces: a run's, or the echo pattern. */
+u32 strix_io_rx_posted(struct strix_session *s, u32 lane);
+/* Sends @hdr with the body and data frames that it announces: a run's, or the echo pattern. */
 void strix_io_send(struct strix_session *s, u32 lane, const struct strix_header *hdr);
 /* The run will not be sent again. */
 void strix_io_retire(struct strix_session *s, u32 seq);
-/* @run is a header frame, with its bare frames chained behind. It must not call the session. */
+/* @run is a header frame, with its data frames chained behind. It must not call the session. */
 void strix_io_deliver(struct strix_session *s, const struct strix_frame *run);
 void strix_io_release(struct strix_session *s, struct strix_frame *frame);
 

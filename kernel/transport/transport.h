@@ -7,7 +7,7 @@
  * included. Every callback runs under it, and every function here needs it
  * unless its section says otherwise.
  *
- * Sending is pulled. A source says that it has something, and when a lane has
+ * Sending is pulled. A flow says that it has something, and when a lane has
  * room it is asked to fill a run.
  */
 #ifndef STRIX_TRANSPORT_TRANSPORT_H
@@ -27,11 +27,11 @@ struct dma_buf;
 struct dma_buf_attachment;
 struct mem_cgroup;
 struct strix_builder;
-struct strix_channel;
+struct strix_ulp;
 struct strix_link;
 struct strix_link_sync;
 struct strix_peer;
-struct strix_source;
+struct strix_flow;
 
 enum strix_zero_copy {
 	STRIX_ZERO_COPY_OFF,
@@ -49,8 +49,8 @@ struct strix_peer_status {
 /* A peer's life and its links. These sleep, and are called without the lock. */
 struct strix_peer *strix_peer_create(void);
 void strix_peer_destroy(struct strix_peer *peer);
-void strix_peer_set_channel(struct strix_peer *peer, enum strix_channel_id id,
-			    struct strix_channel *channel);
+void strix_peer_set_ulp(struct strix_peer *peer, enum strix_ulp_id id,
+			struct strix_ulp *ulp);
 void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode);
 void strix_peer_renew(struct strix_peer *peer);
 int strix_peer_attach(struct strix_peer *peer, struct strix_link *link);
@@ -71,10 +71,10 @@ DEFINE_GUARD(strix_peer, struct strix_peer *, strix_peer_lock(_T), strix_peer_un
 void strix_peer_schedule(struct strix_peer *peer);
 void strix_peer_kick(struct strix_peer *peer);
 
-/* When the current round began, and when a frame of the session last arrived. */
+/* When the current pass began, and when a frame of the session last arrived. */
 u64 strix_peer_now(const struct strix_peer *peer);
 u64 strix_peer_heard_at(const struct strix_peer *peer);
-/* Has this round taken in all that had arrived? Until one has, nothing may time out. */
+/* Has this pass taken in all that had arrived? Until one has, nothing may time out. */
 bool strix_peer_caught_up(const struct strix_peer *peer);
 /* A session exists a little before it is up, and packets can arrive meanwhile. */
 bool strix_peer_has_session(const struct strix_peer *peer);
@@ -119,7 +119,7 @@ struct strix_region {
 	struct strix_region *parent;		/* if it uses that one's mappings, */
 	u32 first_page;				/* from this page on */
 
-	u32 claims;				/* under the peer's lock */
+	u32 refs;				/* under the peer's lock */
 
 	/* The transport's own, under the peer's map_mutex, and unused with a parent */
 	struct list_head node;
@@ -133,9 +133,9 @@ void strix_region_add(struct strix_peer *peer, struct strix_region *region);
 void strix_region_drain(struct strix_peer *peer, struct strix_region *region);
 void strix_region_remove(struct strix_peer *peer, struct strix_region *region);
 
-/* The most that a packet can hold without bare frames. */
+/* The most that a packet can hold without data frames. */
 #define STRIX_PACKET_INLINE	(STRIX_BODY_SIZE - (u32)sizeof(struct strix_packet_header))
-#define STRIX_RUN_BYTES		(STRIX_RUN_BARE * STRIX_FRAME_SIZE)
+#define STRIX_RUN_BYTES		(STRIX_RUN_DATA_FRAMES * STRIX_FRAME_SIZE)
 
 /* The unread part of a packet. */
 struct strix_reader {
@@ -175,111 +175,120 @@ static inline bool strix_reader_copy(struct strix_reader *reader, void *to, u32 
 	return true;
 }
 
-/* Holds a loan and its region. A run has one, and so does its last descriptor in a ring. */
-struct strix_claim {
-	struct strix_loan *loan;
+/*
+ * A reference to a request's pages and their region. A run has one, and so does
+ * the last descriptor that points at those pages.
+ */
+struct strix_zc_ref {
+	struct strix_zc *zc;
 	struct strix_region *region;
 };
 
 /* One end of a direct transfer. */
 struct strix_extent {
-	struct strix_claim claim;
+	struct strix_zc_ref ref;
 	u64 offset;		/* from the start of the region's first page */
 	u32 length;
 };
 
-struct strix_channel {
+/* An upper-layer protocol (ULP): verbs or Ethernet. */
+struct strix_ulp {
 	/* Must not block, and cannot refuse. */
-	void (*receive)(struct strix_channel *channel, struct strix_reader *packet);
-	/* Once per round, before sending. */
-	void (*poll)(struct strix_channel *channel);
-	/* Once per round, after sending, for work that the cable must not wait for. Optional. */
-	void (*poll_local)(struct strix_channel *channel);
-	/* After that: when it next needs a round, or STRIX_NEVER. Optional. */
-	u64 (*deadline)(struct strix_channel *channel);
+	void (*receive)(struct strix_ulp *ulp, struct strix_reader *packet);
+	/* Once per pass, before sending. */
+	void (*poll)(struct strix_ulp *ulp);
+	/* Once per pass, after sending, for work that the cable must not wait for. Optional. */
+	void (*poll_local)(struct strix_ulp *ulp);
+	/* After that: when it next needs a pass, or STRIX_NEVER. Optional. */
+	u64 (*deadline)(struct strix_ulp *ulp);
 	/* Whatever was on its way, in either direction, is lost. */
-	void (*session_ended)(struct strix_channel *channel);
+	void (*session_ended)(struct strix_ulp *ulp);
 
-	/* Verbs only. Says where up to @to->length offered bytes belong, or returns false. */
-	bool (*aim)(struct strix_channel *channel, const void *label, struct strix_extent *to);
-	/* The first @placed of them are there, and the channel stores the rest. */
-	void (*landed)(struct strix_channel *channel, const void *label, u32 placed,
-		       struct strix_reader *tail);
+	/* Optional. Says where up to @to->length bytes of an RTS belong, or returns false. */
+	bool (*ddp_resolve)(struct strix_ulp *ulp, const void *ulp_header, struct strix_extent *to);
+	/* The first @placed of them are there, and the ULP stores the rest. */
+	void (*ddp_placed)(struct strix_ulp *ulp, const void *ulp_header, u32 placed,
+			   struct strix_reader *tail);
 };
 
-struct strix_source_ops {
+struct strix_flow_ops {
 	/* Adds packets. Returns true if it has more, which did not fit. */
-	bool (*fill)(struct strix_source *source, struct strix_builder *builder);
-	/* For sources that lend: a loan has come back, */
-	void (*returned)(struct strix_source *source);
-	/* or a packet was withdrawn because its region is going, and may never arrive. */
-	void (*recalled)(struct strix_source *source);
-	/* For sources that offer: the peer has the first @placed bytes, which may be none. */
-	void (*settled)(struct strix_source *source, const void *label, u32 placed);
+	bool (*fill)(struct strix_flow *flow, struct strix_builder *builder);
+	/* For flows that send without copying. A zero-copy state has lost its last reference. */
+	void (*zc_released)(struct strix_flow *flow);
+	/* A packet of theirs was withdrawn because its region is going, and may never arrive. */
+	void (*cancelled)(struct strix_flow *flow);
+	/* For flows that use DDP. The peer has the first @placed bytes, which may be none. */
+	void (*ddp_sent)(struct strix_flow *flow, const void *ulp_header, u32 placed);
 };
 
-/* Sources that share one turn, such as those of one user. */
-struct strix_source_group {
+/* Flows that share one turn, such as those of one user. */
+struct strix_flow_group {
 	struct strix_fair_group fresh;
 	struct strix_fair_group backlogged;
 };
 
-struct strix_source {
+/* A sender that takes turns on the wire. */
+struct strix_flow {
 	struct list_head node;
-	const struct strix_source_ops *ops;
-	struct strix_source_group *group;	/* NULL for the peer's own */
-	u32 claims;
+	const struct strix_flow_ops *ops;
+	struct strix_flow_group *group;		/* NULL for the peer's own */
+	u32 refs;
 };
 
-/* Pages lent to the transport. While it has claims, a descriptor points at them, or may again. */
-struct strix_loan {
-	struct strix_source *source;
-	u32 claims;
+/*
+ * The zero-copy state of a request. While it has references, a descriptor
+ * points at the request's pages, or may again.
+ */
+struct strix_zc {
+	struct strix_flow *flow;
+	u32 refs;
 };
 
-static inline void strix_source_group_init(struct strix_source_group *group)
+static inline void strix_flow_group_init(struct strix_flow_group *group)
 {
 	strix_fair_init(&group->fresh);
 	strix_fair_init(&group->backlogged);
 }
 
-/* Before it is freed. Its sources must have been withdrawn. */
-static inline void strix_source_group_unlist(struct strix_source_group *group)
+/* Before it is freed. Its flows must have been withdrawn. */
+static inline void strix_flow_group_unlist(struct strix_flow_group *group)
 {
 	list_del_init(&group->fresh.node);
 	list_del_init(&group->backlogged.node);
 }
 
-static inline void strix_source_init(struct strix_source *source,
-				     const struct strix_source_ops *ops)
+static inline void strix_flow_init(struct strix_flow *flow,
+				   const struct strix_flow_ops *ops)
 {
-	INIT_LIST_HEAD(&source->node);
-	source->ops = ops;
+	INIT_LIST_HEAD(&flow->node);
+	flow->ops = ops;
 }
 
-static inline bool strix_source_queued(const struct strix_source *source)
+static inline bool strix_flow_queued(const struct strix_flow *flow)
 {
-	return !list_empty(&source->node);
+	return !list_empty(&flow->node);
 }
 
-void strix_source_wake(struct strix_peer *peer, struct strix_source *source);
-void strix_source_withdraw(struct strix_peer *peer, struct strix_source *source);
-/* Sleeps, without the lock, until a withdrawn source's loans are back. */
-void strix_source_settle(struct strix_peer *peer, struct strix_source *source);
+void strix_flow_wake(struct strix_peer *peer, struct strix_flow *flow);
+void strix_flow_withdraw(struct strix_peer *peer, struct strix_flow *flow);
+/* Sleeps, without the lock, until the transport has no reference to a withdrawn flow's pages. */
+void strix_flow_drain(struct strix_peer *peer, struct strix_flow *flow);
 
 /* A builder is the run that is being filled. */
 bool strix_builder_is_bulk(const struct strix_builder *builder);
 u32 strix_builder_room(const struct strix_builder *builder);
-void *strix_builder_packet(struct strix_builder *builder, enum strix_channel_id channel,
+void *strix_builder_packet(struct strix_builder *builder, enum strix_ulp_id ulp,
 			   u32 length);
-void *strix_builder_bare(struct strix_builder *builder, u32 length);
-bool strix_builder_lend(struct strix_builder *builder, struct strix_loan *loan,
-			struct strix_region *region, u32 index, u32 offset, u32 length);
+void *strix_builder_data_frame(struct strix_builder *builder, u32 length);
+bool strix_builder_add_page(struct strix_builder *builder, struct strix_zc *zc,
+			    struct strix_region *region, u32 index, u32 offset, u32 length);
 
 /* Sending by direct placement */
-bool strix_offer_possible(struct strix_peer *peer);
-bool strix_offer_pending(struct strix_peer *peer, const struct strix_source *source);
-u32 strix_offer_granted(struct strix_peer *peer, const struct strix_source *source);
-bool strix_offer_make(struct strix_builder *builder, struct strix_extent from, const void *label);
+bool strix_ddp_tx_possible(struct strix_peer *peer);
+bool strix_ddp_tx_pending(struct strix_peer *peer, const struct strix_flow *flow);
+u32 strix_ddp_tx_cleared(struct strix_peer *peer, const struct strix_flow *flow);
+bool strix_ddp_tx_start(struct strix_builder *builder, struct strix_extent from,
+			const void *ulp_header);
 
 #endif

@@ -15,7 +15,7 @@
 #define STRIX_WINDOW_RUNS	256U
 #define STRIX_WINDOW_FRAMES	1024U
 
-#define STRIX_RUN_BARE		16U	/* bare frames in a run, at most */
+#define STRIX_RUN_DATA_FRAMES	16U	/* data frames in a run, at most */
 #define STRIX_SACK_WORDS	(STRIX_WINDOW_RUNS / 64)
 
 enum strix_header_type {
@@ -26,7 +26,7 @@ enum strix_header_type {
 
 #define STRIX_HEADER_ACK_NOW	0x01	/* report once this run has arrived */
 #define STRIX_HEADER_PROBE	0x02	/* report now, on every lane */
-#define STRIX_HEADER_RESERVED	0x04	/* this lane is kept for bursts, so stock it thinly */
+#define STRIX_HEADER_RESERVED	0x04	/* this lane is kept for DDP, so post few buffers */
 #define STRIX_HEADER_DIRECT	0x08	/* the sender's host wants direct placement */
 #define STRIX_HEADER_FLAGS	0x0f
 
@@ -49,17 +49,17 @@ struct strix_header {
 	u8 type;
 	u8 flags;
 	u8 lane;		/* the sender's number for this lane */
-	u8 bare;		/* bare frames that follow */
+	u8 data_frames;		/* data frames that follow */
 	__le32 seq;
-	__le32 bare_bytes;
+	__le32 data_bytes;
 	__le16 length;		/* of the body that follows in this frame */
 
 	/* What the sender has received. Lanes go by the numbers that the other host gave them. */
 	u8 reported;		/* mask of the valid entries of @lanes */
 	u8 echoed;		/* mask of the lanes whose echo arrived intact */
 	__le32 ack;		/* every run before this has been delivered */
-	u8 granted;		/* mask of the lanes whose credit is not for runs */
-	u8 spoiled;		/* mask of the lanes whose credit should go on status frames */
+	u8 ddp_busy;		/* mask of the lanes whose credit is not for runs */
+	u8 ddp_aborted;		/* mask of the lanes whose credit should go on status frames */
 	__le16 reserved;
 	struct strix_lane_report lanes[STRIX_LANES];
 	__le64 sack[STRIX_SACK_WORDS];	/* bit (seq % 256): that run waits for an earlier one */
@@ -67,21 +67,21 @@ struct strix_header {
 
 #define STRIX_BODY_SIZE		(STRIX_FRAME_SIZE - (u32)sizeof(struct strix_header))
 
-enum strix_channel_id {
-	STRIX_CHANNEL_VERBS,
-	STRIX_CHANNEL_NET,
-	STRIX_CHANNEL_DIRECT,		/* the transport's own */
-	STRIX_CHANNELS
+enum strix_ulp_id {
+	STRIX_ULP_VERBS,
+	STRIX_ULP_NET,
+	STRIX_ULP_DDP,			/* the transport's own */
+	STRIX_ULPS
 };
 
 /*
  * A run's body is a series of packets, each padded to STRIX_PACKET_ALIGN. The
- * run's bare frames continue the last one. A cancelled run is resent without
+ * run's data frames continue the last one. A cancelled run is resent without
  * that packet, so its body may be empty.
  */
 struct strix_packet_header {
 	__le16 length;		/* in this frame, without this header and the padding */
-	u8 channel;
+	u8 ulp;
 	u8 reserved[5];
 };
 
@@ -94,32 +94,32 @@ static inline u32 strix_packet_span(u32 length)
 	       ((length + STRIX_PACKET_ALIGN - 1) & ~(STRIX_PACKET_ALIGN - 1));
 }
 
-enum strix_direct_op {
-	STRIX_DIRECT_OFFER = 1,		/* followed by a label, for the verbs channel */
-	STRIX_DIRECT_GRANT,
-	STRIX_DIRECT_PLACED,
-	STRIX_DIRECT_DECLINED,		/* or granted and then spoiled */
+enum strix_ddp_op {
+	STRIX_DDP_RTS = 1,		/* followed by the ULP's header */
+	STRIX_DDP_CTS,
+	STRIX_DDP_PLACED,
+	STRIX_DDP_DECLINED,		/* or accepted and then aborted */
 };
 
 /* The least gives every lane some frames. The most bounds how long one QP has the lanes. */
-#define STRIX_CUT_MIN		(16 * STRIX_FRAME_SIZE)
-#define STRIX_CUT_MAX		(1024 * STRIX_FRAME_SIZE)
+#define STRIX_DDP_MIN		(16 * STRIX_FRAME_SIZE)
+#define STRIX_DDP_MAX		(1024 * STRIX_FRAME_SIZE)
 
-#define STRIX_LABEL_SIZE	40U
+#define STRIX_DDP_ULP_HEADER_SIZE	40U
 
-/* Lanes go by the numbers of the host that offers. */
-struct strix_direct_packet {
+/* Lanes go by the numbers of the host that sends the RTS. */
+struct strix_ddp_packet {
 	u8 op;
 	u8 lanes;
-	__le16 skew;
+	__le16 page_offset;
 	__le32 length;
-	__le32 starts[STRIX_LANES];	/* the count at which each burst begins */
+	__le32 starts[STRIX_LANES];	/* the count at which each stripe begins */
 };
 
 struct strix_packet {
 	void *data;
 	u32 length;
-	u8 channel;
+	u8 ulp;
 };
 
 /* Parses the packet at @offset of a header frame, and moves past it. False if it is malformed. */
@@ -134,8 +134,8 @@ static inline bool strix_packet_next(const struct strix_frame *frame, u32 *offse
 	memcpy(&hdr, start, sizeof(hdr));
 	packet->data = start + sizeof(hdr);
 	packet->length = le16_to_cpu(hdr.length);
-	packet->channel = hdr.channel;
-	if (hdr.channel >= STRIX_CHANNELS ||
+	packet->ulp = hdr.ulp;
+	if (hdr.ulp >= STRIX_ULPS ||
 	    strix_packet_span(packet->length) > frame->length - *offset)
 		return false;
 	*offset += strix_packet_span(packet->length);

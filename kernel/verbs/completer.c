@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The completer: takes ACKs and responses, keeps the time, and retires requests.
+ * The completer: takes ACKs and responses, keeps the time, and retires
+ * requests.
  *
  * The session loses nothing, so a request is resent only when the responder has
- * said that it discarded it. A timeout only asks whether the responder is there,
- * and gives up once the whole session has been silent for the QP's budget.
+ * said that it discarded it. A timeout only asks whether the responder is
+ * there, and gives up once the whole session has been silent for the QP's retry
+ * timeout.
  */
 #include <linux/jhash.h>
 
@@ -17,12 +19,12 @@
 #define RETIRE_BATCH		256
 
 /* The session needs a few probes to get over a loss, and a failover takes longer still. */
-#define MIN_BUDGET_NS		(200 * NSEC_PER_MSEC)
-#define MAX_BUDGET_NS		(8ULL * NSEC_PER_SEC)
-#define QUERIES_PER_BUDGET	4
+#define MIN_RETRY_TIMEOUT_NS	(200 * NSEC_PER_MSEC)
+#define MAX_RETRY_TIMEOUT_NS	(8ULL * NSEC_PER_SEC)
+#define QUERIES_PER_TIMEOUT	4
 
 /* A responder that answers queries may be busy with other QPs, but not for this long. */
-#define STANDSTILL_NS		(30ULL * NSEC_PER_SEC)
+#define PROGRESS_TIMEOUT_NS	(30ULL * NSEC_PER_SEC)
 
 static u64 ack_timeout(const struct strix_qp *qp)
 {
@@ -31,12 +33,12 @@ static u64 ack_timeout(const struct strix_qp *qp)
 	return clamp_t(u64, 4096ULL << qp->attr.timeout, NSEC_PER_MSEC, NSEC_PER_SEC);
 }
 
-static u64 budget(const struct strix_qp *qp)
+static u64 retry_timeout(const struct strix_qp *qp)
 {
 	if (!qp->attr.timeout)
-		return MAX_BUDGET_NS;
-	return clamp_t(u64, (4096ULL << qp->attr.timeout) * (qp->attr.retry_cnt + 1), MIN_BUDGET_NS,
-		       MAX_BUDGET_NS);
+		return MAX_RETRY_TIMEOUT_NS;
+	return clamp_t(u64, (4096ULL << qp->attr.timeout) * (qp->attr.retry_cnt + 1),
+		       MIN_RETRY_TIMEOUT_NS, MAX_RETRY_TIMEOUT_NS);
 }
 
 /* The specification's table: 10 us, 20 us, then alternately 3/2 and 4/3 of the last. 0 is 32. */
@@ -52,7 +54,7 @@ void strix_completer_heard(struct strix_qp *qp)
 {
 	qp->req.heard_at = strix_qp_now(qp);
 	qp->req.queried_at = 0;
-	qp->req.doubted = false;
+	qp->req.probed = false;
 	strix_qp_schedule(qp);
 }
 
@@ -65,10 +67,10 @@ void strix_completer_watch(struct strix_qp *qp)
 		req->heard_at = strix_qp_now(qp);
 		req->advanced_at = req->heard_at;
 		req->queried_at = 0;
-		req->doubted = false;
+		req->probed = false;
 	}
 	if (!timerqueue_node_queued(&qp->timer))
-		strix_qp_set_timer(qp, strix_qp_now(qp) + budget(qp) / QUERIES_PER_BUDGET);
+		strix_qp_set_timer(qp, strix_qp_now(qp) + retry_timeout(qp) / QUERIES_PER_TIMEOUT);
 }
 
 /* Ends the connection. The oldest request that is not known to have succeeded gets @status. */
@@ -79,7 +81,7 @@ void strix_completer_abort(struct strix_qp *qp, enum ib_wc_status status)
 	for (u32 i = req->tail; strix_qp_sends(qp) && i != req->head; i++) {
 		struct strix_wqe *wqe = strix_wqe_at(req, i);
 
-		if (wqe->done && (strix_qp_service(qp) == STRIX_RC || !wqe->loan.claims))
+		if (wqe->done && (strix_qp_service(qp) == STRIX_RC || !wqe->zc.refs))
 			continue;
 		wqe->status = wqe->status ?: status;
 		strix_qp_set_state(qp, IB_QPS_ERR);
@@ -89,7 +91,7 @@ void strix_completer_abort(struct strix_qp *qp, enum ib_wc_status status)
 }
 
 /* Sampled by the timer, so that the fast path keeps no clock for it. */
-static bool at_standstill(struct strix_requester *req, u64 now)
+static bool progress_timed_out(struct strix_requester *req, u64 now)
 {
 	u32 position = jhash_3words(req->tail, req->acked, req->offset,
 				    strix_wqe_at(req, req->tail)->received);
@@ -97,7 +99,7 @@ static bool at_standstill(struct strix_requester *req, u64 now)
 	if (position != req->position)
 		req->advanced_at = now;
 	req->position = position;
-	return now - req->advanced_at >= STANDSTILL_NS;
+	return now - req->advanced_at >= PROGRESS_TIMEOUT_NS;
 }
 
 static void time_out(struct strix_qp *qp)
@@ -122,13 +124,13 @@ static void resume(struct strix_qp *qp)
 void strix_completer_timer(struct strix_qp *qp)
 {
 	struct strix_requester *req = &qp->req;
-	u64 now = strix_qp_now(qp), period = budget(qp) / QUERIES_PER_BUDGET, alive_at;
+	u64 now = strix_qp_now(qp), period = retry_timeout(qp) / QUERIES_PER_TIMEOUT, alive_at;
 
 	if (req->resume_at)
 		resume(qp);
 	if (req->tail == req->head)
 		return;
-	if (at_standstill(req, now)) {
+	if (progress_timed_out(req, now)) {
 		time_out(qp);
 		return;
 	}
@@ -139,14 +141,15 @@ void strix_completer_timer(struct strix_qp *qp)
 
 	/* A peer that keeps the session going but never answers the query is as good as dead. */
 	alive_at = qp->address.local ? now : max(req->heard_at, strix_peer_heard_at(qp->dev->peer));
-	if (req->doubted && (now >= alive_at + budget(qp) ||
-			     (req->queried_at && now >= req->queried_at + MAX_BUDGET_NS))) {
+	if (req->probed && (now >= alive_at + retry_timeout(qp) ||
+			    (req->queried_at && now >= req->queried_at + MAX_RETRY_TIMEOUT_NS))) {
 		time_out(qp);
 		return;
 	}
 
-	strix_qp_set_timer(qp, min(now + period, req->doubted ? alive_at + budget(qp) : U64_MAX));
-	req->doubted = true;
+	strix_qp_set_timer(qp,
+			   min(now + period, req->probed ? alive_at + retry_timeout(qp) : U64_MAX));
+	req->probed = true;
 	req->query_due = true;
 	strix_qp_schedule(qp);
 }
@@ -165,12 +168,12 @@ static bool accept_before(struct strix_qp *qp, u32 psn)
 			continue;
 		if (!strix_psn_before(wqe->psn, psn))
 			break;
-		wqe->done |= !wqe->kind.answered;
+		wqe->done |= !wqe->kind.has_response;
 		req->retries = 0;
 		req->rnr_retries = 0;
 		req->rnr_until = 0;
-		strix_flow_accepted(&req->flow, strix_position_at(req, req->acked + 1).bytes -
-						wqe->position.bytes);
+		strix_fc_accepted(&req->fc, strix_position_at(req, req->acked + 1).bytes -
+					    wqe->position.bytes);
 		if (req->acked + 1 == req->head)
 			strix_dialogue_acked(qp);
 	}
@@ -183,11 +186,11 @@ static void rewind(struct strix_qp *qp, u64 delay)
 	struct strix_requester *req = &qp->req;
 
 	for (; req->next != req->acked; req->next--)
-		req->reads -= strix_wqe_at(req, req->next - 1)->kind.answered;
+		req->reads -= strix_wqe_at(req, req->next - 1)->kind.has_response;
 	req->offset = 0;
-	req->attempt++;
+	req->generation++;
 	req->query_due = false;
-	req->flow.asked = false;
+	req->fc.asked = false;
 	req->resume_at = strix_qp_now(qp) + delay;
 	strix_qp_set_timer(qp, req->resume_at);
 }
@@ -229,14 +232,14 @@ static u64 spend_rnr_retry(struct strix_qp *qp, u64 delay)
 static void receiver_not_ready(struct strix_qp *qp, u32 timer)
 {
 	struct strix_requester *req = &qp->req;
-	struct strix_flow_position accepted = strix_position_at(req, req->acked);
+	struct strix_fc_position accepted = strix_position_at(req, req->acked);
 	u64 now = strix_qp_now(qp);
 
 	qp->dev->stats.rnr_received++;
 	req->retries = 0;
-	strix_flow_credit(&req->flow, accepted, 0);
-	strix_flow_refused(&req->flow,
-			   strix_position_at(req, req->next).bytes + req->offset - accepted.bytes);
+	strix_fc_credit(&req->fc, accepted, 0);
+	strix_fc_refused(&req->fc,
+			 strix_position_at(req, req->next).bytes + req->offset - accepted.bytes);
 	/* It was woken early if another QP has since taken the SRQ's receive. */
 	if (now >= req->rnr_until)
 		req->rnr_until = now + spend_rnr_retry(qp, rnr_delay(timer));
@@ -251,50 +254,50 @@ static void take_credits(struct strix_qp *qp, const struct strix_verbs_header *h
 	/* Its count starts at its PSN, which a response may have overtaken. */
 	if (le32_to_cpu(hdr->psn) != strix_psn_at(req, req->acked))
 		return;
-	strix_flow_credit(&req->flow, strix_position_at(req, req->acked), le32_to_cpu(hdr->total));
+	strix_fc_credit(&req->fc, strix_position_at(req, req->acked), le32_to_cpu(hdr->total));
 	if (req->resume_at && req->resume_at == req->rnr_until) {
 		resume(qp);
-		strix_qp_set_timer(qp, strix_qp_now(qp) + budget(qp) / QUERIES_PER_BUDGET);
+		strix_qp_set_timer(qp, strix_qp_now(qp) + retry_timeout(qp) / QUERIES_PER_TIMEOUT);
 	}
 }
 
 static bool awaits_peer(const struct strix_requester *req)
 {
-	return req->acked != req->next || req->offset || req->reads || req->flow.asked;
+	return req->acked != req->next || req->offset || req->reads || req->fc.asked;
 }
 
 void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *hdr)
 {
 	struct strix_requester *req = &qp->req;
 	u32 psn = le32_to_cpu(hdr->psn);
-	bool current_attempt = hdr->attempt == req->attempt;
+	bool current_generation = hdr->generation == req->generation;
 
-	if (hdr->verdict != STRIX_VERDICT_NOT_READY && !accept_before(qp, psn)) {
+	if (hdr->syndrome != STRIX_SYNDROME_NOT_READY && !accept_before(qp, psn)) {
 		qp->dev->stats.bad_packets++;
 		return;
 	}
 	strix_completer_heard(qp);
-	if (hdr->verdict == STRIX_VERDICT_OK)
+	if (hdr->syndrome == STRIX_SYNDROME_OK)
 		take_credits(qp, hdr);
 	if (!awaits_peer(req))
 		return;
 
-	switch (hdr->verdict) {
-	case STRIX_VERDICT_RNR:
-		if (current_attempt && req->acked != req->head)
+	switch (hdr->syndrome) {
+	case STRIX_SYNDROME_RNR:
+		if (current_generation && req->acked != req->head)
 			receiver_not_ready(qp, le32_to_cpu(hdr->imm));
 		break;
-	case STRIX_VERDICT_NOT_READY:
-		if (current_attempt)
+	case STRIX_SYNDROME_NOT_READY:
+		if (current_generation)
 			not_ready(qp);
 		break;
-	case STRIX_VERDICT_INVALID:
+	case STRIX_SYNDROME_INVALID:
 		refused(qp, IB_WC_REM_INV_REQ_ERR);
 		break;
-	case STRIX_VERDICT_ACCESS:
+	case STRIX_SYNDROME_ACCESS:
 		refused(qp, IB_WC_REM_ACCESS_ERR);
 		break;
-	case STRIX_VERDICT_FAILED:
+	case STRIX_SYNDROME_FAILED:
 		refused(qp, IB_WC_REM_OP_ERR);
 		break;
 	}
@@ -308,14 +311,18 @@ static struct strix_wqe *oldest_unanswered(struct strix_requester *req)
 	return req->reads && strix_before(index, req->acked) ? strix_wqe_at(req, index) : NULL;
 }
 
-/* A response also acknowledges its request. While a direct transfer lands, none can be right. */
-static struct strix_wqe *being_answered(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+/*
+ * A response also acknowledges its request. While a direct transfer fills that
+ * one, none can be right.
+ */
+static struct strix_wqe *request_of_response(struct strix_qp *qp,
+					     const struct strix_verbs_header *hdr)
 {
 	struct strix_wqe *wqe = NULL;
 
 	if (accept_before(qp, strix_psn_next(le32_to_cpu(hdr->psn))))
 		wqe = oldest_unanswered(&qp->req);
-	if (!wqe || wqe->loan.claims)
+	if (!wqe || wqe->zc.refs)
 		return NULL;
 	strix_completer_heard(qp);
 	return wqe;
@@ -327,23 +334,23 @@ static bool continues(const struct strix_wqe *wqe, const struct strix_verbs_head
 	       le32_to_cpu(hdr->offset) == wqe->received;
 }
 
-/* Points the device's cursor at where a response belongs. Returns the loan for that, or NULL. */
-struct strix_loan *strix_completer_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       u32 length)
+/* Points @dev->to at where a response belongs. Returns the request's zero-copy state, or NULL. */
+struct strix_zc *strix_completer_ddp_resolve(struct strix_qp *qp,
+					     const struct strix_verbs_header *hdr, u32 length)
 {
-	struct strix_wqe *wqe = being_answered(qp, hdr);
+	struct strix_wqe *wqe = request_of_response(qp, hdr);
 
 	if (!wqe || !continues(wqe, hdr) ||
-	    !strix_cursor_local(&qp->dev->to, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
-				length, true))
+	    !strix_sge_iter_local(&qp->dev->to, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge,
+				  wqe->received, length, true))
 		return NULL;
-	return &wqe->loan;
+	return &wqe->zc;
 }
 
-void strix_completer_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
-			    struct strix_reader *tail)
+void strix_completer_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+				struct strix_reader *tail)
 {
-	struct strix_wqe *wqe = being_answered(qp, hdr);
+	struct strix_wqe *wqe = request_of_response(qp, hdr);
 
 	if (!wqe || !continues(wqe, hdr))
 		return;
@@ -355,9 +362,9 @@ void strix_completer_landed(struct strix_qp *qp, struct strix_verbs_header *hdr,
 void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			      struct strix_reader *payload)
 {
-	struct strix_cursor *cursor = &qp->dev->to;
+	struct strix_sge_iter *iter = &qp->dev->to;
 	u32 psn = le32_to_cpu(hdr->psn), length = payload->left;
-	struct strix_wqe *wqe = being_answered(qp, hdr);
+	struct strix_wqe *wqe = request_of_response(qp, hdr);
 
 	if (!wqe) {
 		qp->dev->stats.bad_packets++;
@@ -375,8 +382,8 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 		refused(qp, IB_WC_BAD_RESP_ERR);
 		return;
 	}
-	if (!strix_cursor_local(cursor, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
-				length, true)) {
+	if (!strix_sge_iter_local(iter, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
+				  length, true)) {
 		refused(qp, IB_WC_LOC_PROT_ERR);
 		return;
 	}
@@ -384,7 +391,7 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 	wqe->done = wqe->received == wqe->length;
 	qp->req.reads -= wqe->done;
 	qp->req.first_read += wqe->done;
-	strix_cursor_write(cursor, payload, wqe->length - wqe->received);
+	strix_sge_iter_write(iter, payload, wqe->length - wqe->received);
 }
 
 static enum ib_wc_opcode completion_opcode(u8 opcode)
@@ -445,7 +452,7 @@ static bool retire_oldest(struct strix_qp *qp)
 	if (status && strix_qp_sends(qp))
 		strix_qp_set_state(qp, strix_qp_service(qp) == STRIX_RC ? IB_QPS_ERR : IB_QPS_SQE);
 	/* The program may reuse its buffer on any completion, so the controller must be done. */
-	if (wqe->loan.claims || (strix_qp_sends(qp) && !wqe->done))
+	if (wqe->zc.refs || (strix_qp_sends(qp) && !wqe->done))
 		return false;
 
 	if (req->flushing || (!status && !wqe->done))

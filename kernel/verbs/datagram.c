@@ -65,7 +65,7 @@ static enum ib_wc_status place(struct strix_qp *qp, union rdma_network_hdr *pref
 {
 	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
 	const struct strix_recv *recv = &qp->resp.recv;
-	struct strix_cursor *cursor = &qp->dev->to;
+	struct strix_sge_iter *iter = &qp->dev->to;
 	struct kvec vec = { prefix, sizeof(*prefix) };
 	struct strix_reader first = { .vec = &vec, .left = sizeof(*prefix) };
 
@@ -73,11 +73,11 @@ static enum ib_wc_status place(struct strix_qp *qp, union rdma_network_hdr *pref
 		return IB_WC_LOC_QP_OP_ERR;
 	if (first.left + payload.left > recv->length)
 		return IB_WC_LOC_LEN_ERR;
-	if (!strix_cursor_local(cursor, pd, recv->sge, recv->num_sge, 0, first.left + payload.left,
-				true))
+	if (!strix_sge_iter_local(iter, pd, recv->sge, recv->num_sge, 0, first.left + payload.left,
+				  true))
 		return IB_WC_LOC_PROT_ERR;
-	strix_cursor_write(cursor, &first, payload.left);
-	strix_cursor_write(cursor, &payload, 0);
+	strix_sge_iter_write(iter, &first, payload.left);
+	strix_sge_iter_write(iter, &payload, 0);
 	return IB_WC_SUCCESS;
 }
 
@@ -136,7 +136,7 @@ void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_he
 		deliver(dev, xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn)), hdr, &route, payload);
 		return;
 	}
-	members = strix_group_members(dev, route.dgid, &count);
+	members = strix_mcast_members(dev, route.dgid, &count);
 	for (u32 i = 0; i < count; i++)
 		deliver(dev, members[i], hdr, &route, payload);
 }

@@ -72,9 +72,9 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_qp_init_rd_atom = STRIX_MAX_READS,
 		.max_res_rd_atom = STRIX_MAX_READS * strix_user_limit(STRIX_QP),
 		.atomic_cap = IB_ATOMIC_HCA,
-		.max_mcast_grp = STRIX_MAX_GROUPS,
-		.max_mcast_qp_attach = STRIX_MAX_GROUP_QPS,
-		.max_total_mcast_qp_attach = STRIX_MAX_GROUPS * STRIX_MAX_GROUP_QPS,
+		.max_mcast_grp = STRIX_MAX_MCAST_GROUPS,
+		.max_mcast_qp_attach = STRIX_MAX_MCAST_QPS,
+		.max_total_mcast_qp_attach = STRIX_MAX_MCAST_GROUPS * STRIX_MAX_MCAST_QPS,
 		.max_fast_reg_page_list_len = STRIX_MAX_FAST_PAGES,
 		.max_pkeys = 1,
 		.local_ca_ack_delay = 12,
@@ -104,7 +104,7 @@ static const struct ib_device_ops device_ops = {
 static const struct ib_device_ops *const all_ops[] = {
 	&device_ops, &strix_port_ops, &strix_counter_ops, &strix_queue_ops, &strix_ah_ops,
 	&strix_mr_ops, &strix_mw_ops, &strix_cq_ops, &strix_srq_ops, &strix_qp_ops,
-	&strix_modify_ops, &strix_post_ops, &strix_group_ops, &strix_user_ops,
+	&strix_modify_ops, &strix_post_ops, &strix_mcast_ops, &strix_user_ops,
 };
 
 static void verbs_free(struct strix_verbs *dev)

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Spots a QP that replies to each message at once, and lets its ACK ride on the
- * reply. That halves the interrupts of a request and response exchange. It is
- * done only where interrupts are what the exchange costs: on a CPU that has no
- * time to spin. A wrong guess delays one ACK by a few round trips.
+ * Spots a QP that replies to each message at once, and sends its ACK in the
+ * same frame as the reply. That halves the interrupts of a request and response
+ * exchange. It is done only where interrupts are what the exchange costs: on a
+ * CPU that has no time to spin. A wrong guess delays one ACK by a few round
+ * trips.
  *
  * If the peer answers each reply as promptly, and the program posts nothing
  * else meanwhile, it is only waiting. The doorbell then looks for the answer
- * itself, and the exchange needs no interrupt at all: Linux 6.12 would hold each
- * back for 128 us. A wrong guess costs the program the same few round trips.
+ * itself, and the exchange needs no interrupt at all: Linux 6.12 would hold
+ * each back for 128 us. A wrong guess costs the program the same few round
+ * trips.
  */
 #include "verbs/dispatch.h"
 
@@ -19,7 +21,7 @@
 #define HITS_TO_FORGIVE	16U
 
 /* A short round trip leaves out the two interrupts and the system call of a reply. */
-static u64 patience(const struct strix_dialogue *dialogue)
+static u64 hold_time(const struct strix_dialogue *dialogue)
 {
 	return min_t(u64, 3 * dialogue->round_trip, 2 * NSEC_PER_MSEC);
 }
@@ -30,7 +32,7 @@ static void release(struct strix_verbs *dev)
 
 	dev->held_ack = NULL;
 	strix_peer_expect_kick(dev->peer, false);
-	strix_source_wake(dev->peer, &qp->resp.source);
+	strix_flow_wake(dev->peer, &qp->resp.flow);
 }
 
 static void distrust(struct strix_dialogue *dialogue)
@@ -50,17 +52,17 @@ static void miss(struct strix_qp *qp)
 	release(qp->dev);
 }
 
-static void follow_rally(struct strix_qp *qp)
+static void count_exchange(struct strix_qp *qp)
 {
 	struct strix_dialogue *dialogue = &qp->dialogue;
 	struct strix_verbs *dev = qp->dev;
 	bool prompt = dev->last_poster == qp->ibqp.qp_num &&
-		      strix_peer_now(dev->peer) - dialogue->posted_at <= patience(dialogue);
+		      strix_peer_now(dev->peer) - dialogue->posted_at <= hold_time(dialogue);
 
 	if (dialogue->awaited && !prompt)
 		distrust(dialogue);
 	dialogue->awaited = false;
-	dialogue->rally = prompt ? min(dialogue->rally + 1, FIRST_STREAK << MAX_MISSES) : 0;
+	dialogue->exchanges = prompt ? min(dialogue->exchanges + 1, FIRST_STREAK << MAX_MISSES) : 0;
 	strix_peer_spin_until(dev->peer, 0);
 }
 
@@ -70,7 +72,7 @@ bool strix_dialogue_heard(struct strix_qp *qp)
 	struct strix_dialogue *dialogue = &qp->dialogue;
 	struct strix_verbs *dev = qp->dev;
 
-	follow_rally(qp);
+	count_exchange(qp);
 	if (dialogue->heard_at)
 		miss(qp);
 	dialogue->heard_at = strix_peer_now(dev->peer);
@@ -80,7 +82,7 @@ bool strix_dialogue_heard(struct strix_qp *qp)
 	    strix_peer_is_spinning(dev->peer) || dev->held_ack)
 		return false;
 	dev->held_ack = qp;
-	dev->held_until = strix_peer_now(dev->peer) + patience(dialogue);
+	dev->held_until = strix_peer_now(dev->peer) + hold_time(dialogue);
 	strix_peer_expect_kick(dev->peer, true);
 	return true;
 }
@@ -91,12 +93,12 @@ void strix_dialogue_posted(struct strix_qp *qp)
 	struct strix_dialogue *dialogue = &qp->dialogue;
 	u64 now = strix_qp_now(qp);
 
-	if (dialogue->heard_at && now - dialogue->heard_at <= patience(dialogue))
+	if (dialogue->heard_at && now - dialogue->heard_at <= hold_time(dialogue))
 		dialogue->streak = min(dialogue->streak + 1, FIRST_STREAK << MAX_MISSES);
 	else if (dialogue->heard_at)
 		dialogue->streak = 0;
 	else if (now != dialogue->posted_at)
-		dialogue->rally = 0;
+		dialogue->exchanges = 0;
 	dialogue->heard_at = 0;
 	dialogue->posted_at = now;
 	qp->dev->last_poster = qp->ibqp.qp_num;
@@ -106,9 +108,9 @@ void strix_dialogue_posted(struct strix_qp *qp)
 	release(qp->dev);
 	if (++dialogue->hits == HITS_TO_FORGIVE)
 		dialogue->misses = 0;
-	dialogue->awaited = dialogue->rally >= FIRST_STREAK << dialogue->misses;
+	dialogue->awaited = dialogue->exchanges >= FIRST_STREAK << dialogue->misses;
 	if (dialogue->awaited)
-		strix_peer_spin_until(qp->dev->peer, now + patience(dialogue));
+		strix_peer_spin_until(qp->dev->peer, now + hold_time(dialogue));
 }
 
 /* Everything that was posted has been acknowledged. */

@@ -2,19 +2,20 @@
 #include "verbs/dispatch.h"
 #include "verbs/rnr.h"
 
-/* Work per turn and per round, which bounds how long the peer's lock is held. */
+/* Work per turn and per pass, which bounds how long the peer's lock is held. */
 #define TURN_STEPS	4
-#define ROUND_TURNS	32
-#define ROUND_TIMERS	64
+#define PASS_TURNS	32
+#define PASS_TIMERS	64
 #define TURN_BYTES	STRIX_RUN_BYTES
-#define ROUND_BYTES	(2 * TURN_BYTES)
+#define PASS_BYTES	(2 * TURN_BYTES)
 
 /* A connected QP listens only to the QP that it is connected to, on the side where that is. */
 struct strix_qp *strix_dispatch_connection(struct strix_verbs *dev,
 					   const struct strix_verbs_header *hdr, bool local)
 {
 	struct strix_qp *qp = xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn));
-	enum strix_service service = hdr->flags & STRIX_PACKET_UNRELIABLE ? STRIX_UC : STRIX_RC;
+	enum strix_service_type service = hdr->flags & STRIX_PACKET_UNRELIABLE ? STRIX_UC :
+										 STRIX_RC;
 
 	if (!qp || !strix_qp_receives(qp) || strix_qp_service(qp) != service ||
 	    qp->address.local != local || qp->attr.dest_qp_num != le32_to_cpu(hdr->src_qpn))
@@ -65,9 +66,9 @@ void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet,
 	}
 }
 
-static void channel_receive(struct strix_channel *channel, struct strix_reader *packet)
+static void ulp_receive(struct strix_ulp *ulp, struct strix_reader *packet)
 {
-	strix_dispatch_packet(strix_channel_verbs(channel), packet, false);
+	strix_dispatch_packet(strix_ulp_verbs(ulp), packet, false);
 }
 
 /* Returns true if @step had not finished when its turn did. */
@@ -90,7 +91,7 @@ bool strix_dispatch_serve(struct strix_qp *qp)
 	u32 tail = qp->req.tail;
 
 	more |= take_turn(qp, strix_requester_step);
-	more |= take_turn(qp, strix_answerer_step);
+	more |= take_turn(qp, strix_responder_tx_step);
 	more |= strix_completer_retire(qp);
 	/* What has just completed may have been holding up a fenced request. */
 	more |= qp->req.tail != tail && qp->req.next != qp->req.head;
@@ -99,7 +100,7 @@ bool strix_dispatch_serve(struct strix_qp *qp)
 	return more;
 }
 
-/* From any context, without the lock. The caller then has a round run. */
+/* From any context, without the lock. The caller then has a pass run. */
 void strix_dispatch_ring(struct strix_qp *qp)
 {
 	if (!test_and_set_bit(0, &qp->rung))
@@ -130,7 +131,7 @@ static u64 next_timer(struct strix_verbs *dev)
 
 static void run_timers(struct strix_verbs *dev)
 {
-	for (u32 i = 0; i < ROUND_TIMERS && next_timer(dev) <= strix_peer_now(dev->peer); i++) {
+	for (u32 i = 0; i < PASS_TIMERS && next_timer(dev) <= strix_peer_now(dev->peer); i++) {
 		struct strix_qp *qp =
 			container_of(timerqueue_getnext(&dev->timers), struct strix_qp, timer);
 
@@ -139,18 +140,18 @@ static void run_timers(struct strix_verbs *dev)
 	}
 }
 
-/* Serves the QPs of a fair queue, for at most one round's work. */
+/* Serves the QPs of a fair queue, for at most one pass's work. */
 static void serve_queue(struct strix_verbs *dev, struct list_head *queue)
 {
 	u64 start = dev->stats.loopback_bytes;
 
-	for (u32 turn = 0; turn < ROUND_TURNS; turn++) {
+	for (u32 turn = 0; turn < PASS_TURNS; turn++) {
 		struct strix_fair_group *group;
 		struct strix_qp *qp;
 
 		strix_replies_deliver_local(dev);
 		group = strix_fair_next(queue);
-		if (!group || dev->stats.loopback_bytes - start >= ROUND_BYTES)
+		if (!group || dev->stats.loopback_bytes - start >= PASS_BYTES)
 			break;
 		qp = list_first_entry(&group->members, struct strix_qp, ready_node);
 		list_del_init(&qp->ready_node);
@@ -158,14 +159,14 @@ static void serve_queue(struct strix_verbs *dev, struct list_head *queue)
 		if (strix_dispatch_serve(qp)) {
 			strix_qp_schedule(qp);
 			/* A full turn may have completed hundreds of requests. */
-			turn += ROUND_TURNS / 4;
+			turn += PASS_TURNS / 4;
 		}
 	}
 }
 
-static void channel_poll(struct strix_channel *channel)
+static void ulp_poll(struct strix_ulp *ulp)
 {
-	struct strix_verbs *dev = strix_channel_verbs(channel);
+	struct strix_verbs *dev = strix_ulp_verbs(ulp);
 
 	strix_dispatch_collect(dev);
 	strix_dialogue_expire(dev);
@@ -177,9 +178,9 @@ static void channel_poll(struct strix_channel *channel)
 }
 
 /* Loopback copies whole messages, so it goes after the cable has had its turn. */
-static void channel_poll_local(struct strix_channel *channel)
+static void ulp_poll_local(struct strix_ulp *ulp)
 {
-	struct strix_verbs *dev = strix_channel_verbs(channel);
+	struct strix_verbs *dev = strix_ulp_verbs(ulp);
 
 	serve_queue(dev, &dev->loopback);
 }
@@ -189,9 +190,9 @@ static bool has_qps_to_serve(struct strix_verbs *dev)
 	return strix_fair_next(&dev->ready) || strix_fair_next(&dev->loopback);
 }
 
-static u64 channel_deadline(struct strix_channel *channel)
+static u64 ulp_deadline(struct strix_ulp *ulp)
 {
-	struct strix_verbs *dev = strix_channel_verbs(channel);
+	struct strix_verbs *dev = strix_ulp_verbs(ulp);
 	u64 deadline = min(next_timer(dev), strix_rnr_deadline(dev));
 
 	if (has_qps_to_serve(dev) || dev->local_replies.count)
@@ -199,16 +200,16 @@ static u64 channel_deadline(struct strix_channel *channel)
 	return dev->held_ack ? min(dev->held_until, deadline) : deadline;
 }
 
-static void channel_session_ended(struct strix_channel *channel)
+static void ulp_session_ended(struct strix_ulp *ulp)
 {
-	struct strix_verbs *dev = strix_channel_verbs(channel);
+	struct strix_verbs *dev = strix_ulp_verbs(ulp);
 	struct strix_qp *qp;
 	unsigned long qpn;
 
 	xa_for_each(&dev->qps, qpn, qp) {
 		if (strix_qp_service(qp) == STRIX_UD) {
 			/* Its requester drops what it has for the peer. */
-			strix_source_withdraw(dev->peer, &qp->req.source);
+			strix_flow_withdraw(dev->peer, &qp->req.flow);
 			strix_qp_schedule(qp);
 		} else if (strix_qp_receives(qp) && !qp->address.local) {
 			strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
@@ -228,10 +229,10 @@ void strix_dispatch_fail_users(struct strix_verbs *dev)
 				strix_qp_fail(qp, IB_EVENT_QP_FATAL);
 	}
 	/* The core is about to destroy these QPs, so their flush cannot be left to NAPI. */
-	for (u32 round = 0; round < STRIX_MAX_WR; round++) {
+	for (u32 pass = 0; pass < STRIX_MAX_WR; pass++) {
 		guard(strix_peer)(dev->peer);
-		channel_poll(&dev->channel);
-		channel_poll_local(&dev->channel);
+		ulp_poll(&dev->ulp);
+		ulp_poll_local(&dev->ulp);
 		if (!has_qps_to_serve(dev))
 			break;
 	}
@@ -244,28 +245,28 @@ void strix_dispatch_start(struct strix_verbs *dev)
 	INIT_LIST_HEAD(&dev->loopback);
 	INIT_LIST_HEAD(&dev->empty_rqs);
 	timerqueue_init_head(&dev->timers);
-	INIT_LIST_HEAD(&dev->groups);
+	INIT_LIST_HEAD(&dev->mcast_groups);
 	xa_init(&dev->remote_replies.pending);
 	xa_init(&dev->local_replies.pending);
-	strix_source_init(&dev->reply_source, &strix_reply_ops);
-	dev->channel = (struct strix_channel){
-		.receive = channel_receive,
-		.poll = channel_poll,
-		.poll_local = channel_poll_local,
-		.deadline = channel_deadline,
-		.session_ended = channel_session_ended,
-		.aim = strix_direct_aim,
-		.landed = strix_direct_landed,
+	strix_flow_init(&dev->reply_flow, &strix_reply_ops);
+	dev->ulp = (struct strix_ulp){
+		.receive = ulp_receive,
+		.poll = ulp_poll,
+		.poll_local = ulp_poll_local,
+		.deadline = ulp_deadline,
+		.session_ended = ulp_session_ended,
+		.ddp_resolve = strix_rendezvous_resolve,
+		.ddp_placed = strix_rendezvous_placed,
 	};
-	strix_peer_set_channel(dev->peer, STRIX_CHANNEL_VERBS, &dev->channel);
+	strix_peer_set_ulp(dev->peer, STRIX_ULP_VERBS, &dev->ulp);
 }
 
 void strix_dispatch_stop(struct strix_verbs *dev)
 {
-	strix_peer_set_channel(dev->peer, STRIX_CHANNEL_VERBS, NULL);
+	strix_peer_set_ulp(dev->peer, STRIX_ULP_VERBS, NULL);
 
 	guard(strix_peer)(dev->peer);
-	strix_source_group_unlist(&dev->kernel_user.sources);
+	strix_flow_group_unlist(&dev->kernel_user.flows);
 	strix_replies_drop_remote(dev);
 	xa_destroy(&dev->local_replies.pending);
 }

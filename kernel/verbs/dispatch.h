@@ -25,27 +25,30 @@ struct strix_outgoing {
 		struct strix_atomic_operands operands;
 	};
 	u32 extra;			/* how much of that there is */
-	struct strix_cursor *payload;	/* may be NULL */
-	struct strix_loan *loan;	/* if the payload may be lent */
+	struct strix_sge_iter *payload;	/* may be NULL */
+	struct strix_zc *zc;		/* if the payload may go without a copy */
 	bool whole;			/* the payload cannot be split into packets */
 };
 
 int strix_emit(struct strix_verbs *dev, struct strix_builder *builder, struct strix_outgoing *out);
-struct strix_loan *strix_loan_if_worthwhile(struct strix_verbs *dev, struct strix_loan *loan,
-					    u32 message_length);
+struct strix_zc *strix_zc_if_worthwhile(struct strix_verbs *dev, struct strix_zc *zc,
+					u32 message_length);
 
-/* direct.c */
-bool strix_direct_wanted(const struct strix_qp *qp, const struct strix_detour *detour, u32 left);
-enum strix_step strix_direct_offer(struct strix_builder *builder, const struct strix_outgoing *out);
-bool strix_direct_is_at(const void *label, u32 psn, u32 offset);
-void strix_direct_settled(struct strix_verbs *dev, struct strix_detour *detour, u32 placed,
-			  u32 left);
-bool strix_direct_aim(struct strix_channel *channel, const void *label, struct strix_extent *to);
-void strix_direct_landed(struct strix_channel *channel, const void *label, u32 placed,
-			 struct strix_reader *tail);
+/* rendezvous.c */
+bool strix_rendezvous_wanted(const struct strix_qp *qp, const struct strix_ddp_backoff *backoff,
+			     u32 left);
+enum strix_step strix_rendezvous_start(struct strix_builder *builder,
+				       const struct strix_outgoing *out);
+bool strix_rendezvous_is_at(const void *ulp_header, u32 psn, u32 offset);
+void strix_rendezvous_done(struct strix_verbs *dev, struct strix_ddp_backoff *backoff, u32 placed,
+			   u32 left);
+bool strix_rendezvous_resolve(struct strix_ulp *ulp, const void *ulp_header,
+			      struct strix_extent *to);
+void strix_rendezvous_placed(struct strix_ulp *ulp, const void *ulp_header, u32 placed,
+			     struct strix_reader *tail);
 
 /* reply.c */
-extern const struct strix_source_ops strix_reply_ops;
+extern const struct strix_flow_ops strix_reply_ops;
 void strix_reply(struct strix_verbs *dev, const struct strix_verbs_header *ack, bool local);
 void strix_reply_not_ready(struct strix_verbs *dev, const struct strix_verbs_header *request,
 			   bool local);

@@ -7,12 +7,12 @@
 #define INLINE_MAX	(2 * (STRIX_PACKET_INLINE - sizeof(struct strix_verbs_header)))
 #define SPLIT_MIN	256U
 
-struct strix_loan *strix_loan_if_worthwhile(struct strix_verbs *dev, struct strix_loan *loan,
-					    u32 message_length)
+struct strix_zc *strix_zc_if_worthwhile(struct strix_verbs *dev, struct strix_zc *zc,
+					u32 message_length)
 {
 	if (message_length < STRIX_ZERO_COPY_MIN || !strix_peer_uses_zero_copy(dev->peer))
 		return NULL;
-	return loan;
+	return zc;
 }
 
 static u32 prefix_length(const struct strix_outgoing *out)
@@ -24,17 +24,17 @@ static u32 prefix_length(const struct strix_outgoing *out)
 /* A loopback packet is a list of the sender's pieces, so its bytes are copied only once. */
 static u32 emit_local(struct strix_verbs *dev, struct strix_outgoing *out, u32 left)
 {
-	struct kvec *vec = dev->pieces;
+	struct kvec *vec = dev->frags;
 	struct strix_reader packet = { .vec = vec, .left = prefix_length(out) };
 	u32 length = 0;
 
 	vec[0] = (struct kvec){ out, packet.left };
-	for (u32 i = 1; i < ARRAY_SIZE(dev->pieces) && length < left; i++) {
-		struct strix_piece piece = strix_cursor_peek(out->payload, left - length);
+	for (u32 i = 1; i < ARRAY_SIZE(dev->frags) && length < left; i++) {
+		struct strix_fragment frag = strix_sge_iter_peek(out->payload, left - length);
 
-		vec[i] = (struct kvec){ piece.data, piece.length };
-		strix_cursor_skip(out->payload, piece.length);
-		length += piece.length;
+		vec[i] = (struct kvec){ frag.data, frag.length };
+		strix_sge_iter_skip(out->payload, frag.length);
+		length += frag.length;
 	}
 	packet.left += length;
 	dev->stats.loopback_bytes += length;
@@ -42,34 +42,34 @@ static u32 emit_local(struct strix_verbs *dev, struct strix_outgoing *out, u32 l
 	return length;
 }
 
-static u32 lend(struct strix_builder *builder, struct strix_outgoing *out)
+static u32 emit_zero_copy(struct strix_builder *builder, struct strix_outgoing *out)
 {
 	u32 length = 0;
 
 	while (out->payload->left) {
-		struct strix_piece piece = strix_cursor_peek(out->payload, STRIX_FRAME_SIZE);
+		struct strix_fragment frag = strix_sge_iter_peek(out->payload, STRIX_FRAME_SIZE);
 
-		if (!piece.region ||
-		    !strix_builder_lend(builder, out->loan, piece.region, piece.index,
-					offset_in_page(piece.data), piece.length))
+		if (!frag.region ||
+		    !strix_builder_add_page(builder, out->zc, frag.region, frag.index,
+					    offset_in_page(frag.data), frag.length))
 			break;
-		strix_cursor_skip(out->payload, piece.length);
-		length += piece.length;
+		strix_sge_iter_skip(out->payload, frag.length);
+		length += frag.length;
 	}
 	return length;
 }
 
-static u32 emit_bare(struct strix_builder *builder, struct strix_outgoing *out)
+static u32 emit_data_frames(struct strix_builder *builder, struct strix_outgoing *out)
 {
-	struct strix_cursor *payload = out->payload;
+	struct strix_sge_iter *payload = out->payload;
 	u32 length = payload->left;
 
-	if (out->loan && strix_cursor_peek(payload, 1).region)
-		return lend(builder, out);
+	if (out->zc && strix_sge_iter_peek(payload, 1).region)
+		return emit_zero_copy(builder, out);
 	while (payload->left) {
 		u32 frame = min(payload->left, STRIX_FRAME_SIZE);
 
-		strix_cursor_read(payload, strix_builder_bare(builder, frame), frame);
+		strix_sge_iter_read(payload, strix_builder_data_frame(builder, frame), frame);
 	}
 	return length;
 }
@@ -77,24 +77,24 @@ static u32 emit_bare(struct strix_builder *builder, struct strix_outgoing *out)
 static int emit_remote(struct strix_builder *builder, struct strix_outgoing *out, u32 left)
 {
 	u32 prefix = prefix_length(out), room = strix_builder_room(builder);
-	bool bare = prefix + left > STRIX_PACKET_INLINE && (out->whole || left > INLINE_MAX);
+	bool data_frames = prefix + left > STRIX_PACKET_INLINE && (out->whole || left > INLINE_MAX);
 	u32 length = 0;
 	void *packet;
 
-	if (room < prefix || (bare && !strix_builder_is_bulk(builder)))
+	if (room < prefix || (data_frames && !strix_builder_is_bulk(builder)))
 		return -ENOSPC;
-	if (!bare) {
+	if (!data_frames) {
 		length = min(left, room - prefix);
 		/* Splitting what would fit in one frame saves nothing. */
 		if (length < left && (prefix + left <= STRIX_PACKET_INLINE || length < SPLIT_MIN))
 			return -ENOSPC;
 	}
 
-	packet = strix_builder_packet(builder, STRIX_CHANNEL_VERBS, prefix + length);
+	packet = strix_builder_packet(builder, STRIX_ULP_VERBS, prefix + length);
 	unsafe_memcpy(packet, out, prefix, "the header and what follows it");
-	if (bare)
-		return emit_bare(builder, out);
-	strix_cursor_read(out->payload, packet + prefix, length);
+	if (data_frames)
+		return emit_data_frames(builder, out);
+	strix_sge_iter_read(out->payload, packet + prefix, length);
 	return length;
 }
 

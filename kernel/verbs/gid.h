@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The port's GIDs, each with its VLAN. They decide what is loopback, and which datagrams are ours. */
+/* The port's GIDs, each with its VLAN. They decide what is loopback, and what is ours. */
 #ifndef STRIX_VERBS_GID_H
 #define STRIX_VERBS_GID_H
 

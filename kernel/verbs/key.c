@@ -75,8 +75,8 @@ bool strix_key_invalidate(struct ib_qp *qp, u32 value, bool remote)
 	return true;
 }
 
-static bool grant(const struct strix_key *key, u32 value, u64 addr, u32 length, u32 access,
-		  struct strix_span *span)
+static bool stripe(const struct strix_key *key, u32 value, u64 addr, u32 length, u32 access,
+		   struct strix_span *span)
 {
 	if (!key || !key->valid || key->value != value || (key->access & access) != access ||
 	    !strix_key_covers(key, addr, length))
@@ -89,27 +89,27 @@ static bool grant(const struct strix_key *key, u32 value, u64 addr, u32 length, 
 	return true;
 }
 
-void strix_cursor_flat(struct strix_cursor *cursor, const void *data, u32 length)
+void strix_sge_iter_flat(struct strix_sge_iter *iter, const void *data, u32 length)
 {
-	cursor->spans[0] = (struct strix_span){ .offset = (uintptr_t)data, .length = length };
-	cursor->index = 0;
-	cursor->left = length;
+	iter->spans[0] = (struct strix_span){ .offset = (uintptr_t)data, .length = length };
+	iter->index = 0;
+	iter->left = length;
 }
 
 /*
- * Points the cursor at @length bytes of an SGE list, from @offset. Only those
+ * Points the iterator at @length bytes of an SGE list, from @offset. Only those
  * bytes are checked, as on an adapter: programs post receives that reach past
  * their MR and rely on the message being shorter. The DMA key is out of a
  * program's reach because it belongs to a kernel client's PD.
  */
-bool strix_cursor_local(struct strix_cursor *cursor, struct ib_pd *pd,
-			const struct strix_abi_sge *sge, u32 num_sge, u32 offset, u32 length,
-			bool write)
+bool strix_sge_iter_local(struct strix_sge_iter *iter, struct ib_pd *pd,
+			  const struct strix_abi_sge *sge, u32 num_sge, u32 offset, u32 length,
+			  bool write)
 {
-	struct strix_span *span = cursor->spans;
+	struct strix_span *span = iter->spans;
 
-	cursor->index = 0;
-	cursor->left = length;
+	iter->index = 0;
+	iter->left = length;
 	for (const struct strix_abi_sge *end = sge + num_sge; length && sge != end; sge++) {
 		const struct strix_key *key;
 
@@ -118,8 +118,8 @@ bool strix_cursor_local(struct strix_cursor *cursor, struct ib_pd *pd,
 			continue;
 		}
 		key = strix_key_find(to_verbs(pd->device), pd, sge->lkey);
-		if (!grant(key, sge->lkey, sge->addr + offset, min(sge->length - offset, length),
-			   write ? IB_ACCESS_LOCAL_WRITE : 0, span) || is_window(key))
+		if (!stripe(key, sge->lkey, sge->addr + offset, min(sge->length - offset, length),
+			    write ? IB_ACCESS_LOCAL_WRITE : 0, span) || is_window(key))
 			return false;
 		length -= span->length;
 		offset = 0;
@@ -129,60 +129,60 @@ bool strix_cursor_local(struct strix_cursor *cursor, struct ib_pd *pd,
 }
 
 /* An empty range needs no key. @access has a remote bit, which the DMA key never does. */
-bool strix_cursor_remote(struct strix_cursor *cursor, struct ib_qp *qp, u32 rkey, u64 addr,
-			 u32 length, u32 access)
+bool strix_sge_iter_remote(struct strix_sge_iter *iter, struct ib_qp *qp, u32 rkey, u64 addr,
+			   u32 length, u32 access)
 {
 	const struct strix_key *key;
 
-	cursor->index = 0;
-	cursor->left = length;
+	iter->index = 0;
+	iter->left = length;
 	if (!length)
 		return true;
 	key = strix_key_find(to_verbs(qp->device), qp->pd, rkey);
-	return grant(key, rkey, addr, length, access, cursor->spans) &&
+	return stripe(key, rkey, addr, length, access, iter->spans) &&
 	       (key->kind != STRIX_KEY_WINDOW_2 || key->qpn == qp->qp_num);
 }
 
 /* The next piece, of at most @max bytes. Something must be left. */
-struct strix_piece strix_cursor_peek(const struct strix_cursor *cursor, u32 max)
+struct strix_fragment strix_sge_iter_peek(const struct strix_sge_iter *iter, u32 max)
 {
-	const struct strix_span *span = &cursor->spans[cursor->index];
-	struct strix_piece piece = { .length = min3(span->length, cursor->left, max) };
+	const struct strix_span *span = &iter->spans[iter->index];
+	struct strix_fragment frag = { .length = min3(span->length, iter->left, max) };
 	u32 in_page = offset_in_page(span->offset);
 
 	if (!span->mr) {
-		piece.data = ib_virt_dma_to_ptr(span->offset);
-		return piece;
+		frag.data = ib_virt_dma_to_ptr(span->offset);
+		return frag;
 	}
-	piece.index = span->offset >> PAGE_SHIFT;
-	piece.data = span->mr->region.pages[piece.index] + in_page;
-	piece.length = min_t(u32, piece.length, PAGE_SIZE - in_page);
-	if (span->mr->lendable)
-		piece.region = &span->mr->region;
-	return piece;
+	frag.index = span->offset >> PAGE_SHIFT;
+	frag.data = span->mr->region.pages[frag.index] + in_page;
+	frag.length = min_t(u32, frag.length, PAGE_SIZE - in_page);
+	if (span->mr->zero_copy)
+		frag.region = &span->mr->region;
+	return frag;
 }
 
 /* Stays within the current span, as a piece does. */
-void strix_cursor_skip(struct strix_cursor *cursor, u32 length)
+void strix_sge_iter_skip(struct strix_sge_iter *iter, u32 length)
 {
-	struct strix_span *span = &cursor->spans[cursor->index];
+	struct strix_span *span = &iter->spans[iter->index];
 
 	span->offset += length;
 	span->length -= length;
-	cursor->left -= length;
+	iter->left -= length;
 	if (!span->length)
-		cursor->index++;
+		iter->index++;
 }
 
-void strix_cursor_read(struct strix_cursor *cursor, void *to, u32 length)
+void strix_sge_iter_read(struct strix_sge_iter *iter, void *to, u32 length)
 {
 	while (length) {
-		struct strix_piece piece = strix_cursor_peek(cursor, length);
+		struct strix_fragment frag = strix_sge_iter_peek(iter, length);
 
-		memcpy(to, piece.data, piece.length);
-		strix_cursor_skip(cursor, piece.length);
-		to += piece.length;
-		length -= piece.length;
+		memcpy(to, frag.data, frag.length);
+		strix_sge_iter_skip(iter, frag.length);
+		to += frag.length;
+		length -= frag.length;
 	}
 }
 
@@ -211,21 +211,21 @@ static void copy_in_order(u8 *to, const u8 *from, u32 length)
 	}
 }
 
-/* Writes all of @from, which the cursor has room for. The message has @rest bytes more. */
-void strix_cursor_write(struct strix_cursor *cursor, struct strix_reader *from, u32 rest)
+/* Writes all of @from, which the iterator has room for. The message has @rest bytes more. */
+void strix_sge_iter_write(struct strix_sge_iter *iter, struct strix_reader *from, u32 rest)
 {
 	u32 tail = ORDERED_TAIL - min(rest, ORDERED_TAIL);
 
 	while (from->left) {
 		bool ordered = from->left <= tail;
-		struct strix_piece piece =
-			strix_cursor_peek(cursor, ordered ? from->left : from->left - tail);
-		const void *data = strix_reader_take(from, &piece.length);
+		struct strix_fragment frag =
+			strix_sge_iter_peek(iter, ordered ? from->left : from->left - tail);
+		const void *data = strix_reader_take(from, &frag.length);
 
 		if (ordered)
-			copy_in_order(piece.data, data, piece.length);
+			copy_in_order(frag.data, data, frag.length);
 		else
-			memcpy(piece.data, data, piece.length);
-		strix_cursor_skip(cursor, piece.length);
+			memcpy(frag.data, data, frag.length);
+		strix_sge_iter_skip(iter, frag.length);
 	}
 }

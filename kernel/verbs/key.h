@@ -39,22 +39,22 @@ bool strix_key_invalidate(struct ib_qp *qp, u32 value, bool remote);
 void strix_key_unbind(struct strix_key *key);
 
 /* A piece of memory within one page, or of any length if it is a kernel client's. */
-struct strix_piece {
+struct strix_fragment {
 	void *data;
 	u32 length;
-	struct strix_region *region;	/* if it may be lent, as that one's page @index */
+	struct strix_region *region;	/* if zero-copy may use it, as that one's page @index */
 	u32 index;
 };
 
-void strix_cursor_flat(struct strix_cursor *cursor, const void *data, u32 length);
-bool strix_cursor_local(struct strix_cursor *cursor, struct ib_pd *pd,
-			const struct strix_abi_sge *sge, u32 num_sge, u32 offset, u32 length,
-			bool write);
-bool strix_cursor_remote(struct strix_cursor *cursor, struct ib_qp *qp, u32 rkey, u64 addr,
-			 u32 length, u32 access);
-struct strix_piece strix_cursor_peek(const struct strix_cursor *cursor, u32 max);
-void strix_cursor_skip(struct strix_cursor *cursor, u32 length);
-void strix_cursor_read(struct strix_cursor *cursor, void *to, u32 length);
-void strix_cursor_write(struct strix_cursor *cursor, struct strix_reader *from, u32 rest);
+void strix_sge_iter_flat(struct strix_sge_iter *iter, const void *data, u32 length);
+bool strix_sge_iter_local(struct strix_sge_iter *iter, struct ib_pd *pd,
+			  const struct strix_abi_sge *sge, u32 num_sge, u32 offset, u32 length,
+			  bool write);
+bool strix_sge_iter_remote(struct strix_sge_iter *iter, struct ib_qp *qp, u32 rkey, u64 addr,
+			   u32 length, u32 access);
+struct strix_fragment strix_sge_iter_peek(const struct strix_sge_iter *iter, u32 max);
+void strix_sge_iter_skip(struct strix_sge_iter *iter, u32 length);
+void strix_sge_iter_read(struct strix_sge_iter *iter, void *to, u32 length);
+void strix_sge_iter_write(struct strix_sge_iter *iter, struct strix_reader *from, u32 rest);
 
 #endif

@@ -39,11 +39,11 @@ static void mr_free(struct strix_mr *mr)
 {
 	struct strix_verbs *dev = to_verbs(mr->ibmr.device);
 
-	if (mr->lendable)
+	if (mr->zero_copy)
 		strix_region_drain(dev->peer, &mr->region);
 	if (mr->dmabuf)
 		strix_dmabuf_put(mr->dmabuf);
-	else if (mr->lendable)
+	else if (mr->zero_copy)
 		strix_region_remove(dev->peer, &mr->region);
 	strix_unpin(&mr->pinned, &mr->region);
 	kvfree(mr->region.pages);
@@ -102,8 +102,8 @@ static int pin_user_memory(struct strix_mr *mr, u64 start)
 
 	if (err)
 		return err;
-	mr->lendable = mr->key.length >= STRIX_ZERO_COPY_MIN;
-	if (mr->lendable)
+	mr->zero_copy = mr->key.length >= STRIX_ZERO_COPY_MIN;
+	if (mr->zero_copy)
 		strix_region_add(to_verbs(mr->ibmr.device)->peer, &mr->region);
 	return 0;
 }
@@ -143,7 +143,7 @@ static int hold_dmabuf(struct strix_mr *mr, u64 offset, int fd)
 	mr->region.first_page = offset >> PAGE_SHIFT;
 	for (u32 i = 0; i < mr->region.count; i++)
 		mr->region.pages[i] = dmabuf->map.vaddr + (mr->region.first_page + i) * PAGE_SIZE;
-	mr->lendable = mr->key.length >= STRIX_ZERO_COPY_MIN;
+	mr->zero_copy = mr->key.length >= STRIX_ZERO_COPY_MIN;
 	return 0;
 }
 
@@ -158,8 +158,9 @@ static struct ib_mr *reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64
 }
 
 /*
- * New pages, or a change in whether they may be written, make a new MR, which the
- * core swaps in. So do pages that are lent: deregistering the old MR waits for them.
+ * New pages, or a change in whether they may be written, make a new MR, which
+ * the core swaps in. So do pages in flight: deregistering the old MR waits for
+ * them.
  */
 static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *pd, struct ib_udata *udata)
@@ -175,7 +176,7 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 		if (mr->windows)
 			return ERR_PTR(-EBUSY);
 		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
-		    mr->region.writable == ib_access_writable(access) && !mr->region.claims) {
+		    mr->region.writable == ib_access_writable(access) && !mr->region.refs) {
 			mr->key.pd = pd;
 			mr->key.access = access;
 			return NULL;

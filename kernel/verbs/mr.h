@@ -31,8 +31,8 @@ struct strix_pinned {
 struct strix_mr {
 	struct ib_mr ibmr;
 	struct strix_key key;
-	struct strix_region region;	/* its pages; known to the peer only if @lendable */
-	bool lendable;
+	struct strix_region region;	/* its pages; known to the peer only if @zero_copy */
+	bool zero_copy;
 	u32 windows;			/* bound to it; under the peer's lock */
 
 	struct strix_user *user;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The packets of the verbs channel, and their parser. Pure, like the session. */
+/* The verbs packets, and their parser. It makes no kernel calls, so tests run it as it is. */
 #ifndef STRIX_VERBS_PACKET_H
 #define STRIX_VERBS_PACKET_H
 
@@ -18,7 +18,7 @@ enum strix_op {
 	STRIX_OP_FETCH_ADD,
 	STRIX_OP_QUERY,		/* "I have sent up to @psn and @offset. Are you there?" */
 	STRIX_OP_RESPONSE,	/* to a READ or an atomic */
-	STRIX_OP_ACK,		/* all before @psn was accepted; @verdict is on @psn itself */
+	STRIX_OP_ACK,		/* all before @psn was accepted; @syndrome is on @psn itself */
 	STRIX_OP_DATAGRAM,
 };
 
@@ -28,21 +28,21 @@ enum strix_op {
 #define STRIX_PACKET_INV	0x08
 #define STRIX_PACKET_WANT_RECV	0x10	/* a query: is there a receive for the message at @psn? */
 
-enum strix_verdict {
-	STRIX_VERDICT_OK,
-	STRIX_VERDICT_RNR,		/* @imm is the timer's code */
-	STRIX_VERDICT_NOT_READY,	/* no such connection or PSN; acknowledges nothing */
-	STRIX_VERDICT_INVALID,
-	STRIX_VERDICT_ACCESS,
-	STRIX_VERDICT_FAILED,
+enum strix_syndrome {
+	STRIX_SYNDROME_OK,
+	STRIX_SYNDROME_RNR,		/* @imm is the timer's code */
+	STRIX_SYNDROME_NOT_READY,	/* no such connection or PSN; acknowledges nothing */
+	STRIX_SYNDROME_INVALID,
+	STRIX_SYNDROME_ACCESS,
+	STRIX_SYNDROME_FAILED,
 };
 
 /* A message has one PSN, and travels as packets that each describe it whole. */
 struct strix_verbs_header {
 	u8 op;
 	u8 flags;
-	u8 attempt;		/* how often the requester has rewound; an ACK repeats it */
-	u8 verdict;
+	u8 generation;		/* how often the requester has rewound; an ACK repeats it */
+	u8 syndrome;
 	__le32 dest_qpn;
 	__le32 src_qpn;
 	__le32 psn;
@@ -112,7 +112,7 @@ static inline bool strix_verbs_header_valid(const struct strix_verbs_header *hdr
 	case STRIX_OP_RESPONSE:
 		return !hdr->flags && fits;
 	case STRIX_OP_ACK:
-		return !hdr->flags && !length && hdr->verdict <= STRIX_VERDICT_FAILED;
+		return !hdr->flags && !length && hdr->syndrome <= STRIX_SYNDROME_FAILED;
 	case STRIX_OP_DATAGRAM:
 		return !(hdr->flags & ~(STRIX_PACKET_IMM | STRIX_PACKET_SOLICITED)) && !offset &&
 		       total <= STRIX_MAX_DATAGRAM && length == sizeof(struct strix_route) + total;

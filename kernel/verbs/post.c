@@ -98,7 +98,7 @@ static int enqueue(struct strix_qp *qp, const struct ib_send_wr *wr, const struc
 	return 0;
 }
 
-/* A kernel client may hold a lock that its own handlers take, so its round is left to NAPI. */
+/* A kernel client may hold a lock that its own handlers take, so its pass is left to NAPI. */
 static void ring_if_needed(struct strix_qp *qp, const struct strix_queue *queue)
 {
 	if (!strix_queue_needs_doorbell(queue))

@@ -115,12 +115,12 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	INIT_LIST_HEAD(&qp->resp.waiter_node);
 	timerqueue_init(&qp->timer);
 	spin_lock_init(&qp->req.post_lock);
-	strix_source_init(&qp->req.source, &strix_requester_ops);
-	strix_source_init(&qp->resp.source, &strix_answerer_ops);
-	qp->req.source.group = &qp->user->sources;
-	qp->resp.source.group = &qp->user->sources;
-	qp->resp.loan.source = &qp->resp.source;
-	qp->resp.landing.source = &qp->resp.source;
+	strix_flow_init(&qp->req.flow, &strix_requester_ops);
+	strix_flow_init(&qp->resp.flow, &strix_responder_tx_ops);
+	qp->req.flow.group = &qp->user->flows;
+	qp->resp.flow.group = &qp->user->flows;
+	qp->resp.zc.flow = &qp->resp.flow;
+	qp->resp.ddp_zc.flow = &qp->resp.flow;
 	qp->req.limits.service = service;
 	qp->req.limits.kernel = !udata;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
@@ -138,7 +138,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 
 	scoped_guard(strix_peer, qp->dev->peer) {
 		xa_erase(&qp->dev->qps, ibqp->qp_num);
-		strix_group_leave_all(qp);
+		strix_mcast_leave_all(qp);
 		strix_qp_set_state(qp, IB_QPS_RESET);
 	}
 	strix_qp_quiesce(qp);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A queue pair, and its roles. The requester sends what was posted, and the
- * completer takes the answers and retires it. The responder carries out what
- * arrives, and the answerer sends what that owes. All run under the peer's lock.
+ * completer takes the ACKs and responses and retires it. The responder carries
+ * out what arrives, and has a send side of its own for what that owes. All run
+ * under the peer's lock.
  *
  * A QP that talks to its own device runs the same code: its packets go straight
  * to the receiving side instead of into a run. So sending can re-enter the very
@@ -14,33 +15,33 @@
 
 #include "verbs/ah.h"
 #include "verbs/cq.h"
-#include "verbs/flow.h"
+#include "verbs/flow_control.h"
 #include "verbs/key.h"
 #include "verbs/rq.h"
 
 /* The kernel's copy of a send request. Inline bytes stay in the queue's slot. */
 struct strix_wqe {
 	struct strix_abi_send wr;
-	struct strix_loan loan;
+	struct strix_zc zc;
 	struct strix_request_kind kind;
 	u32 psn;
 	u32 length;
 	u32 received;		/* of its response */
-	struct strix_flow_position position;
+	struct strix_fc_position position;
 	u8 status;		/* an error, if it has met one */
 	bool done;
 	struct strix_abi_sge sge[];
 };
 
-/* After an offer has failed, some bytes go as packets before the next is made. */
-struct strix_detour {
+/* After a direct transfer has failed, some bytes go as packets before the next is tried. */
+struct strix_ddp_backoff {
 	u32 bytes;
 	u32 misses;		/* in a row */
 };
 
-static inline void strix_detour_advance(struct strix_detour *detour, u32 sent)
+static inline void strix_ddp_backoff_advance(struct strix_ddp_backoff *backoff, u32 sent)
 {
-	detour->bytes -= min(detour->bytes, sent);
+	backoff->bytes -= min(backoff->bytes, sent);
 }
 
 /* Indices into the send queue: tail <= acked <= next <= head. */
@@ -50,7 +51,7 @@ struct strix_requester {
 	void *wqes;
 	u32 wqe_size;
 	spinlock_t post_lock;	/* serializes a kernel client's posting */
-	struct strix_source source;
+	struct strix_flow flow;
 
 	struct_group(progress,
 		u32 tail;	/* the oldest that has not completed */
@@ -62,15 +63,15 @@ struct strix_requester {
 		u32 reads;	/* READs and atomics sent and not yet answered */
 		u32 first_read;	/* where in @read_indices the oldest of those is */
 		u32 read_indices[STRIX_MAX_READS];
-		struct strix_detour detour;
-		struct strix_flow flow;
-		u8 attempt;
+		struct strix_ddp_backoff backoff;
+		struct strix_flow_control fc;
+		u8 generation;
 		u8 retries;
 		u8 rnr_retries;
 		bool listening;	/* the queue's signal is clear */
 		bool flushing;	/* one has failed, so no later one succeeds */
 		bool query_due;
-		bool doubted;	/* a whole period has passed without a word */
+		bool probed;	/* a whole period has passed without a word */
 		u64 resume_at;	/* sending is paused until then, if nonzero */
 		u64 rnr_until;	/* a refusal before then spends no further retry */
 		u64 heard_at;	/* from the responder, or else when the wait began */
@@ -81,7 +82,7 @@ struct strix_requester {
 };
 
 /* A READ or an atomic whose response has not all been sent. */
-struct strix_answer {
+struct strix_response {
 	u64 addr;		/* for an atomic, the value that it found */
 	u32 rkey;
 	u32 length;
@@ -92,9 +93,9 @@ struct strix_answer {
 
 struct strix_responder {
 	struct strix_rq rq;	/* unused with an SRQ */
-	struct strix_source source;
-	struct strix_loan loan;
-	struct strix_loan landing;	/* for the pages of a direct transfer that is arriving */
+	struct strix_flow flow;
+	struct strix_zc zc;
+	struct strix_zc ddp_zc;		/* for the pages of a direct transfer that is arriving */
 	struct list_head waiter_node;	/* among the waiters of its receive queue */
 
 	struct_group(progress,
@@ -102,20 +103,20 @@ struct strix_responder {
 		u32 offset;
 		u32 total;
 		u8 op;
-		u8 refused_attempt;
+		u8 refused_generation;
 		bool refusing;	/* the requester has been told to rewind */
 		bool has_recv;
 		bool rnr_due;
 		bool ack_due;
 		bool established;
 		bool reported;	/* a receive has completed in error */
-		u8 fatal;	/* the verdict that ends the connection, once all is answered */
-		u32 answer_head;
-		u32 answer_tail;
-		struct strix_detour detour;
+		u8 fatal;	/* the syndrome that ends the connection, once all is answered */
+		u32 response_head;
+		u32 response_tail;
+		struct strix_ddp_backoff backoff;
 	);
 	struct strix_recv recv;
-	struct strix_answer answers[STRIX_MAX_READS];
+	struct strix_response responses[STRIX_MAX_READS];
 };
 
 struct strix_dialogue {
@@ -123,10 +124,10 @@ struct strix_dialogue {
 	u64 posted_at;
 	u64 round_trip;		/* the shortest of late, or 0 */
 	u32 streak;		/* messages in a row that got a prompt reply */
-	u32 rally;		/* replies in a row that were each posted alone and soon answered */
+	u32 exchanges;		/* replies in a row that were each posted alone and soon answered */
 	u32 misses;
 	u32 hits;		/* since the last miss */
-	bool awaited;		/* the engine has spun for the next message */
+	bool awaited;		/* the poll loop has spun for the next message */
 };
 
 struct strix_qp {
@@ -144,7 +145,7 @@ struct strix_qp {
 	bool signal_all;
 	bool draining;
 	bool last_wqe_due;
-	u32 groups;
+	u32 mcast_groups;
 	struct list_head ready_node;
 	struct timerqueue_node timer;
 	struct strix_requester req;
@@ -180,10 +181,10 @@ static inline u32 *strix_read_index(struct strix_requester *req, u32 n)
 	return &req->read_indices[(req->first_read + n) % STRIX_MAX_READS];
 }
 
-static inline struct strix_flow_position strix_position_at(const struct strix_requester *req,
-							   u32 index)
+static inline struct strix_fc_position strix_position_at(const struct strix_requester *req,
+							 u32 index)
 {
-	return index == req->head ? req->flow.end : strix_wqe_at(req, index)->position;
+	return index == req->head ? req->fc.end : strix_wqe_at(req, index)->position;
 }
 
 static inline u32 strix_psn_at(const struct strix_requester *req, u32 index)
@@ -191,7 +192,7 @@ static inline u32 strix_psn_at(const struct strix_requester *req, u32 index)
 	return index == req->head ? req->next_psn : strix_wqe_at(req, index)->psn;
 }
 
-static inline enum strix_service strix_qp_service(const struct strix_qp *qp)
+static inline enum strix_service_type strix_qp_service(const struct strix_qp *qp)
 {
 	return qp->req.limits.service;
 }
@@ -219,7 +220,7 @@ static inline struct strix_verbs_header strix_qp_header(const struct strix_qp *q
 extern const struct ib_device_ops strix_qp_ops;
 extern const struct ib_device_ops strix_modify_ops;
 extern const struct ib_device_ops strix_post_ops;
-extern const struct ib_device_ops strix_group_ops;
+extern const struct ib_device_ops strix_mcast_ops;
 
 /* state.c */
 void strix_qp_schedule(struct strix_qp *qp);
@@ -231,7 +232,7 @@ void strix_qp_fail(struct strix_qp *qp, enum ib_event_type why);
 void strix_qp_quiesce(struct strix_qp *qp);
 
 /* requester.c */
-extern const struct strix_source_ops strix_requester_ops;
+extern const struct strix_flow_ops strix_requester_ops;
 enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *builder);
 bool strix_requester_fetch(struct strix_qp *qp);
 
@@ -239,10 +240,10 @@ bool strix_requester_fetch(struct strix_qp *qp);
 void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *hdr);
 void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			      struct strix_reader *payload);
-struct strix_loan *strix_completer_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       u32 length);
-void strix_completer_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
-			    struct strix_reader *tail);
+struct strix_zc *strix_completer_ddp_resolve(struct strix_qp *qp,
+					     const struct strix_verbs_header *hdr, u32 length);
+void strix_completer_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+				struct strix_reader *tail);
 void strix_completer_heard(struct strix_qp *qp);
 void strix_completer_watch(struct strix_qp *qp);
 void strix_completer_timer(struct strix_qp *qp);
@@ -252,21 +253,21 @@ bool strix_completer_retire(struct strix_qp *qp);
 /* responder.c */
 void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			     struct strix_reader *payload);
-struct strix_loan *strix_responder_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       u32 length);
-void strix_responder_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
-			    struct strix_reader *tail);
+struct strix_zc *strix_responder_ddp_resolve(struct strix_qp *qp,
+					     const struct strix_verbs_header *hdr, u32 length);
+void strix_responder_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+				struct strix_reader *tail);
 bool strix_responder_take_recv(struct strix_qp *qp);
 void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
 			      enum rdma_network_type network, u16 vlan, bool solicited);
 bool strix_responder_flush(struct strix_qp *qp);
 u32 strix_responder_credits(const struct strix_qp *qp);
 
-/* answerer.c */
-extern const struct strix_source_ops strix_answerer_ops;
-void strix_answerer_wake(struct strix_qp *qp);
-enum strix_step strix_answerer_step(struct strix_qp *qp, struct strix_builder *builder);
-void strix_answerer_give_up(struct strix_qp *qp);
+/* responder_tx.c */
+extern const struct strix_flow_ops strix_responder_tx_ops;
+void strix_responder_tx_wake(struct strix_qp *qp);
+enum strix_step strix_responder_tx_step(struct strix_qp *qp, struct strix_builder *builder);
+void strix_responder_tx_give_up(struct strix_qp *qp);
 
 /* dialogue.c */
 bool strix_dialogue_heard(struct strix_qp *qp);
@@ -275,10 +276,10 @@ void strix_dialogue_acked(struct strix_qp *qp);
 void strix_dialogue_expire(struct strix_verbs *dev);
 void strix_dialogue_end(struct strix_qp *qp);
 
-/* datagram.c and group.c */
+/* datagram.c and mcast.c */
 void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_header *hdr,
 			    struct strix_reader *payload);
-struct strix_qp *const *strix_group_members(struct strix_verbs *dev, const u8 *gid, u32 *count);
-void strix_group_leave_all(struct strix_qp *qp);
+struct strix_qp *const *strix_mcast_members(struct strix_verbs *dev, const u8 *gid, u32 *count);
+void strix_mcast_leave_all(struct strix_qp *qp);
 
 #endif

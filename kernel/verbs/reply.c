@@ -13,8 +13,8 @@
 #define INDEX_NOT_READY		1UL
 #define REPLY_SRC_QPN		GENMASK(23, 0)
 #define REPLY_PSN		GENMASK(47, 24)
-#define REPLY_ATTEMPT		GENMASK(55, 48)
-#define REPLY_VERDICT		GENMASK(62, 56)
+#define REPLY_GENERATION	GENMASK(55, 48)
+#define REPLY_SYNDROME		GENMASK(62, 56)
 
 /* Only a peer that makes up QP numbers can pass this. */
 #define MAX_REPLIES		(2 * STRIX_POOL(STRIX_MAX_QPS))
@@ -30,17 +30,17 @@ void strix_reply(struct strix_verbs *dev, const struct strix_verbs_header *ack, 
 	unsigned long index = (unsigned long)le32_to_cpu(ack->dest_qpn) << 1;
 	unsigned long value = FIELD_PREP(REPLY_SRC_QPN, le32_to_cpu(ack->src_qpn)) |
 			      FIELD_PREP(REPLY_PSN, le32_to_cpu(ack->psn)) |
-			      FIELD_PREP(REPLY_ATTEMPT, ack->attempt) |
-			      FIELD_PREP(REPLY_VERDICT, ack->verdict);
+			      FIELD_PREP(REPLY_GENERATION, ack->generation) |
+			      FIELD_PREP(REPLY_SYNDROME, ack->syndrome);
 
 	if ((!local && !strix_peer_has_session(dev->peer)) || replies->count == MAX_REPLIES)
 		return;
-	if (ack->verdict == STRIX_VERDICT_NOT_READY)
+	if (ack->syndrome == STRIX_SYNDROME_NOT_READY)
 		index |= INDEX_NOT_READY;
 	if (!xa_store(&replies->pending, index, xa_mk_value(value), GFP_ATOMIC | __GFP_NOWARN))
 		replies->count++;
 	if (!local)
-		strix_source_wake(dev->peer, &dev->reply_source);
+		strix_flow_wake(dev->peer, &dev->reply_flow);
 }
 
 void strix_reply_not_ready(struct strix_verbs *dev, const struct strix_verbs_header *request,
@@ -48,8 +48,8 @@ void strix_reply_not_ready(struct strix_verbs *dev, const struct strix_verbs_hea
 {
 	struct strix_verbs_header ack = {
 		.op = STRIX_OP_ACK,
-		.verdict = STRIX_VERDICT_NOT_READY,
-		.attempt = request->attempt,
+		.syndrome = STRIX_SYNDROME_NOT_READY,
+		.generation = request->generation,
 		.dest_qpn = request->src_qpn,
 		.src_qpn = request->dest_qpn,
 	};
@@ -72,8 +72,8 @@ static struct strix_verbs_header take_reply(struct strix_replies *replies)
 	replies->next = index + 1;
 	return (struct strix_verbs_header){
 		.op = STRIX_OP_ACK,
-		.verdict = FIELD_GET(REPLY_VERDICT, value),
-		.attempt = FIELD_GET(REPLY_ATTEMPT, value),
+		.syndrome = FIELD_GET(REPLY_SYNDROME, value),
+		.generation = FIELD_GET(REPLY_GENERATION, value),
 		.dest_qpn = cpu_to_le32(index >> 1),
 		.src_qpn = cpu_to_le32(FIELD_GET(REPLY_SRC_QPN, value)),
 		.psn = cpu_to_le32(FIELD_GET(REPLY_PSN, value)),
@@ -97,12 +97,12 @@ void strix_replies_drop_remote(struct strix_verbs *dev)
 {
 	xa_destroy(&dev->remote_replies.pending);
 	dev->remote_replies.count = 0;
-	strix_source_withdraw(dev->peer, &dev->reply_source);
+	strix_flow_withdraw(dev->peer, &dev->reply_flow);
 }
 
-static bool fill(struct strix_source *source, struct strix_builder *builder)
+static bool reply_fill(struct strix_flow *flow, struct strix_builder *builder)
 {
-	struct strix_verbs *dev = container_of(source, struct strix_verbs, reply_source);
+	struct strix_verbs *dev = container_of(flow, struct strix_verbs, reply_flow);
 
 	while (dev->remote_replies.count &&
 	       strix_builder_room(builder) >= sizeof(struct strix_verbs_header))
@@ -110,4 +110,4 @@ static bool fill(struct strix_source *source, struct strix_builder *builder)
 	return dev->remote_replies.count;
 }
 
-const struct strix_source_ops strix_reply_ops = { .fill = fill };
+const struct strix_flow_ops strix_reply_ops = { .fill = reply_fill };

@@ -27,7 +27,7 @@ enum strix_wr {
 #define STRIX_SEND_INLINE	0x08
 #define STRIX_SEND_FLAGS	0x0f
 
-enum strix_service {
+enum strix_service_type {
 	STRIX_RC = 1,
 	STRIX_UC = 2,
 	STRIX_UD = 4,
@@ -37,7 +37,7 @@ struct strix_request_kind {
 	u8 services;	/* that allow it; 0 for an unknown opcode */
 	u8 op;		/* 0 if it acts on this host alone */
 	u8 packet_flags;
-	bool answered;	/* a response brings bytes back into its SGEs */
+	bool has_response;	/* a response brings bytes back into its SGEs */
 };
 
 static inline struct strix_request_kind strix_request_kind(u8 opcode)
@@ -68,7 +68,7 @@ static inline struct strix_request_kind strix_request_kind(u8 opcode)
 	case STRIX_WR_FETCH_ADD:
 		kind.services = STRIX_RC;
 		kind.op = (u8)(STRIX_OP_READ + opcode - STRIX_WR_READ);
-		kind.answered = true;
+		kind.has_response = true;
 		break;
 	case STRIX_WR_LOCAL_INV:
 	case STRIX_WR_BIND_MW:
@@ -84,7 +84,7 @@ static inline struct strix_request_kind strix_request_kind(u8 opcode)
 struct strix_send_limits {
 	u32 max_sge;
 	u32 max_inline;
-	enum strix_service service;
+	enum strix_service_type service;
 	bool kernel;
 };
 
@@ -100,7 +100,8 @@ static inline bool strix_request_valid(const struct strix_abi_send *wr,
 	if (!kind.op)
 		return !wr->num_sge && !wr->inline_length;
 	if (wr->flags & STRIX_SEND_INLINE)
-		return !kind.answered && !wr->num_sge && wr->inline_length <= limits->max_inline;
+		return !kind.has_response && !wr->num_sge &&
+		       wr->inline_length <= limits->max_inline;
 	return !wr->inline_length && wr->num_sge <= limits->max_sge;
 }
 
@@ -114,7 +115,8 @@ static inline u64 strix_sges_length(const struct strix_abi_sge *sge, u32 count)
 }
 
 /* Is @length one that a valid request of this kind may have? */
-static inline bool strix_request_length_valid(u8 opcode, enum strix_service service, u64 length)
+static inline bool strix_request_length_valid(u8 opcode, enum strix_service_type service,
+					      u64 length)
 {
 	if (opcode == STRIX_WR_COMPARE_SWAP || opcode == STRIX_WR_FETCH_ADD)
 		return length == sizeof(u64);

@@ -61,9 +61,9 @@ bool strix_requester_fetch(struct strix_qp *qp)
 		WRITE_ONCE(req->queue.ring->signal, 0);
 	req->listening = true;
 
-	*wqe = (struct strix_wqe){ .loan.source = &req->source, .psn = req->next_psn };
+	*wqe = (struct strix_wqe){ .zc.flow = &req->flow, .psn = req->next_psn };
 	wqe->status = copy_request(qp, wqe, strix_queue_slot(&req->queue, req->head));
-	wqe->position = strix_flow_add(&req->flow, wqe->kind, wqe->length);
+	wqe->position = strix_fc_add(&req->fc, wqe->kind, wqe->length);
 	if (wqe->kind.op)
 		req->next_psn = strix_psn_next(req->next_psn);
 	req->head++;
@@ -86,7 +86,7 @@ static enum strix_step advance(struct strix_qp *qp, struct strix_wqe *wqe)
 {
 	struct strix_requester *req = &qp->req;
 
-	if (wqe->kind.answered)
+	if (wqe->kind.has_response)
 		*strix_read_index(req, req->reads++) = req->next;
 	req->next++;
 	req->offset = 0;
@@ -149,27 +149,27 @@ static bool must_wait(struct strix_qp *qp, const struct strix_wqe *wqe)
 		if (wqe->wr.opcode == STRIX_WR_LOCAL_INV ? req->tail != req->next : req->reads)
 			return true;
 	}
-	if (wqe->kind.answered && req->reads >= max_t(u32, qp->attr.max_rd_atomic, 1))
+	if (wqe->kind.has_response && req->reads >= max_t(u32, qp->attr.max_rd_atomic, 1))
 		return true;
 	return overwrites_a_read(req, wqe);
 }
 
 /* Checks the memory for the next packet. The first checks all, so that a bad key sends nothing. */
-static bool aim(struct strix_qp *qp, const struct strix_wqe *wqe, struct strix_cursor *cursor)
+static bool resolve(struct strix_qp *qp, const struct strix_wqe *wqe, struct strix_sge_iter *iter)
 {
 	struct strix_requester *req = &qp->req;
-	u32 left = wqe->length - req->offset, piece = min(left, STRIX_RUN_BYTES);
+	u32 left = wqe->length - req->offset, frag = min(left, STRIX_RUN_BYTES);
 
 	if (wqe->wr.flags & STRIX_SEND_INLINE) {
 		const struct strix_abi_send *entry = strix_queue_slot(&req->queue, req->next);
 
-		strix_cursor_flat(cursor, (const void *)(entry + 1) + req->offset, left);
+		strix_sge_iter_flat(iter, (const void *)(entry + 1) + req->offset, left);
 		return true;
 	}
-	if (!strix_cursor_local(cursor, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, req->offset,
-				req->offset ? piece : left, wqe->kind.answered))
+	if (!strix_sge_iter_local(iter, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, req->offset,
+				  req->offset ? frag : left, wqe->kind.has_response))
 		return false;
-	cursor->left = wqe->kind.answered ? 0 : piece;
+	iter->left = wqe->kind.has_response ? 0 : frag;
 	return true;
 }
 
@@ -179,12 +179,12 @@ static void describe(struct strix_qp *qp, struct strix_wqe *wqe, struct strix_ou
 
 	out->hdr = strix_qp_header(qp, wqe->kind.op, wqe->psn);
 	out->hdr.flags = wqe->kind.packet_flags;
-	out->hdr.attempt = qp->req.attempt;
+	out->hdr.generation = qp->req.generation;
 	out->hdr.offset = cpu_to_le32(qp->req.offset);
 	out->hdr.total = cpu_to_le32(wqe->length);
 	out->payload = &qp->dev->from;
 
-	if ((wr->flags & STRIX_SEND_SOLICITED) && !wqe->kind.answered)
+	if ((wr->flags & STRIX_SEND_SOLICITED) && !wqe->kind.has_response)
 		out->hdr.flags |= STRIX_PACKET_SOLICITED;
 	if (strix_qp_service(qp) == STRIX_UC)
 		out->hdr.flags |= STRIX_PACKET_UNRELIABLE;
@@ -197,7 +197,7 @@ static void describe(struct strix_qp *qp, struct strix_wqe *wqe, struct strix_ou
 		out->hdr.rkey = cpu_to_le32(wr->rkey);
 		out->hdr.addr = cpu_to_le64(wr->remote_addr);
 	}
-	if (wqe->kind.answered && wqe->kind.op != STRIX_OP_READ) {
+	if (wqe->kind.has_response && wqe->kind.op != STRIX_OP_READ) {
 		out->operands.compare_add = cpu_to_le64(wr->atomic.compare_add);
 		out->operands.swap = cpu_to_le64(wr->atomic.swap);
 		out->extra = sizeof(out->operands);
@@ -215,7 +215,7 @@ static bool hand_over(struct strix_qp *qp, struct strix_builder *builder, bool l
 	if (local)
 		strix_qp_schedule(qp);
 	else
-		strix_source_wake(qp->dev->peer, &qp->req.source);
+		strix_flow_wake(qp->dev->peer, &qp->req.flow);
 	return true;
 }
 
@@ -231,7 +231,7 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 		return fail(qp, wqe, IB_WC_LOC_QP_OP_ERR);
 	if (hand_over(qp, builder, address.local || !connected))
 		return STRIX_STEP_IDLE;
-	if (!aim(qp, wqe, &qp->dev->from))
+	if (!resolve(qp, wqe, &qp->dev->from))
 		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
 
 	describe(qp, wqe, &out);
@@ -245,51 +245,53 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 	if (builder && strix_emit(qp->dev, builder, &out) < 0)
 		return STRIX_STEP_FULL;
 	qp->dev->stats.tx_discards += !builder && !address.local;
-	if ((address.local || address.multicast) && aim(qp, wqe, &qp->dev->from))
+	if ((address.local || address.multicast) && resolve(qp, wqe, &qp->dev->from))
 		strix_emit(qp->dev, NULL, &out);
 	else if (!builder)
 		qp->dev->stats.dropped_messages++;
 	return advance(qp, wqe);
 }
 
-/* Offers a message from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
-static enum strix_step offer(struct strix_qp *qp, struct strix_wqe *wqe, u32 offset,
-			     struct strix_builder *builder)
+/* Sends an RTS for a message from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
+static enum strix_step start_rendezvous(struct strix_qp *qp, struct strix_wqe *wqe, u32 offset,
+					struct strix_builder *builder)
 {
 	struct strix_outgoing out;
 	u32 left = wqe->length - offset;
 
-	if (!strix_direct_wanted(qp, &qp->req.detour, left) || wqe->kind.answered ||
+	if (!strix_rendezvous_wanted(qp, &qp->req.backoff, left) || wqe->kind.has_response ||
 	    hand_over(qp, builder, false) ||
-	    !strix_cursor_local(&qp->dev->from, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, offset,
-				left, false))
+	    !strix_sge_iter_local(&qp->dev->from, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, offset,
+				  left, false))
 		return STRIX_STEP_IDLE;
 	describe(qp, wqe, &out);
 	out.hdr.offset = cpu_to_le32(offset);
-	out.loan = &wqe->loan;
-	return strix_direct_offer(builder, &out);
+	out.zc = &wqe->zc;
+	return strix_rendezvous_start(builder, &out);
 }
 
-/* While a direct transfer is under way, offers what follows it. */
+/* While a direct transfer is under way, sends the RTS for what follows it. */
 static enum strix_step look_ahead(struct strix_qp *qp, struct strix_builder *builder)
 {
 	struct strix_requester *req = &qp->req;
 	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
-	u32 granted = strix_offer_granted(qp->dev->peer, &req->source);
+	u32 cleared = strix_ddp_tx_cleared(qp->dev->peer, &req->flow);
 
 	/* We cannot say where the responder is, and its outcome is as sure to come as an answer. */
 	if (req->query_due)
 		req->queried_at = req->queried_at ?: strix_qp_now(qp);
 	req->query_due = false;
 
-	if (!granted || req->next == req->head)
+	if (!cleared || req->next == req->head)
 		return STRIX_STEP_IDLE;
-	if (req->offset + granted < wqe->length)
-		return offer(qp, wqe, req->offset + granted, builder);
+	if (req->offset + cleared < wqe->length)
+		return start_rendezvous(qp, wqe, req->offset + cleared, builder);
 	if (req->next + 1 == req->head && (qp->state == IB_QPS_SQD || !strix_requester_fetch(qp)))
 		return STRIX_STEP_IDLE;
 	wqe = strix_wqe_at(req, req->next + 1);
-	return wqe->status || must_wait(qp, wqe) ? STRIX_STEP_IDLE : offer(qp, wqe, 0, builder);
+	if (wqe->status || must_wait(qp, wqe))
+		return STRIX_STEP_IDLE;
+	return start_rendezvous(qp, wqe, 0, builder);
 }
 
 /* Does the next message have to wait until the responder has a receive? */
@@ -298,8 +300,8 @@ static bool lacks_credit(struct strix_qp *qp)
 	struct strix_requester *req = &qp->req;
 
 	return strix_qp_service(qp) == STRIX_RC && !req->offset &&
-	       !strix_flow_allows(&req->flow, strix_position_at(req, req->acked),
-				  strix_position_at(req, req->next + 1));
+	       !strix_fc_allows(&req->fc, strix_position_at(req, req->acked),
+				strix_position_at(req, req->next + 1));
 }
 
 static enum strix_step ask_for_credit(struct strix_qp *qp, struct strix_wqe *wqe)
@@ -307,12 +309,12 @@ static enum strix_step ask_for_credit(struct strix_qp *qp, struct strix_wqe *wqe
 	struct strix_requester *req = &qp->req;
 
 	/* One that takes no receive itself waits only for the ACKs of those before it. */
-	if (req->flow.asked || !strix_flow_takes_receive(wqe->kind))
+	if (req->fc.asked || !strix_fc_takes_receive(wqe->kind))
 		return STRIX_STEP_IDLE;
 	/* A bad key fails now, and does not make the responder set a receive aside. */
-	if (!aim(qp, wqe, &qp->dev->from))
+	if (!resolve(qp, wqe, &qp->dev->from))
 		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
-	req->flow.asked = true;
+	req->fc.asked = true;
 	req->query_due = true;
 	return STRIX_STEP_DONE;
 }
@@ -333,26 +335,26 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 	}
 	if (lacks_credit(qp))
 		return ask_for_credit(qp, wqe);
-	req->flow.asked = false;
+	req->fc.asked = false;
 	if (hand_over(qp, builder, qp->address.local))
 		return STRIX_STEP_IDLE;
-	if (strix_offer_possible(qp->dev->peer)) {
-		enum strix_step step = offer(qp, wqe, req->offset, builder);
+	if (strix_ddp_tx_possible(qp->dev->peer)) {
+		enum strix_step step = start_rendezvous(qp, wqe, req->offset, builder);
 
 		if (step != STRIX_STEP_IDLE)
 			return step;
 	}
-	if (!aim(qp, wqe, &qp->dev->from))
+	if (!resolve(qp, wqe, &qp->dev->from))
 		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
 
 	describe(qp, wqe, &out);
-	out.loan = strix_loan_if_worthwhile(qp->dev, &wqe->loan, wqe->length);
+	out.zc = strix_zc_if_worthwhile(qp->dev, &wqe->zc, wqe->length);
 	sent = strix_emit(qp->dev, builder, &out);
 	if (sent < 0)
 		return STRIX_STEP_FULL;
-	strix_detour_advance(&req->detour, sent);
+	strix_ddp_backoff_advance(&req->backoff, sent);
 	req->offset += sent;
-	if (wqe->kind.answered || req->offset == wqe->length)
+	if (wqe->kind.has_response || req->offset == wqe->length)
 		return advance(qp, wqe);
 	return STRIX_STEP_DONE;
 }
@@ -366,8 +368,8 @@ static enum strix_step send_query(struct strix_qp *qp, struct strix_builder *bui
 
 	if (hand_over(qp, builder, qp->address.local))
 		return STRIX_STEP_IDLE;
-	out.hdr.flags = req->flow.asked ? STRIX_PACKET_WANT_RECV : 0;
-	out.hdr.attempt = req->attempt;
+	out.hdr.flags = req->fc.asked ? STRIX_PACKET_WANT_RECV : 0;
+	out.hdr.generation = req->generation;
 	out.hdr.offset = cpu_to_le32(req->offset);
 	if (strix_emit(qp->dev, builder, &out) < 0)
 		return STRIX_STEP_FULL;
@@ -384,7 +386,7 @@ enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *
 
 	if (!strix_qp_sends(qp) || req->resume_at)
 		return STRIX_STEP_IDLE;
-	if (strix_offer_pending(qp->dev->peer, &req->source))
+	if (strix_ddp_tx_pending(qp->dev->peer, &req->flow))
 		return look_ahead(qp, builder);
 	if (req->query_due)
 		return send_query(qp, builder);
@@ -401,17 +403,17 @@ enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *
 	return send_connected(qp, wqe, builder);
 }
 
-static struct strix_qp *source_qp(struct strix_source *source)
+static struct strix_qp *flow_qp(struct strix_flow *flow)
 {
-	return container_of(source, struct strix_qp, req.source);
+	return container_of(flow, struct strix_qp, req.flow);
 }
 
 /* A program can post requests that take no room as fast as we take them. */
 #define FILL_STEPS	128
 
-static bool fill(struct strix_source *source, struct strix_builder *builder)
+static bool requester_fill(struct strix_flow *flow, struct strix_builder *builder)
 {
-	struct strix_qp *qp = source_qp(source);
+	struct strix_qp *qp = flow_qp(flow);
 	struct strix_requester *req = &qp->req;
 	enum strix_step step = STRIX_STEP_DONE;
 
@@ -422,46 +424,46 @@ static bool fill(struct strix_source *source, struct strix_builder *builder)
 	if (req->tail != req->head) {
 		const struct strix_wqe *oldest = strix_wqe_at(req, req->tail);
 
-		if (oldest->status || (oldest->done && !oldest->loan.claims))
+		if (oldest->status || (oldest->done && !oldest->zc.refs))
 			strix_qp_schedule(qp);
 	}
 	return step != STRIX_STEP_IDLE;
 }
 
-static void returned(struct strix_source *source)
+static void requester_zc_released(struct strix_flow *flow)
 {
-	struct strix_qp *qp = source_qp(source);
+	struct strix_qp *qp = flow_qp(flow);
 
 	if (qp->state != IB_QPS_RESET)
 		strix_qp_schedule(qp);
 }
 
-static void recalled(struct strix_source *source)
+static void requester_cancelled(struct strix_flow *flow)
 {
-	strix_completer_abort(source_qp(source), IB_WC_LOC_PROT_ERR);
+	strix_completer_abort(flow_qp(flow), IB_WC_LOC_PROT_ERR);
 }
 
-static void settled(struct strix_source *source, const void *label, u32 placed)
+static void requester_ddp_sent(struct strix_flow *flow, const void *ulp_header, u32 placed)
 {
-	struct strix_qp *qp = source_qp(source);
+	struct strix_qp *qp = flow_qp(flow);
 	struct strix_requester *req = &qp->req;
 	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
 
 	strix_completer_heard(qp);
-	if (req->next == req->head || !strix_direct_is_at(label, wqe->psn, req->offset)) {
+	if (req->next == req->head || !strix_rendezvous_is_at(ulp_header, wqe->psn, req->offset)) {
 		if (placed)
 			strix_completer_abort(qp, IB_WC_BAD_RESP_ERR);
 		return;
 	}
-	strix_direct_settled(qp->dev, &req->detour, placed, wqe->length - req->offset);
+	strix_rendezvous_done(qp->dev, &req->backoff, placed, wqe->length - req->offset);
 	req->offset += placed;
 	if (req->offset == wqe->length)
 		advance(qp, wqe);
 }
 
-const struct strix_source_ops strix_requester_ops = {
-	.fill = fill,
-	.returned = returned,
-	.recalled = recalled,
-	.settled = settled,
+const struct strix_flow_ops strix_requester_ops = {
+	.fill = requester_fill,
+	.zc_released = requester_zc_released,
+	.cancelled = requester_cancelled,
+	.ddp_sent = requester_ddp_sent,
 };

@@ -45,7 +45,7 @@ static void fail_recv(struct strix_qp *qp, enum ib_wc_status status)
 bool strix_responder_flush(struct strix_qp *qp)
 {
 	/* The program may reuse the buffer, so the controller must be done with it. */
-	if (qp->resp.landing.claims)
+	if (qp->resp.ddp_zc.refs)
 		return false;
 	if (qp->resp.has_recv)
 		fail_recv(qp, IB_WC_WR_FLUSH_ERR);
@@ -65,12 +65,12 @@ bool strix_responder_flush(struct strix_qp *qp)
 	return true;
 }
 
-static enum strix_verdict receive_error(struct strix_qp *qp, enum ib_wc_status status,
-					enum strix_verdict verdict)
+static enum strix_syndrome receive_error(struct strix_qp *qp, enum ib_wc_status status,
+					 enum strix_syndrome syndrome)
 {
 	fail_recv(qp, status);
 	qp->resp.reported = true;
-	return verdict;
+	return syndrome;
 }
 
 static void complete_message(struct strix_qp *qp, const struct strix_verbs_header *hdr)
@@ -91,69 +91,70 @@ static void complete_message(struct strix_qp *qp, const struct strix_verbs_heade
 	strix_responder_complete(qp, &wc, 0, STRIX_NO_VLAN, hdr->flags & STRIX_PACKET_SOLICITED);
 }
 
-static bool aim_at_recv(struct strix_qp *qp, u32 offset, u32 length)
+static bool resolve_recv(struct strix_qp *qp, u32 offset, u32 length)
 {
 	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
 	const struct strix_recv *recv = &qp->resp.recv;
 
-	return strix_cursor_local(&qp->dev->to, pd, recv->sge, recv->num_sge, offset, length, true);
+	return strix_sge_iter_local(&qp->dev->to, pd, recv->sge, recv->num_sge, offset, length,
+				    true);
 }
 
-static enum strix_verdict receive_send(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       struct strix_reader *payload, u32 rest)
+static enum strix_syndrome receive_send(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+					struct strix_reader *payload, u32 rest)
 {
 	const struct strix_recv *recv = &qp->resp.recv;
 
 	if (!strix_responder_take_recv(qp))
-		return STRIX_VERDICT_RNR;
+		return STRIX_SYNDROME_RNR;
 	if (recv->malformed)
-		return receive_error(qp, IB_WC_LOC_QP_OP_ERR, STRIX_VERDICT_FAILED);
+		return receive_error(qp, IB_WC_LOC_QP_OP_ERR, STRIX_SYNDROME_FAILED);
 	if (le32_to_cpu(hdr->total) > recv->length)
-		return receive_error(qp, IB_WC_LOC_LEN_ERR, STRIX_VERDICT_INVALID);
+		return receive_error(qp, IB_WC_LOC_LEN_ERR, STRIX_SYNDROME_INVALID);
 	/* The first packet checks the whole message, so that a bad receive stores nothing. */
-	if (!aim_at_recv(qp, le32_to_cpu(hdr->offset), payload->left + (hdr->offset ? 0 : rest)))
-		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_VERDICT_FAILED);
+	if (!resolve_recv(qp, le32_to_cpu(hdr->offset), payload->left + (hdr->offset ? 0 : rest)))
+		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_SYNDROME_FAILED);
 
-	strix_cursor_write(&qp->dev->to, payload, rest);
+	strix_sge_iter_write(&qp->dev->to, payload, rest);
 	if (rest)
-		return STRIX_VERDICT_OK;
+		return STRIX_SYNDROME_OK;
 	if ((hdr->flags & STRIX_PACKET_INV) &&
 	    !strix_key_invalidate(&qp->ibqp, le32_to_cpu(hdr->imm), true))
-		return receive_error(qp, IB_WC_LOC_ACCESS_ERR, STRIX_VERDICT_INVALID);
+		return receive_error(qp, IB_WC_LOC_ACCESS_ERR, STRIX_SYNDROME_INVALID);
 	complete_message(qp, hdr);
-	return STRIX_VERDICT_OK;
+	return STRIX_SYNDROME_OK;
 }
 
 /* Checks the whole range that the request names, whichever packet of it this is. */
-static enum strix_verdict check_access(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       u32 access)
+static enum strix_syndrome check_access(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+					u32 access)
 {
 	if (!(qp->attr.qp_access_flags & access))
-		return STRIX_VERDICT_INVALID;
-	if (!strix_cursor_remote(&qp->dev->to, &qp->ibqp, le32_to_cpu(hdr->rkey),
-				 le64_to_cpu(hdr->addr), le32_to_cpu(hdr->total), access))
-		return STRIX_VERDICT_ACCESS;
-	return STRIX_VERDICT_OK;
+		return STRIX_SYNDROME_INVALID;
+	if (!strix_sge_iter_remote(&qp->dev->to, &qp->ibqp, le32_to_cpu(hdr->rkey),
+				   le64_to_cpu(hdr->addr), le32_to_cpu(hdr->total), access))
+		return STRIX_SYNDROME_ACCESS;
+	return STRIX_SYNDROME_OK;
 }
 
-static enum strix_verdict receive_write(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-					struct strix_reader *payload, u32 rest)
+static enum strix_syndrome receive_write(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+					 struct strix_reader *payload, u32 rest)
 {
-	enum strix_verdict verdict = check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE);
+	enum strix_syndrome syndrome = check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE);
 	bool immediate = hdr->flags & STRIX_PACKET_IMM;
 
-	if (verdict)
-		return verdict;
+	if (syndrome)
+		return syndrome;
 	/* Before the first byte, so that RNR leaves nothing half done. */
 	if (immediate && !strix_responder_take_recv(qp))
-		return STRIX_VERDICT_RNR;
+		return STRIX_SYNDROME_RNR;
 
 	if (hdr->offset)
-		strix_cursor_skip(&qp->dev->to, le32_to_cpu(hdr->offset));
-	strix_cursor_write(&qp->dev->to, payload, rest);
+		strix_sge_iter_skip(&qp->dev->to, le32_to_cpu(hdr->offset));
+	strix_sge_iter_write(&qp->dev->to, payload, rest);
 	if (!rest && immediate)
 		complete_message(qp, hdr);
-	return STRIX_VERDICT_OK;
+	return STRIX_SYNDROME_OK;
 }
 
 static u64 do_atomic(u64 *target, u8 op, struct strix_reader *payload)
@@ -166,38 +167,38 @@ static u64 do_atomic(u64 *target, u8 op, struct strix_reader *payload)
 	return cmpxchg64(target, le64_to_cpu(operands.compare_add), le64_to_cpu(operands.swap));
 }
 
-static enum strix_verdict receive_question(struct strix_qp *qp,
-					   const struct strix_verbs_header *hdr,
-					   struct strix_reader *payload)
+static enum strix_syndrome receive_read_or_atomic(struct strix_qp *qp,
+						  const struct strix_verbs_header *hdr,
+						  struct strix_reader *payload)
 {
 	struct strix_responder *resp = &qp->resp;
-	struct strix_answer answer = {
+	struct strix_response response = {
 		.addr = le64_to_cpu(hdr->addr),
 		.rkey = le32_to_cpu(hdr->rkey),
 		.length = le32_to_cpu(hdr->total),
 		.psn = resp->psn,
 		.atomic = hdr->op != STRIX_OP_READ,
 	};
-	enum strix_verdict verdict;
+	enum strix_syndrome syndrome;
 
-	if (resp->answer_head - resp->answer_tail == STRIX_MAX_READS ||
-	    (answer.atomic && !IS_ALIGNED(answer.addr, sizeof(u64))))
-		return STRIX_VERDICT_INVALID;
-	verdict = check_access(qp, hdr, answer.atomic ? IB_ACCESS_REMOTE_ATOMIC :
-							IB_ACCESS_REMOTE_READ);
-	if (verdict)
-		return verdict;
+	if (resp->response_head - resp->response_tail == STRIX_MAX_READS ||
+	    (response.atomic && !IS_ALIGNED(response.addr, sizeof(u64))))
+		return STRIX_SYNDROME_INVALID;
+	syndrome = check_access(qp, hdr, response.atomic ? IB_ACCESS_REMOTE_ATOMIC :
+							   IB_ACCESS_REMOTE_READ);
+	if (syndrome)
+		return syndrome;
 
-	if (answer.atomic) {
-		void *target = strix_cursor_peek(&qp->dev->to, sizeof(u64)).data;
+	if (response.atomic) {
+		void *target = strix_sge_iter_peek(&qp->dev->to, sizeof(u64)).data;
 
 		/* A zero-based key can put an aligned address anywhere, even across two pages. */
 		if (!IS_ALIGNED((uintptr_t)target, sizeof(u64)))
-			return STRIX_VERDICT_INVALID;
-		answer.addr = do_atomic(target, hdr->op, payload);
+			return STRIX_SYNDROME_INVALID;
+		response.addr = do_atomic(target, hdr->op, payload);
 	}
-	resp->answers[resp->answer_head++ % STRIX_MAX_READS] = answer;
-	return STRIX_VERDICT_OK;
+	resp->responses[resp->response_head++ % STRIX_MAX_READS] = response;
+	return STRIX_SYNDROME_OK;
 }
 
 static bool same_message(const struct strix_responder *resp, const struct strix_verbs_header *hdr)
@@ -205,25 +206,25 @@ static bool same_message(const struct strix_responder *resp, const struct strix_
 	return !resp->offset || (hdr->op == resp->op && le32_to_cpu(hdr->total) == resp->total);
 }
 
-static enum strix_verdict carry_out(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				    struct strix_reader *payload)
+static enum strix_syndrome carry_out(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+				     struct strix_reader *payload)
 {
 	struct strix_responder *resp = &qp->resp;
 	u32 total = le32_to_cpu(hdr->total), end = resp->offset + payload->left;
 	bool data = hdr->op == STRIX_OP_SEND || hdr->op == STRIX_OP_WRITE;
 	u32 rest = data ? total - end : 0;
-	enum strix_verdict verdict;
+	enum strix_syndrome syndrome;
 
 	if (!same_message(resp, hdr))
-		return STRIX_VERDICT_INVALID;
+		return STRIX_SYNDROME_INVALID;
 	if (!data)
-		verdict = receive_question(qp, hdr, payload);
+		syndrome = receive_read_or_atomic(qp, hdr, payload);
 	else if (hdr->op == STRIX_OP_SEND)
-		verdict = receive_send(qp, hdr, payload, rest);
+		syndrome = receive_send(qp, hdr, payload, rest);
 	else
-		verdict = receive_write(qp, hdr, payload, rest);
-	if (verdict)
-		return verdict;
+		syndrome = receive_write(qp, hdr, payload, rest);
+	if (syndrome)
+		return syndrome;
 
 	resp->op = hdr->op;
 	resp->total = total;
@@ -232,7 +233,7 @@ static enum strix_verdict carry_out(struct strix_qp *qp, const struct strix_verb
 		resp->psn = strix_psn_next(resp->psn);
 		resp->ack_due |= data && strix_qp_service(qp) == STRIX_RC;
 	}
-	return STRIX_VERDICT_OK;
+	return STRIX_SYNDROME_OK;
 }
 
 static bool is_expected(const struct strix_responder *resp, const struct strix_verbs_header *hdr)
@@ -267,7 +268,7 @@ static void refuse_for_now(struct strix_qp *qp, const struct strix_verbs_header 
 	resp->rnr_due = true;
 	resp->ack_due = false;
 	resp->refusing = true;
-	resp->refused_attempt = request->attempt;
+	resp->refused_generation = request->generation;
 	strix_rnr_wait(qp);
 }
 
@@ -304,14 +305,14 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 {
 	struct strix_responder *resp = &qp->resp;
 	bool query = hdr->op == STRIX_OP_QUERY;
-	enum strix_verdict verdict;
+	enum strix_syndrome syndrome;
 
 	if (resp->fatal) {
 		resp->ack_due |= query;
-	} else if (resp->landing.claims) {
+	} else if (resp->ddp_zc.refs) {
 		/* The requester has to wait for the outcome of its direct transfer. */
 		qp->dev->stats.bad_packets++;
-	} else if (resp->refusing && resp->refused_attempt == hdr->attempt) {
+	} else if (resp->refusing && resp->refused_generation == hdr->generation) {
 		/* What was already on its way behind an RNR needs no answer of its own. */
 		resp->rnr_due |= query;
 	} else if (!is_expected(resp, hdr)) {
@@ -321,17 +322,17 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 		receive_query(qp, hdr);
 	} else {
 		stop_refusing(qp);
-		verdict = carry_out(qp, hdr, payload);
-		if (verdict == STRIX_VERDICT_RNR) {
+		syndrome = carry_out(qp, hdr, payload);
+		if (syndrome == STRIX_SYNDROME_RNR) {
 			refuse_for_now(qp, hdr);
-		} else if (verdict) {
+		} else if (syndrome) {
 			qp->dev->stats.refused_requests++;
-			resp->fatal = verdict;
+			resp->fatal = syndrome;
 		} else if (awaits_reply(qp, hdr) && strix_dialogue_heard(qp)) {
 			return;
 		}
 	}
-	strix_answerer_wake(qp);
+	strix_responder_tx_wake(qp);
 }
 
 void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_header *hdr,
@@ -351,41 +352,41 @@ void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_heade
  * A direct WRITE stores out of order, and stores wrong bytes before right ones
  * after a loss. A window is left out because invalidating one cannot wait.
  */
-static bool aim_at_relaxed(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+static bool resolve_relaxed(struct strix_qp *qp, const struct strix_verbs_header *hdr)
 {
-	struct strix_cursor *cursor = &qp->dev->to;
+	struct strix_sge_iter *iter = &qp->dev->to;
 	const struct strix_key *key;
 
 	if (check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE))
 		return false;
-	key = &cursor->spans[0].mr->key;
-	strix_cursor_skip(cursor, le32_to_cpu(hdr->offset));
+	key = &iter->spans[0].mr->key;
+	strix_sge_iter_skip(iter, le32_to_cpu(hdr->offset));
 	return key->value == le32_to_cpu(hdr->rkey) && (key->access & IB_ACCESS_RELAXED_ORDERING);
 }
 
 /*
- * Points the device's cursor at where @length bytes of a SEND or WRITE belong.
- * Returns the loan for that, or NULL.
+ * Points @dev->to at where @length bytes of a SEND or WRITE belong. Returns the
+ * zero-copy state that will hold those pages, or NULL.
  */
-struct strix_loan *strix_responder_aim(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-				       u32 length)
+struct strix_zc *strix_responder_ddp_resolve(struct strix_qp *qp,
+					     const struct strix_verbs_header *hdr, u32 length)
 {
 	struct strix_responder *resp = &qp->resp;
 	bool send = hdr->op == STRIX_OP_SEND;
 
 	if (resp->fatal || !is_expected(resp, hdr) || !same_message(resp, hdr) ||
-	    (!send && !aim_at_relaxed(qp, hdr)))
+	    (!send && !resolve_relaxed(qp, hdr)))
 		return NULL;
 	if ((send || (hdr->flags & STRIX_PACKET_IMM)) && !strix_responder_take_recv(qp))
 		return NULL;
 	if (send && (le32_to_cpu(hdr->total) > resp->recv.length ||
-		     !aim_at_recv(qp, resp->offset, length)))
+		     !resolve_recv(qp, resp->offset, length)))
 		return NULL;
-	return &resp->landing;
+	return &resp->ddp_zc;
 }
 
-void strix_responder_landed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
-			    struct strix_reader *tail)
+void strix_responder_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
+				struct strix_reader *tail)
 {
 	struct strix_responder *resp = &qp->resp;
 

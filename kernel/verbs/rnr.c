@@ -54,7 +54,7 @@ static bool announce(struct strix_rq *rq)
 	rq->announced++;
 	strix_rnr_stop_waiting(qp);
 	qp->resp.ack_due = true;
-	strix_answerer_wake(qp);
+	strix_responder_tx_wake(qp);
 	return true;
 }
 

@@ -3,7 +3,7 @@
 #include "trace.h"
 #include "verbs/dispatch.h"
 
-/* Has the QP served in this round or the next. Outside a round, the caller kicks the peer. */
+/* Has the QP served in this pass or the next. Outside a pass, the caller kicks the peer. */
 void strix_qp_schedule(struct strix_qp *qp)
 {
 	strix_peer_assert_locked(qp->dev->peer);
@@ -53,10 +53,10 @@ void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state)
 
 	if (!strix_qp_sends(qp)) {
 		strix_qp_stop_timer(qp);
-		strix_source_withdraw(qp->dev->peer, &qp->req.source);
+		strix_flow_withdraw(qp->dev->peer, &qp->req.flow);
 	}
 	if (!strix_qp_receives(qp))
-		strix_answerer_give_up(qp);
+		strix_responder_tx_give_up(qp);
 	strix_qp_schedule(qp);
 }
 
@@ -75,8 +75,8 @@ void strix_qp_quiesce(struct strix_qp *qp)
 	struct strix_peer *peer = qp->dev->peer;
 
 	strix_peer_schedule(peer);
-	strix_source_settle(peer, &qp->req.source);
-	strix_source_settle(peer, &qp->resp.source);
+	strix_flow_drain(peer, &qp->req.flow);
+	strix_flow_drain(peer, &qp->resp.flow);
 
 	scoped_guard(strix_peer, peer) {
 		strix_dispatch_collect(qp->dev);

@@ -32,7 +32,7 @@ unsigned long strix_user_limit(enum strix_resource resource)
 		[STRIX_QP] = STRIX_MAX_QPS,
 		[STRIX_SRQ] = 4096,
 		[STRIX_AH] = 65536,
-		[STRIX_GROUP] = STRIX_MAX_GROUPS,
+		[STRIX_MCAST_GROUP] = STRIX_MAX_MCAST_GROUPS,
 	};
 
 	/* It cannot be swapped or reclaimed, and not every user is in a cgroup with a limit. */
@@ -102,7 +102,7 @@ void strix_user_init(struct strix_user *user, struct strix_verbs *dev)
 	strix_fair_init(&user->ready);
 	strix_fair_init(&user->loopback);
 	strix_fair_init(&user->empty_rqs);
-	strix_source_group_init(&user->sources);
+	strix_flow_group_init(&user->flows);
 	mutex_init(&user->dmabuf_mutex);
 	INIT_LIST_HEAD(&user->dmabufs);
 }
@@ -151,7 +151,7 @@ static void user_put(struct strix_user *user)
 		list_del(&user->ready.node);
 		list_del(&user->loopback.node);
 		list_del(&user->empty_rqs.node);
-		strix_source_group_unlist(&user->sources);
+		strix_flow_group_unlist(&user->flows);
 	}
 	mutex_destroy(&user->dmabuf_mutex);
 	kfree(user);

@@ -21,7 +21,7 @@ enum strix_resource {
 	STRIX_QP,
 	STRIX_SRQ,
 	STRIX_AH,
-	STRIX_GROUP,		/* multicast groups that the user has a QP in */
+	STRIX_MCAST_GROUP,	/* multicast groups that the user has a QP in */
 	STRIX_MEMORY,		/* bytes of kernel memory, for queues and MRs */
 	STRIX_RESOURCES
 };
@@ -37,7 +37,7 @@ struct strix_user {
 	struct strix_fair_group ready;
 	struct strix_fair_group loopback;
 	struct strix_fair_group empty_rqs;
-	struct strix_source_group sources;
+	struct strix_flow_group flows;
 
 	struct mutex dmabuf_mutex;
 	struct list_head dmabufs;

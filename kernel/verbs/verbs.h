@@ -28,8 +28,8 @@
 #define STRIX_MAX_READS		16U
 #define STRIX_MAX_FAST_PAGES	512U
 #define STRIX_MAX_MR_SIZE	(1ULL << 40)
-#define STRIX_MAX_GROUPS	1024U
-#define STRIX_MAX_GROUP_QPS	64U
+#define STRIX_MAX_MCAST_GROUPS	1024U
+#define STRIX_MAX_MCAST_QPS	64U
 #define STRIX_MAX_GIDS		256U
 
 /*
@@ -49,7 +49,7 @@ struct strix_span {
 };
 
 /* Checked memory, to be walked before the lock is dropped. */
-struct strix_cursor {
+struct strix_sge_iter {
 	u32 left;
 	u32 index;
 	struct strix_span spans[STRIX_MAX_SGE];
@@ -102,7 +102,7 @@ struct strix_verbs {
 	unsigned long totals[STRIX_RESOURCES];
 
 	/* Under the peer's lock */
-	struct strix_channel channel;
+	struct strix_ulp ulp;
 	struct list_head ready;		/* a fair queue of the QPs to serve */
 	struct list_head loopback;	/* and one of those that are connected to this device */
 	struct timerqueue_head timers;
@@ -112,14 +112,14 @@ struct strix_verbs {
 	struct strix_qp *held_ack;	/* whose ACK waits for its reply, until @held_until */
 	u64 held_until;
 	u32 last_poster;		/* the RC QP that last took a request */
-	struct list_head groups;
-	struct strix_source reply_source;
+	struct list_head mcast_groups;
+	struct strix_flow reply_flow;
 	struct strix_replies remote_replies;
 	struct strix_replies local_replies;
-	struct strix_cursor from;	/* scratch, for the memory being sent */
-	struct strix_cursor to;		/* and the memory being written */
+	struct strix_sge_iter from;	/* scratch, for the memory being sent */
+	struct strix_sge_iter to;	/* and the memory being written */
 	/* Scratch for a loopback packet. Any datagram fits. */
-	struct kvec pieces[1 + 2 * STRIX_MAX_SGE];
+	struct kvec frags[1 + 2 * STRIX_MAX_SGE];
 	struct strix_verbs_stats stats;
 
 	spinlock_t port_lock;		/* guards the rest; IRQ-safe */
@@ -144,9 +144,9 @@ static inline struct strix_verbs *to_verbs(struct ib_device *ibdev)
 	return container_of(ibdev, struct strix_verbs, ibdev);
 }
 
-static inline struct strix_verbs *strix_channel_verbs(struct strix_channel *channel)
+static inline struct strix_verbs *strix_ulp_verbs(struct strix_ulp *ulp)
 {
-	return container_of(channel, struct strix_verbs, channel);
+	return container_of(ulp, struct strix_verbs, ulp);
 }
 
 static inline struct ib_ucontext *strix_udata_context(struct ib_udata *udata)

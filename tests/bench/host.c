@@ -37,7 +37,7 @@ bool strix_lane_sent(struct strix_lane* lane) {
     return true;
 }
 
-void strix_lane_stock(struct strix_lane* lane, dma_addr_t dma) {
+void strix_lane_post_rx(struct strix_lane* lane, dma_addr_t dma) {
     wire_of(lane)->rx[lane->rx.posted++ % STRIX_RX_RING].buffer = (void*)dma;
 }
 
@@ -74,8 +74,8 @@ void host_join(struct host* host, struct host* other, u32 lanes) {
     for (u32 lane = 0; lane < lanes; lane++) {
         host->wires[lane].host = host;
         host->wires[lane].far = &other->wires[lane];
-        peer->berths[lane].lane = &host->wires[lane].lane;
-        strix_berth_stock(peer, lane);
+        peer->lane_io[lane].lane = &host->wires[lane].lane;
+        strix_lane_io_refill_rx(peer, lane);
         strix_session_enable(&peer->session, lane, 0);
     }
 }
@@ -83,33 +83,33 @@ void host_join(struct host* host, struct host* other, u32 lanes) {
 static void restart_if_stalled(struct host* host, u32 lane) {
     struct wire* wire = &host->wires[lane];
 
-    if (host->peer.berths[lane].rx_overdue) {
+    if (host->peer.lane_io[lane].rx_overdue) {
         wire->filled = wire->lane.rx.done = wire->lane.rx.posted;
-        strix_berth_clear_rx(&host->peer, lane);
+        strix_lane_io_clear_rx(&host->peer, lane);
     }
 }
 
-// As in engine.c, without its clock, timer and interrupts.
-void host_round(struct host* host, u64 now, u32 budget) {
+// As in poll.c, without its clock, timer and interrupts.
+void host_pass(struct host* host, u64 now, u32 budget) {
     struct strix_peer* peer = &host->peer;
     u32 lanes = 0;
 
     peer->now = now;
     peer->caught_up = true;
-    for (; lanes < STRIX_LANES && peer->berths[lanes].lane; lanes++) {
-        strix_berth_reap(peer, &peer->berths[lanes]);
+    for (; lanes < STRIX_LANES && peer->lane_io[lanes].lane; lanes++) {
+        strix_lane_io_clean_tx(peer, &peer->lane_io[lanes]);
     }
     for (u32 lane = 0; lane < lanes; lane++) {
-        strix_berth_harvest(peer, lane, ROUND_FRAMES / STRIX_LINK_LANES);
+        strix_lane_io_clean_rx(peer, lane, PASS_FRAMES / STRIX_LINK_LANES);
     }
-    strix_landing_poll(peer);
+    strix_ddp_rx_poll(peer);
     for (u32 lane = 0; lane < lanes; lane++) {
         restart_if_stalled(host, lane);
-        strix_berth_stock(peer, lane);
+        strix_lane_io_refill_rx(peer, lane);
     }
     strix_session_tick(&peer->session, now);
     strix_scheduler_run(peer, budget);
-    strix_offer_send(peer, budget / STRIX_LINK_LANES);
+    strix_ddp_tx_send(peer, budget / STRIX_LINK_LANES);
     strix_session_flush(&peer->session, now);
     peer->timer_at = strix_session_deadline(&peer->session);
 }

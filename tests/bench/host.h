@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-// A peer that runs in userspace: this plays link/ below the transport, and the engine beside it.
+// A peer that runs in userspace: this plays link/ below the transport, and the poll loop beside it.
 // In C, because the kernel's headers are.
 #pragma once
 
 #include "transport/peer.h"
 
 enum {
-    ROUND_FRAMES = 64,
-    ROUND_NS = ROUND_FRAMES * 740,
+    PASS_FRAMES = 64,
+    PASS_NS = PASS_FRAMES * 740,
     POOL_PAGES = 2048,
 };
 
@@ -31,4 +31,4 @@ struct host {
 
 // Starts a session over `lanes` lanes. All before `pages` must be zero.
 void host_join(struct host* host, struct host* other, u32 lanes);
-void host_round(struct host* host, u64 now, u32 budget);
+void host_pass(struct host* host, u64 now, u32 budget);

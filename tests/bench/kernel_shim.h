@@ -34,7 +34,7 @@
 #define kfifo_get(fifo, to) \
     (!kfifo_is_empty(fifo) && (*(to) = (fifo)->slots[(fifo)->gets++ % fifo_size(fifo)], true))
 
-// Locks are taken once per round, outside the code that is timed. Nothing sleeps or is traced.
+// Locks are taken once per pass, outside the code that is timed. Nothing sleeps or is traced.
 #define guard(kind) (void)
 #define DEFINE_GUARD(...)
 #define lockdep_assert_held(lock) ((void)(lock))

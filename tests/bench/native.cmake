@@ -10,9 +10,9 @@ foreach(header trace link/link linux/cleanup linux/dma-mapping linux/hrtimer lin
     file(CONFIGURE OUTPUT ${blanks}/${header}.h CONTENT "")
 endforeach()
 
-file(GLOB native_sources CONFIGURE_DEPENDS ${kernel}/transport/*.c)
+file(GLOB_RECURSE native_sources CONFIGURE_DEPENDS ${kernel}/transport/*.c)
 # These schedule, allocate and map, and do nothing for each frame.
-list(FILTER native_sources EXCLUDE REGEX "/(engine|pace|peer|pool|region)\\.c$")
+list(FILTER native_sources EXCLUDE REGEX "/(moderation|peer|poll|pool|region)\\.c$")
 list(APPEND native_sources ${CMAKE_CURRENT_LIST_DIR}/host.c)
 # The stand-ins have to be found before the kernel's own.
 set(native_includes ${blanks} ${CMAKE_CURRENT_LIST_DIR}/../unit/shim ${kernel}

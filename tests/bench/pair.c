@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Plays the channel above the transport. Moving bytes is the controller's work, so is not timed.
+// Plays the ULP above the transport. Moving bytes is the controller's work, so is not timed.
 #include "pair.h"
 
 #include <stdlib.h>
@@ -11,11 +11,11 @@ enum { PACKET_BYTES = 64 };
 struct pair {
     struct host sender;
     struct host receiver;
-    struct strix_source source;
-    struct strix_channel channel;
-    struct strix_loan loan;
+    struct strix_flow flow;
+    struct strix_ulp ulp;
+    struct strix_zc zc;
     struct strix_region region;
-    dma_addr_t addresses[STRIX_RUN_BARE];
+    dma_addr_t addresses[STRIX_RUN_DATA_FRAMES];
     bool bulk;
     u64 now;
     u64 runs;
@@ -23,43 +23,43 @@ struct pair {
 };
 
 // One packet to a run, though more would fit, so that each small frame bears a run's whole cost.
-static bool fill(struct strix_source* source, struct strix_builder* builder) {
-    struct pair* pair = container_of(source, struct pair, source);
+static bool fill(struct strix_flow* flow, struct strix_builder* builder) {
+    struct pair* pair = container_of(flow, struct pair, flow);
 
     if (pair->bulk && !builder->bulk) {
         return true;
     }
-    strix_builder_packet(builder, STRIX_CHANNEL_VERBS, PACKET_BYTES);
-    for (u32 page = 0; pair->bulk && page < STRIX_RUN_BARE; page++) {
-        strix_builder_lend(builder, &pair->loan, &pair->region, page, 0, STRIX_FRAME_SIZE);
+    strix_builder_packet(builder, STRIX_ULP_VERBS, PACKET_BYTES);
+    for (u32 page = 0; pair->bulk && page < STRIX_RUN_DATA_FRAMES; page++) {
+        strix_builder_add_page(builder, &pair->zc, &pair->region, page, 0, STRIX_FRAME_SIZE);
     }
     pair->runs++;
     return true;
 }
 
-static void returned(struct strix_source* source) {
-    (void)source;
+static void zc_released(struct strix_flow* flow) {
+    (void)flow;
 }
 
-static void receive(struct strix_channel* channel, struct strix_reader* packet) {
-    container_of(channel, struct pair, channel)->received_bytes += packet->left;
+static void receive(struct strix_ulp* ulp, struct strix_reader* packet) {
+    container_of(ulp, struct pair, ulp)->received_bytes += packet->left;
 }
 
 static void step(struct pair* pair, u32 budget) {
-    pair->now += ROUND_NS;
-    host_round(&pair->sender, pair->now, budget);
-    host_round(&pair->receiver, pair->now, budget);
+    pair->now += PASS_NS;
+    host_pass(&pair->sender, pair->now, budget);
+    host_pass(&pair->receiver, pair->now, budget);
 }
 
 // Long enough for a probe to draw out the last acknowledgement.
 static void settle(struct pair* pair) {
-    for (u32 i = 0; i < 2 * STRIX_PROBE_NS / ROUND_NS; i++) {
+    for (u32 i = 0; i < 2 * STRIX_PROBE_NS / PASS_NS; i++) {
         step(pair, 0);
     }
 }
 
 struct pair* pair_create(bool bulk) {
-    static const struct strix_source_ops ops = {.fill = fill, .returned = returned};
+    static const struct strix_flow_ops ops = {.fill = fill, .zc_released = zc_released};
     struct pair* pair = aligned_alloc(_Alignof(struct pair), sizeof(*pair));
 
     if (!pair) {
@@ -68,18 +68,18 @@ struct pair* pair_create(bool bulk) {
     memset(pair, 0, sizeof(*pair));
     pair->bulk = bulk;
     pair->sender.peer.zero_copy = true;
-    pair->loan.source = &pair->source;
+    pair->zc.flow = &pair->flow;
     pair->region.maps[0].dma = pair->region.maps[1].dma = pair->addresses;
-    for (u32 page = 0; page < STRIX_RUN_BARE; page++) {
+    for (u32 page = 0; page < STRIX_RUN_DATA_FRAMES; page++) {
         pair->addresses[page] = (dma_addr_t)(page + 1) * STRIX_FRAME_SIZE;
     }
-    pair->channel.receive = receive;
-    pair->receiver.peer.channels[STRIX_CHANNEL_VERBS] = &pair->channel;
+    pair->ulp.receive = receive;
+    pair->receiver.peer.ulps[STRIX_ULP_VERBS] = &pair->ulp;
     host_join(&pair->sender, &pair->receiver, STRIX_LANES);
     host_join(&pair->receiver, &pair->sender, STRIX_LANES);
     settle(pair);
-    strix_source_init(&pair->source, &ops);
-    strix_source_wake(&pair->sender.peer, &pair->source);
+    strix_flow_init(&pair->flow, &ops);
+    strix_flow_wake(&pair->sender.peer, &pair->flow);
     return pair;
 }
 
@@ -88,7 +88,7 @@ void pair_destroy(struct pair* pair) {
 }
 
 void pair_step(struct pair* pair) {
-    step(pair, ROUND_FRAMES);
+    step(pair, PASS_FRAMES);
 }
 
 uint64_t pair_finish(struct pair* pair) {
@@ -97,8 +97,8 @@ uint64_t pair_finish(struct pair* pair) {
 
     settle(pair);
     if (pair->received_bytes != pair->runs * run_bytes || session->acked != session->next ||
-        session->stats.retransmits || pair->loan.claims) {
+        session->stats.retransmits || pair->zc.refs) {
         return 0;
     }
-    return pair->runs * (pair->bulk ? STRIX_RUN_BARE : 1);
+    return pair->runs * (pair->bulk ? STRIX_RUN_DATA_FRAMES : 1);
 }

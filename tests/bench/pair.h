@@ -7,10 +7,11 @@
 
 struct pair;
 
-// A bulk run lends 16 pages behind its header frame. Any other is one frame with a 64-byte packet.
+// A bulk run has 16 zero-copy pages behind its header frame. Any other is one frame with a 64-byte
+// packet.
 struct pair* pair_create(bool bulk);
 void pair_destroy(struct pair* pair);
-// One round of the engine on each peer.
+// One pass of the poll loop on each peer.
 void pair_step(struct pair* pair);
 // Returns the frames of payload that were sent, or 0 unless each arrived once and was retired.
 uint64_t pair_finish(struct pair* pair);

@@ -2,13 +2,13 @@
 // A session that sends in earnest, and receives whatever the input makes up.
 #include <bit>
 
+#include "endpoint.h"
 #include "fuzz.h"
-#include "station.h"
 
 namespace fuzz {
 namespace {
 
-using unit::Station;
+using unit::Endpoint;
 using unit::WireFrame;
 
 strix_header made_up_header(FuzzedDataProvider& input, const strix_session& s, u32 lane) {
@@ -18,9 +18,9 @@ strix_header made_up_header(FuzzedDataProvider& input, const strix_session& s, u
     hdr.type = near(input, STRIX_HEADER_RUN);
     hdr.flags = near(input, 0);
     hdr.lane = near(input, lane);
-    hdr.bare = near(input, 0);
+    hdr.data_frames = near(input, 0);
     hdr.seq = near(input, s.expected);
-    hdr.bare_bytes = near(input, hdr.bare);
+    hdr.data_bytes = near(input, hdr.data_frames);
     hdr.length = near(input, hdr.type == STRIX_HEADER_ECHO ? STRIX_ECHO_BYTES : 8);
     hdr.reported = near(input, 1U << lane);
     hdr.echoed = near(input, 0);
@@ -49,8 +49,8 @@ WireFrame made_up_frame(FuzzedDataProvider& input, const strix_session& s, u32 l
     return frame;
 }
 
-void act(FuzzedDataProvider& input, Station& station, u64& now) {
-    strix_session* s = &station.session;
+void act(FuzzedDataProvider& input, Endpoint& endpoint, u64& now) {
+    strix_session* s = &endpoint.session;
     const u32 lane = input.ConsumeIntegralInRange(0U, STRIX_LANES - 1);
     switch (input.ConsumeIntegralInRange(0, 11)) {
         case 0:
@@ -60,35 +60,35 @@ void act(FuzzedDataProvider& input, Station& station, u64& now) {
             strix_session_forget(s, lane);
             break;
         case 2:
-            strix_session_vouch(s, lane);
+            strix_session_confirm_lane(s, lane);
             break;
         case 3:
-            station.rings[lane].clear();
+            endpoint.rings[lane].clear();
             break;
         case 4:
             now += u64{1} << input.ConsumeIntegralInRange(18, 33);
             break;
         case 5:
         case 6:
-            station.round(now, station.sent + input.ConsumeIntegralInRange(0U, 15U));
+            endpoint.round(now, endpoint.sent + input.ConsumeIntegralInRange(0U, 15U));
             break;
         default:
-            station.receive(lane, made_up_frame(input, *s, lane), now);
+            endpoint.receive(lane, made_up_frame(input, *s, lane), now);
     }
 }
 
-void check(const Station& station) {
-    const strix_session& s = station.session;
+void check(const Endpoint& endpoint) {
+    const strix_session& s = endpoint.session;
     require(s.next - s.acked <= STRIX_WINDOW_RUNS && s.window_frames <= STRIX_WINDOW_FRAMES,
             "the window is kept");
-    require(s.acked - s.tag == station.retired, "each acknowledged run is retired once");
-    require(s.expected - s.tag == station.delivered, "each run in order is delivered once");
+    require(s.acked - s.tag == endpoint.retired, "each acknowledged run is retired once");
+    require(s.expected - s.tag == endpoint.delivered, "each run in order is delivered once");
     u32 lost = 0;
     for (const u64 word : s.lost) {
         lost += std::popcount(word);
     }
     require(lost == s.lost_count && lost <= s.next - s.acked, "only runs in the window are lost");
-    for (const auto& ring : station.rings) {
+    for (const auto& ring : endpoint.rings) {
         require(ring.size() < STRIX_TX_RING, "no TX ring overflows");
     }
 }
@@ -98,17 +98,17 @@ void check(const Station& station) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     FuzzedDataProvider input(data, size);
-    unit::Station station;
+    unit::Endpoint endpoint;
     u64 now = 1;
     // Just before the sequence numbers wrap.
-    strix_session_start(&station.session, UINT32_MAX - 8);
-    strix_session_enable(&station.session, 0, now);
-    station.round(now, 0);
+    strix_session_start(&endpoint.session, UINT32_MAX - 8);
+    strix_session_enable(&endpoint.session, 0, now);
+    endpoint.round(now, 0);
     while (input.remaining_bytes() > 0) {
-        fuzz::act(input, station, now);
-        fuzz::check(station);
+        fuzz::act(input, endpoint, now);
+        fuzz::check(endpoint);
     }
-    strix_session_end(&station.session);
-    fuzz::require(station.held == 0, "every buffer comes back");
+    strix_session_end(&endpoint.session);
+    fuzz::require(endpoint.held == 0, "every buffer comes back");
     return 0;
 }

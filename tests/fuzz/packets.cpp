@@ -28,7 +28,8 @@ void check_verbs(const strix_verbs_header& hdr, u32 length) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     FuzzedDataProvider input(data, size);
-    const u32 bare_bytes = input.ConsumeIntegralInRange(0U, STRIX_RUN_BARE * STRIX_FRAME_SIZE);
+    const u32 data_bytes =
+        input.ConsumeIntegralInRange(0U, STRIX_RUN_DATA_FRAMES * STRIX_FRAME_SIZE);
     std::vector<u8> body = input.ConsumeRemainingBytes<u8>();
     const strix_frame frame{nullptr, body.data(), static_cast<u32>(body.size()),
                             STRIX_FRAME_HEADER};
@@ -40,13 +41,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         fuzz::require(start > body.data() + before &&
                           start + packet.length <= body.data() + offset && offset <= frame.length,
                       "packets follow each other within the frame");
-        fuzz::require(packet.channel < STRIX_CHANNELS, "the channel exists");
+        fuzz::require(packet.ulp < STRIX_ULPS, "the channel exists");
         strix_verbs_header hdr;
         if (packet.length < sizeof(hdr)) {
             continue;
         }
         memcpy(&hdr, start, sizeof(hdr));
-        const u32 length = packet.length - sizeof(hdr) + (offset == frame.length ? bare_bytes : 0);
+        const u32 length = packet.length - sizeof(hdr) + (offset == frame.length ? data_bytes : 0);
         if (strix_verbs_header_valid(&hdr, length)) {
             fuzz::check_verbs(hdr, length);
         }

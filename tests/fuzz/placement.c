@@ -10,14 +10,14 @@ enum { PAGES = 48, BYTES = PAGES * PAGE_SIZE, GUARD = 0xee, STEPS = 64 };
 
 struct side {
     struct host host;
-    struct strix_channel channel;
-    struct strix_source source;
-    struct strix_loan loan;
+    struct strix_ulp ulp;
+    struct strix_flow flow;
+    struct strix_zc zc;
     struct strix_region region;
     void* pages[PAGES];
     dma_addr_t addresses[PAGES];
     u8* memory;
-    u32 offset;  // with `length`, all that it may receive into, and what it offers
+    u32 offset;  // with `length`, all that it may receive into, and what it sends
     u32 length;
     bool lies;
 };
@@ -59,72 +59,72 @@ static bool loses(void) {
 }
 
 static struct strix_extent extent_of(struct side* side, u32 length) {
-    return (struct strix_extent){{&side->loan, &side->region}, side->offset, length};
+    return (struct strix_extent){{&side->zc, &side->region}, side->offset, length};
 }
 
 static void lie(struct side* side, struct strix_builder* builder) {
-    struct strix_direct_packet packet = {
+    struct strix_ddp_packet packet = {
         .op = take(1) % 6,
         .lanes = near(2),
-        .skew = near(side->offset % PAGE_SIZE),
+        .page_offset = near(side->offset % PAGE_SIZE),
         .length = near(side->length),
     };
     const u32 length =
-        near(sizeof(packet) + (packet.op == STRIX_DIRECT_OFFER ? STRIX_LABEL_SIZE : 0)) % 128;
+        near(sizeof(packet) + (packet.op == STRIX_DDP_RTS ? STRIX_DDP_ULP_HEADER_SIZE : 0)) % 128;
 
     for (u32 lane = 0; lane < STRIX_LANES; lane++) {
         packet.starts[lane] = near(side->host.peer.session.rx[lane].count);
     }
     if (length <= strix_builder_room(builder)) {
-        void* data = strix_builder_packet(builder, STRIX_CHANNEL_DIRECT, length);
+        void* data = strix_builder_packet(builder, STRIX_ULP_DDP, length);
 
         memset(data, 0, length);
         memcpy(data, &packet, min(length, sizeof(packet)));
     }
 }
 
-static bool fill(struct strix_source* source, struct strix_builder* builder) {
-    static const u8 label[STRIX_LABEL_SIZE];
-    struct side* side = container_of(source, struct side, source);
+static bool fill(struct strix_flow* flow, struct strix_builder* builder) {
+    static const u8 ulp_header[STRIX_DDP_ULP_HEADER_SIZE];
+    struct side* side = container_of(flow, struct side, flow);
 
     if (side->lies) {
         side->lies = false;
         lie(side, builder);
-    } else if (strix_offer_possible(builder->peer) || strix_offer_granted(builder->peer, source)) {
-        strix_offer_make(builder, extent_of(side, side->length), label);
+    } else if (strix_ddp_tx_possible(builder->peer) || strix_ddp_tx_cleared(builder->peer, flow)) {
+        strix_ddp_tx_start(builder, extent_of(side, side->length), ulp_header);
     }
     return false;
 }
 
-static void ignore(struct strix_source* source) {}
+static void ignore(struct strix_flow* flow) {}
 
-static void settled(struct strix_source* source, const void* label, u32 placed) {
-    require(placed <= container_of(source, struct side, source)->length,
-            "no more is placed than was offered");
+static void ddp_sent(struct strix_flow* flow, const void* ulp_header, u32 placed) {
+    require(placed <= container_of(flow, struct side, flow)->length,
+            "no more is placed than the RTS named");
 }
 
-static bool aim(struct strix_channel* channel, const void* label, struct strix_extent* to) {
-    struct side* side = container_of(channel, struct side, channel);
+static bool ddp_resolve(struct strix_ulp* ulp, const void* ulp_header, struct strix_extent* to) {
+    struct side* side = container_of(ulp, struct side, ulp);
 
     *to = extent_of(side, min(to->length, side->length));
     return true;
 }
 
-static void receive(struct strix_channel* channel, struct strix_reader* packet) {
+static void receive(struct strix_ulp* ulp, struct strix_reader* packet) {
     static u8 sink[STRIX_RUN_BYTES + STRIX_FRAME_SIZE];
 
     strix_reader_copy(packet, sink, packet->left);
 }
 
-static void landed(struct strix_channel* channel, const void* label, u32 placed,
-                   struct strix_reader* tail) {
-    require(placed + tail->left <= container_of(channel, struct side, channel)->length,
-            "no more lands than was aimed at");
-    receive(channel, tail);
+static void ddp_placed(struct strix_ulp* ulp, const void* ulp_header, u32 placed,
+                       struct strix_reader* tail) {
+    require(placed + tail->left <= container_of(ulp, struct side, ulp)->length,
+            "no more is placed than was resolved");
+    receive(ulp, tail);
 }
 
 static void begin(struct side* side, struct side* other) {
-    static const struct strix_source_ops ops = {fill, ignore, ignore, settled};
+    static const struct strix_flow_ops ops = {fill, ignore, ignore, ddp_sent};
 
     memset(&side->host, 0, offsetof(struct host, pages));
     side->memory = side->memory ?: aligned_alloc(PAGE_SIZE, BYTES);
@@ -138,22 +138,23 @@ static void begin(struct side* side, struct side* other) {
     }
     side->region = (struct strix_region){.pages = side->pages, .count = PAGES, .writable = true};
     side->region.maps[0].dma = side->addresses;
-    side->channel = (struct strix_channel){.receive = receive, .aim = aim, .landed = landed};
-    side->source = (struct strix_source){};
-    side->loan = (struct strix_loan){.source = &side->source};
+    side->ulp = (struct strix_ulp){
+        .receive = receive, .ddp_resolve = ddp_resolve, .ddp_placed = ddp_placed};
+    side->flow = (struct strix_flow){};
+    side->zc = (struct strix_zc){.flow = &side->flow};
     side->lies = false;
-    strix_source_init(&side->source, &ops);
+    strix_flow_init(&side->flow, &ops);
 
     side->host.loses = loses;
     host_join(&side->host, &other->host, STRIX_LINK_LANES);
-    side->host.peer.channels[STRIX_CHANNEL_VERBS] = &side->channel;
+    side->host.peer.ulps[STRIX_ULP_VERBS] = &side->ulp;
     side->host.peer.zero_copy = side->host.peer.session.direct = true;
 }
 
 static void run(u64* now, u32 rounds, u64 step) {
     for (u32 i = 0; i < 2 * rounds; i++) {
         *now += step;
-        host_round(&sides[i % 2].host, *now, ROUND_FRAMES);
+        host_pass(&sides[i % 2].host, *now, PASS_FRAMES);
     }
 }
 
@@ -166,7 +167,7 @@ static void act(u64* now) {
             losses = take(2) << (take(1) % 16);
             break;
         case 1:
-            strix_source_withdraw(&side->host.peer, &side->source);
+            strix_flow_withdraw(&side->host.peer, &side->flow);
             break;
         case 2:
             *now += 1ULL << (18 + take(1) % 13);
@@ -174,15 +175,15 @@ static void act(u64* now) {
         case 3:
         case 4:
             side->lies = true;
-            strix_source_wake(&side->host.peer, &side->source);
+            strix_flow_wake(&side->host.peer, &side->flow);
             break;
         case 5:
-            strix_source_wake(&side->host.peer, &side->source);
+            strix_flow_wake(&side->host.peer, &side->flow);
             break;
         default:
             break;
     }
-    run(now, 1, ROUND_NS);
+    run(now, 1, PASS_NS);
 }
 
 static void check_guards(const struct side* side) {
@@ -209,12 +210,12 @@ int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
     }
 
     for (u32 i = 0; i < 2; i++) {
-        strix_source_withdraw(&sides[i].host.peer, &sides[i].source);
+        strix_flow_withdraw(&sides[i].host.peer, &sides[i].flow);
         sides[i].region.writable = false;
     }
     run(&now, 16, 100 * NSEC_PER_MSEC);
     for (u32 i = 0; i < 2; i++) {
-        require(!sides[i].loan.claims && !sides[i].region.claims, "pages come back in time");
+        require(!sides[i].zc.refs && !sides[i].region.refs, "pages come back in time");
         check_guards(&sides[i]);
     }
     return 0;

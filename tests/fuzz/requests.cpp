@@ -26,7 +26,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     require(wr.num_sge <= limits.max_sge && wr.inline_length <= limits.max_inline,
             "an entry stays within its slot");
     require(is_inline ? wr.num_sge == 0 : wr.inline_length == 0, "data is inline or in SGEs");
-    require(!kind.answered || (limits.service == STRIX_RC && !is_inline),
+    require(!kind.has_response || (limits.service == STRIX_RC && !is_inline),
             "a response comes only to an RC QP, and never into its queue");
     require(limits.service != STRIX_UD || kind.op == STRIX_OP_SEND, "a UD QP only sends");
 
@@ -34,7 +34,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (strix_request_length_valid(wr.opcode, limits.service, length)) {
         require(length <= (limits.service == STRIX_UD ? STRIX_MAX_DATAGRAM : STRIX_MAX_MESSAGE),
                 "no message is over the limit");
-        require(!kind.answered || kind.op == STRIX_OP_READ || length == 8,
+        require(!kind.has_response || kind.op == STRIX_OP_READ || length == 8,
                 "an atomic has room for just its word");
     }
     return 0;

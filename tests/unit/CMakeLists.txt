@@ -6,19 +6,19 @@ include(GoogleTest)
 set(kernel ${PROJECT_SOURCE_DIR}/kernel)
 add_executable(protocol_tests
     ${kernel}/link/handshake.c
-    ${kernel}/stream/accord.c
-    ${kernel}/transport/burst.c
-    ${kernel}/transport/grant.c
+    ${kernel}/stream/conn.c
+    ${kernel}/transport/ddp/stripe_tx.c
+    ${kernel}/transport/ddp/stripe_rx.c
     ${kernel}/transport/receiver.c
     ${kernel}/transport/sender.c
     ${kernel}/transport/session.c
-    accord_test.cpp
     direct_test.cpp
-    flow_test.cpp
+    flow_control_test.cpp
     format_test.cpp
     handshake_test.cpp
     session_test.cpp
-    station.cpp)
+    endpoint.cpp
+    stream_conn_test.cpp)
 # The shim's base.h has to be found before the kernel's.
 target_include_directories(protocol_tests PRIVATE shim ${kernel})
 target_compile_options(protocol_tests PRIVATE -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Two stations, and between them lanes that lose, damage and delay frames.
+// Two endpoints, and between them lanes that lose, damage and delay frames.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -9,7 +9,7 @@
 #include <memory>
 #include <random>
 
-#include "station.h"
+#include "endpoint.h"
 
 namespace unit {
 
@@ -21,13 +21,13 @@ struct Lane {
     u32 burst = 1;
     u32 frames_per_step = 16;
     u64 delay = kStep;
-    bool spoils_bare = false;
+    bool damages_data = false;
     u32 dropping = 0;
     u64 carried = 0;
     std::deque<std::pair<u64, WireFrame>> wire{};
 };
 
-// Each station's lane i reaches the other's lane 3 - i, as when two cables are crossed.
+// Each endpoint's lane i reaches the other's lane 3 - i, as when two cables are crossed.
 class Cable {
   public:
     explicit Cable(u32 seed, u32 lane_count = STRIX_LANES) : random(seed) {
@@ -81,13 +81,13 @@ class Cable {
             EXPECT_EQ(ends[side].overflows, 0U);
             EXPECT_EQ(ends[side].session.stats.bad_frames, 0U);
             EXPECT_LE(ends[side].most_held,
-                      STRIX_WINDOW_FRAMES + STRIX_LANES * (2 + STRIX_RUN_BARE));
+                      STRIX_WINDOW_FRAMES + STRIX_LANES * (2 + STRIX_RUN_DATA_FRAMES));
         }
     }
 
     std::mt19937 random;
     u64 now = kSecond;
-    std::unique_ptr<Station[]> ends = std::make_unique<Station[]>(2);
+    std::unique_ptr<Endpoint[]> ends = std::make_unique<Endpoint[]>(2);
     std::array<std::array<Lane, STRIX_LANES>, 2> lanes;
     bool control_works = true;
     bool hung = false;
@@ -95,7 +95,7 @@ class Cable {
   private:
     void answer_control(strix_session& session) {
         for (u32 lane = 0; lane < STRIX_LANES && control_works; ++lane) {
-            strix_session_vouch(&session, lane);
+            strix_session_confirm_lane(&session, lane);
         }
         hung = hung || (session.events & STRIX_EVENT_HUNG) != 0;
         session.events = 0;
@@ -115,7 +115,7 @@ class Cable {
                 }
                 ring.front().kind = STRIX_FRAME_DAMAGED;
             }
-            if (lane.spoils_bare && ring.front().kind == STRIX_FRAME_BARE) {
+            if (lane.damages_data && ring.front().kind == STRIX_FRAME_DATA) {
                 ring.front().kind = STRIX_FRAME_DAMAGED;
             }
             lane.wire.emplace_back(now + lane.delay, std::move(ring.front()));

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// Bursts and grants against each other, beside ordinary runs, over lanes that lose frames.
+// Both ends of direct placement against each other, beside ordinary runs, over lanes that lose
+// frames.
 #include <map>
 
 #include "cable.h"
@@ -7,8 +8,8 @@
 namespace unit {
 namespace {
 
-// Plays the offers and replies, which the session delivers reliably but at no set time. The first
-// station sends.
+// Plays the RTS and its replies, which the session delivers reliably but at no set time. The first
+// endpoint sends.
 class Transfers {
   public:
     explicit Transfers(Cable& cable) : cable_(cable) {
@@ -17,23 +18,23 @@ class Transfers {
         cable.ends[1].place = [this](u32 page, const WireFrame& frame) { place(page, frame); };
     }
 
-    // One transfer, with `meddle` called at each step. Returns true if its grants were filled.
-    bool run(strix_cut cut, const std::function<void()>& meddle = [] {}) {
+    // One transfer, with `meddle` called at each step. Returns true if its stripes were filled.
+    bool run(strix_ddp_layout layout, const std::function<void()>& meddle = [] {}) {
         const u32 lanes = await_lanes();
-        cut_ = cut;
+        layout_ = layout;
         pages_.clear();
         std::array<u32, STRIX_LANES> starts{};
         each(lanes, [&](u32 lane) {
-            starts[lane] =
-                strix_grant_open(&receiver_, far(lane), cut, strix_cut_share(cut, lanes, lane));
+            starts[lane] = strix_stripe_rx_open(&receiver_, far(lane), layout,
+                                                strix_ddp_stripe(layout, lanes, lane));
         });
         ++granted_;
         pause();
         sending_ = granted_;
-        sending_cut_ = cut;
+        sending_layout_ = layout;
         each(lanes, [&](u32 lane) {
-            strix_burst_begin(&sender_, lane, starts[lane], strix_cut_share(cut, lanes, lane),
-                              cable_.now);
+            strix_stripe_tx_begin(&sender_, lane, starts[lane],
+                                  strix_ddp_stripe(layout, lanes, lane), cable_.now);
         });
         for (const u64 end = cable_.now + 20 * kSecond; busy() && cable_.now < end; step()) {
             meddle();
@@ -43,7 +44,7 @@ class Transfers {
         bool filled = true;
         each(lanes, [&](u32 lane) { filled = close(far(lane)) && filled; });
         pause();
-        each(lanes, [&](u32 lane) { strix_burst_stop(&sender_, lane); });
+        each(lanes, [&](u32 lane) { strix_stripe_tx_stop(&sender_, lane); });
         return filled;
     }
 
@@ -58,8 +59,8 @@ class Transfers {
             }
         }
     }
-    static WireFrame frame_of(u32 transfer, strix_cut cut, u32 frame) {
-        WireFrame made{STRIX_FRAME_BARE, std::vector<u8>(strix_cut_length(cut, frame))};
+    static WireFrame frame_of(u32 transfer, strix_ddp_layout layout, u32 frame) {
+        WireFrame made{STRIX_FRAME_DATA, std::vector<u8>(strix_ddp_frame_length(layout, frame))};
         const u32 words[] = {~transfer, frame};
         memcpy(made.bytes.data(), words, std::min(sizeof(words), made.bytes.size()));
         return made;
@@ -77,20 +78,21 @@ class Transfers {
     u32 await_lanes() {
         u32 lanes = 0;
         for (const u64 end = cable_.now + 20 * kSecond; lanes == 0 && cable_.now < end; step()) {
-            each(strix_burst_lanes(&sender_), [&](u32 lane) {
-                lanes |= strix_grant_possible(&receiver_, far(lane)) ? 1U << lane : 0;
+            each(strix_stripe_tx_lanes(&sender_), [&](u32 lane) {
+                lanes |= strix_stripe_rx_possible(&receiver_, far(lane)) ? 1U << lane : 0;
             });
         }
         EXPECT_NE(lanes, 0U) << "no lane could take a grant";
         return lanes;
     }
     bool busy() const {
-        return std::any_of(std::begin(receiver_.grants), std::end(receiver_.grants),
-                           [](const strix_grant& grant) { return strix_grant_busy(&grant); });
+        return std::any_of(
+            std::begin(receiver_.stripes), std::end(receiver_.stripes),
+            [](const strix_stripe_rx& grant) { return strix_stripe_rx_busy(&grant); });
     }
-    WireFrame piece(u32 frame) const { return frame_of(sending_, sending_cut_, frame); }
+    WireFrame piece(u32 frame) const { return frame_of(sending_, sending_layout_, frame); }
     void place(u32 page, const WireFrame& frame) {
-        EXPECT_TRUE(strix_cut_placed(cut_, page));
+        EXPECT_TRUE(strix_ddp_frame_placed(layout_, page));
         u32 mark = ~granted_;
         strix_header hdr{};
         if (frame.bytes.size() == sizeof(hdr) ||
@@ -104,40 +106,41 @@ class Transfers {
         pages_[page] = frame.bytes;
     }
     bool close(u32 lane) {
-        const strix_grant& grant = receiver_.grants[lane];
-        const bool filled = grant.state == STRIX_GRANT_FILLED;
-        for (u32 frame = grant.share.first, kept = 0; filled && frame < grant.share.end; ++frame) {
-            if (!strix_cut_placed(cut_, frame)) {
+        const strix_stripe_rx& grant = receiver_.stripes[lane];
+        const bool filled = grant.state == STRIX_STRIPE_FILLED;
+        for (u32 frame = grant.range.first, kept = 0; filled && frame < grant.range.end; ++frame) {
+            if (!strix_ddp_frame_placed(layout_, frame)) {
                 const strix_frame* copied = grant.copied[kept++];
                 const auto* bytes = static_cast<const u8*>(copied->data);
                 pages_[frame].assign(bytes, bytes + copied->length);
             }
-            EXPECT_TRUE(pages_[frame] == frame_of(granted_, cut_, frame).bytes) << frame;
+            EXPECT_TRUE(pages_[frame] == frame_of(granted_, layout_, frame).bytes) << frame;
         }
-        strix_grant_close(&receiver_, lane);
+        strix_stripe_rx_close(&receiver_, lane);
         return filled;
     }
 
     Cable& cable_;
     strix_session& sender_ = cable_.ends[0].session;
     strix_session& receiver_ = cable_.ends[1].session;
-    strix_cut cut_{};
-    strix_cut sending_cut_{};
+    strix_ddp_layout layout_{};
+    strix_ddp_layout sending_layout_{};
     u32 granted_ = 0;
     u32 sending_ = 0;
     std::map<u32, std::vector<u8>> pages_;
 };
 
-strix_cut random_cut(std::mt19937& random, u32 most = 300 * STRIX_FRAME_SIZE) {
-    const u32 skew = random() % 2 == 0 ? 0 : random() % STRIX_FRAME_SIZE;
-    return {skew, static_cast<u32>(STRIX_CUT_MIN + random() % (most - STRIX_CUT_MIN))};
+strix_ddp_layout random_layout(std::mt19937& random, u32 most = 300 * STRIX_FRAME_SIZE) {
+    const u32 page_offset = random() % 2 == 0 ? 0 : random() % STRIX_FRAME_SIZE;
+    return {page_offset, static_cast<u32>(STRIX_DDP_MIN + random() % (most - STRIX_DDP_MIN))};
 }
 
 TEST(Cut, PlacesOnlyWholePagesOfTheRangeAndCopiesItsEnd) {
     std::mt19937 random(1);
     for (int i = 0; i < 2000; ++i) {
-        strix_cut cut = random_cut(random);
-        cut.length += i % 2 == 0 ? 0 : (i / 2 % 70 - cut.skew - cut.length) % STRIX_FRAME_SIZE;
+        strix_ddp_layout layout = random_layout(random);
+        layout.length +=
+            i % 2 == 0 ? 0 : (i / 2 % 70 - layout.page_offset - layout.length) % STRIX_FRAME_SIZE;
         const u32 lanes = 1 + random() % 15;
         u32 next = 0;
         u32 offset = 0;
@@ -146,25 +149,25 @@ TEST(Cut, PlacesOnlyWholePagesOfTheRangeAndCopiesItsEnd) {
             if ((lanes >> lane & 1) == 0) {
                 continue;
             }
-            const strix_share share = strix_cut_share(cut, lanes, lane);
-            ASSERT_EQ(share.first, next);
-            ASSERT_LT(share.first, share.end);
-            for (; next < share.end; offset += strix_cut_length(cut, next++)) {
-                ASSERT_GT(strix_cut_length(cut, next), 0U);
-                if (!strix_cut_placed(cut, next)) {
+            const strix_stripe range = strix_ddp_stripe(layout, lanes, lane);
+            ASSERT_EQ(range.first, next);
+            ASSERT_LT(range.first, range.end);
+            for (; next < range.end; offset += strix_ddp_frame_length(layout, next++)) {
+                ASSERT_GT(strix_ddp_frame_length(layout, next), 0U);
+                if (!strix_ddp_frame_placed(layout, next)) {
                     ++copied;
                     continue;
                 }
-                ASSERT_EQ(cut.skew + offset, next * STRIX_FRAME_SIZE);
-                ASSERT_LE(offset + STRIX_FRAME_SIZE + STRIX_CUT_TAIL, cut.length);
+                ASSERT_EQ(layout.page_offset + offset, next * STRIX_FRAME_SIZE);
+                ASSERT_LE(offset + STRIX_FRAME_SIZE + STRIX_DDP_TAIL, layout.length);
             }
         }
-        ASSERT_EQ(offset, cut.length);
-        ASSERT_LE(copied, STRIX_CUT_COPIED);
+        ASSERT_EQ(offset, layout.length);
+        ASSERT_LE(copied, STRIX_DDP_COPIED);
     }
 }
 
-TEST(Direct, EveryGrantIsFilledIfNothingIsLost) {
+TEST(Direct, EveryStripeIsFilledIfNothingIsLost) {
     for (u32 seed = 1; seed <= 6; ++seed) {
         SCOPED_TRACE(seed);
         Cable cable(seed);
@@ -174,7 +177,7 @@ TEST(Direct, EveryGrantIsFilledIfNothingIsLost) {
         });
         Transfers transfers(cable);
         for (int i = 0; i < 10; ++i) {
-            ASSERT_TRUE(transfers.run(random_cut(cable.random, STRIX_CUT_MAX))) << i;
+            ASSERT_TRUE(transfers.run(random_layout(cable.random, STRIX_DDP_MAX))) << i;
         }
         ASSERT_TRUE(cable.run(transfers.runs, transfers.runs));
         cable.expect_sound();
@@ -183,9 +186,9 @@ TEST(Direct, EveryGrantIsFilledIfNothingIsLost) {
     }
 }
 
-TEST(Direct, NoForeignByteLandsAndNoWrongGrantPassesWhateverIsLostOrCalledOff) {
+TEST(Direct, NoForeignByteLandsAndNoWrongStripePassesWhateverIsLostOrCalledOff) {
     u32 filled = 0;
-    u32 spoiled = 0;
+    u32 ddp_aborted = 0;
     for (u32 seed = 1; seed <= 40 && !HasFailure(); ++seed) {
         SCOPED_TRACE(seed);
         Cable cable(seed);
@@ -201,51 +204,51 @@ TEST(Direct, NoForeignByteLandsAndNoWrongGrantPassesWhateverIsLostOrCalledOff) {
             const u32 lane = cable.random() % STRIX_LANES;
             const u32 dice = cable.random() % 150;
             if (dice == 0) {
-                strix_burst_stop(&sender, lane);
+                strix_stripe_tx_stop(&sender, lane);
             } else if (dice == 1) {
-                strix_grant_spoil(&cable.ends[1].session, lane);
+                strix_stripe_rx_abort(&cable.ends[1].session, lane);
             }
             // Then runs want the lane back.
             sender.direct = sender.direct && dice != 2;
         };
         for (int i = 0; i < 12; ++i) {
-            ++(transfers.run(random_cut(cable.random), meddle) ? filled : spoiled);
+            ++(transfers.run(random_layout(cable.random), meddle) ? filled : ddp_aborted);
             sender.direct = true;
         }
         ASSERT_TRUE(cable.run(transfers.runs, transfers.runs));
         cable.expect_sound();
     }
     EXPECT_GT(filled, 50U);
-    EXPECT_GT(spoiled, 50U);
+    EXPECT_GT(ddp_aborted, 50U);
 }
 
 TEST(Direct, AReservedLaneCarriesRunsWhenNoOtherDoes) {
     Cable cable(1);
     Transfers transfers(cable);
-    ASSERT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
+    ASSERT_TRUE(transfers.run({0, STRIX_DDP_MIN}));
     cable.lanes[0][0].loss = cable.lanes[0][2].loss = 1;
     ASSERT_TRUE(cable.run(2000, 2000, kSecond));
-    EXPECT_EQ(strix_burst_lanes(&cable.ends[0].session), 0U);
+    EXPECT_EQ(strix_stripe_tx_lanes(&cable.ends[0].session), 0U);
     cable.expect_sound();
 }
 
 TEST(Direct, AReservedLaneCarriesRunsWhileTheOthersPassOnlyHeaders) {
     Cable cable(1);
     Transfers transfers(cable);
-    ASSERT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
-    cable.lanes[0][0].spoils_bare = cable.lanes[0][2].spoils_bare = true;
+    ASSERT_TRUE(transfers.run({0, STRIX_DDP_MIN}));
+    cable.lanes[0][0].damages_data = cable.lanes[0][2].damages_data = true;
     ASSERT_TRUE(cable.run(2000, 2000, kSecond));
     EXPECT_FALSE(cable.hung);
     cable.expect_sound();
 
-    cable.lanes[0][0].spoils_bare = cable.lanes[0][2].spoils_bare = false;
-    EXPECT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
+    cable.lanes[0][0].damages_data = cable.lanes[0][2].damages_data = false;
+    EXPECT_TRUE(transfers.run({0, STRIX_DDP_MIN}));
 }
 
 TEST(Direct, AReservedLaneThatStallsUnusedIsFoundDead) {
     Cable cable(1);
     Transfers transfers(cable);
-    ASSERT_TRUE(transfers.run({0, STRIX_CUT_MIN}));
+    ASSERT_TRUE(transfers.run({0, STRIX_DDP_MIN}));
     ASSERT_TRUE(cable.run(transfers.runs, transfers.runs));
     cable.idle(kSecond);
     cable.lanes[0][1].frames_per_step = 0;
@@ -260,8 +263,8 @@ TEST(Direct, NoLaneIsReservedUnlessBothHostsWantIt) {
     Cable cable(1);
     cable.ends[0].session.direct = true;
     ASSERT_TRUE(cable.run(100, 100));
-    EXPECT_EQ(strix_burst_lanes(&cable.ends[0].session), 0U);
-    EXPECT_EQ(strix_burst_lanes(&cable.ends[1].session), 0U);
+    EXPECT_EQ(strix_stripe_tx_lanes(&cable.ends[0].session), 0U);
+    EXPECT_EQ(strix_stripe_tx_lanes(&cable.ends[1].session), 0U);
 }
 
 }  // namespace

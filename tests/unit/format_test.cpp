@@ -12,7 +12,7 @@ namespace {
 TEST(Format, WireVersion2KeepsItsSizes) {
     EXPECT_EQ(STRIX_WIRE_VERSION, 2);
     EXPECT_EQ(sizeof(strix_hello), 184U);
-    EXPECT_EQ(offsetof(strix_hello, intro), 56U);
+    EXPECT_EQ(offsetof(strix_hello, rdma_data), 56U);
     EXPECT_EQ(sizeof(strix_header), 96U);
     EXPECT_EQ(sizeof(strix_packet_header), 8U);
     EXPECT_EQ(sizeof(strix_verbs_header), 40U);
@@ -46,7 +46,7 @@ TEST(Format, PacketsNeverReachPastTheirFrame) {
              offset < frame.length && strix_packet_next(&frame, &offset, &packet);) {
             ASSERT_LE(static_cast<u8*>(packet.data) + packet.length, bytes.data() + offset);
             ASSERT_LE(offset, frame.length);
-            ASSERT_LT(packet.channel, STRIX_CHANNELS);
+            ASSERT_LT(packet.ulp, STRIX_ULPS);
             ++parsed;
         }
     }
@@ -84,7 +84,7 @@ TEST(Format, APayloadMustLieWithinItsMessage) {
 }
 
 TEST(Format, AWorkRequestStaysWithinItsQueuesLimitsAndRights) {
-    const auto allowed = [](u8 opcode, strix_service service, u16 sges = 0, u32 bytes = 0) {
+    const auto allowed = [](u8 opcode, strix_service_type service, u16 sges = 0, u32 bytes = 0) {
         const strix_send_limits limits{
             .max_sge = 2, .max_inline = 32, .service = service, .kernel = false};
         strix_abi_send wr{};

@@ -28,25 +28,26 @@ struct Host {
         running = false;
     }
     void receive(const strix_hello& hello, u64 now) {
-        const strix_hello_news news =
+        const strix_hello_event event =
             strix_handshake_receive(&handshake, &hello, sizeof(hello), now);
-        if (news == STRIX_HELLO_RESTARTED) {
+        if (event == STRIX_HELLO_RESTARTED) {
             end_session();
         }
-        if (news != STRIX_HELLO_IGNORED && strix_epoch_observe(&epoch, &handshake.peer.intro)) {
+        if (event != STRIX_HELLO_IGNORED &&
+            strix_epoch_observe(&epoch, &handshake.peer.rdma_data)) {
             running = false;
         }
     }
     void act(u64 now) {
         handshake.self.ready = handshake.heard ? STRIX_LINK_LANES : 0;
         if (strix_handshake_lanes(&handshake, now) == 0 ||
-            !strix_epoch_agreed(&epoch, &handshake.peer.intro)) {
+            !strix_epoch_agreed(&epoch, &handshake.peer.rdma_data)) {
             end_session();
         } else if (!running) {
             running = true;
             reused_a_tag |= !tags.insert(strix_epoch_tag(&epoch)).second;
         }
-        strix_epoch_state(&epoch, &handshake.self.intro);
+        strix_epoch_state(&epoch, &handshake.self.rdma_data);
     }
 
     strix_handshake handshake{};
@@ -63,8 +64,9 @@ struct Control {
     }
     void run(u64 time) {
         for (const u64 end = now + time; now < end; now += kStep) {
-            for (; !mail.empty() && mail.begin()->first <= now; mail.erase(mail.begin())) {
-                hosts[mail.begin()->second.first].receive(mail.begin()->second.second, now);
+            for (; !received.empty() && received.begin()->first <= now;
+                 received.erase(received.begin())) {
+                hosts[received.begin()->second.first].receive(received.begin()->second.second, now);
             }
             send(0);
             send(1);
@@ -79,7 +81,7 @@ struct Control {
         ++hellos;
         for (u64 copies = 1 + random() % max_copies; copies > 0; --copies) {
             if (!std::bernoulli_distribution(loss)(random)) {
-                mail.emplace(now + random() % max_delay, std::pair{1 - side, hello});
+                received.emplace(now + random() % max_delay, std::pair{1 - side, hello});
             }
         }
     }
@@ -90,7 +92,7 @@ struct Control {
 
     std::mt19937_64 random;
     Host hosts[2];
-    std::multimap<u64, std::pair<int, strix_hello>> mail;
+    std::multimap<u64, std::pair<int, strix_hello>> received;
     u64 now = kSecond;
     double loss = 0;
     u64 max_delay = 1;
@@ -127,9 +129,9 @@ TEST(Handshake, IsQuietWhileNothingChangesAndDeliversAChangeAtOnce) {
     control.run(20 * kSecond);
     EXPECT_LE(control.hellos, 22);
     EXPECT_EQ(control.hosts[0].tags.size(), 1U);
-    control.hosts[0].handshake.self.intro.offer[0] = 'x';
+    control.hosts[0].handshake.self.rdma_data.offer[0] = 'x';
     control.run(3 * kStep);
-    EXPECT_EQ(control.hosts[1].handshake.peer.intro.offer[0], 'x');
+    EXPECT_EQ(control.hosts[1].handshake.peer.rdma_data.offer[0], 'x');
 }
 
 TEST(Handshake, GivesUpOnASilentPeerAndOnOneThatSaysBye) {

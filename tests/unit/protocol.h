@@ -3,9 +3,9 @@
 #pragma once
 
 extern "C" {
-#include "stream/accord.h"
+#include "stream/conn.h"
 #include "transport/epoch.h"
 #include "transport/session.h"
-#include "verbs/flow.h"
+#include "verbs/flow_control.h"
 #include "verbs/request.h"
 }

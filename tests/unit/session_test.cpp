@@ -51,7 +51,7 @@ TEST(Session, NeverSplicesTwoRunsWhenABurstLeavesTheRightNumberOfFrames) {
 TEST(Session, ACancelledRunIsResentEmpty) {
     Cable cable(1, 1);
     ASSERT_TRUE(cable.run(0, 0));
-    Station& sender = cable.ends[0];
+    Endpoint& sender = cable.ends[0];
     ASSERT_TRUE(sender.send(4, cable.now));
     sender.rings[0].pop_back();
     strix_session_cancel(&sender.session, sender.session.next - 1, 0);
@@ -83,14 +83,14 @@ TEST(Session, LeavesADeadOrStalledLaneAndTakesItBack) {
 
 TEST(Session, ResendsOnAnotherLaneWhenOnePassesOnlyItsHeaders) {
     Cable cable(7, 2);
-    cable.lanes[0][0].spoils_bare = true;
+    cable.lanes[0][0].damages_data = true;
     ASSERT_TRUE(cable.run(1000, 1000, kSecond));
     cable.expect_sound();
 }
 
 TEST(Session, IsHungIfARunIsNeverAcknowledgedThoughItsLanesWork) {
     Cable cable(8, 1);
-    cable.lanes[0][0].spoils_bare = true;
+    cable.lanes[0][0].damages_data = true;
     EXPECT_FALSE(cable.run(10, 10, STRIX_HUNG_NS - kSecond));
     EXPECT_FALSE(cable.hung);
     EXPECT_FALSE(cable.run(10, 10, 2 * kSecond));
@@ -154,7 +154,7 @@ TEST(Session, SurvivesALyingPeerAndLeaksNoBuffer) {
                 bytes.resize(bytes.size() - (cable.random() % 50 == 0 ? 1 : 0));
             }
         }
-        Station& victim = cable.ends[1];
+        Endpoint& victim = cable.ends[1];
         EXPECT_LE(victim.session.next - victim.session.acked, STRIX_WINDOW_RUNS);
         EXPECT_LE(victim.session.window_frames, STRIX_WINDOW_FRAMES);
         EXPECT_NE(victim.complaint, "a TX ring overflowed");

@@ -29,25 +29,26 @@ constexpr uint8_t kHeaderTag = 2;
 
 constexpr size_t kHeaderSize = 96;
 constexpr Field kSession{0, 4}, kCount{4, 4}, kType{8, 1}, kFlags{9, 1}, kLane{10, 1};
-constexpr Field kBare{11, 1}, kSeq{12, 4}, kBareBytes{16, 4}, kLength{20, 2}, kReported{22, 1};
+constexpr Field kDataFrames{11, 1}, kSeq{12, 4}, kDataBytes{16, 4}, kLength{20, 2},
+    kReported{22, 1};
 constexpr Field kAck{24, 4}, kSeen{32, 4}, kLimit{36, 4}, kSecondSeen{40, 4}, kSecondLimit{44, 4};
-constexpr Field kGranted{28, 1}, kSpoiled{29, 1}, kSack{64, 8};
+constexpr Field kDdpBusy{28, 1}, kDdpAborted{29, 1}, kSack{64, 8};
 constexpr uint64_t kTypeStatus = 1, kTypeRun = 2;
 
 // From the start of a packet's own header.
 constexpr size_t kPacketHeaderSize = 8, kVerbsHeaderSize = 40;
-constexpr Field kPacketLength{0, 2}, kChannel{2, 1}, kPacketReserved{3, 5};
-constexpr Field kOp{8, 1}, kPacketFlags{9, 1}, kAttempt{10, 1}, kVerdict{11, 1}, kDestQp{12, 4};
+constexpr Field kPacketLength{0, 2}, kUlp{2, 1}, kPacketReserved{3, 5};
+constexpr Field kOp{8, 1}, kPacketFlags{9, 1}, kGeneration{10, 1}, kSyndrome{11, 1}, kDestQp{12, 4};
 constexpr Field kSourceQp{16, 4}, kPsn{20, 4}, kOffset{24, 4}, kTotal{28, 4}, kKey{36, 4};
 constexpr Field kAddress{40, 8};
 constexpr uint64_t kOpSend = 1, kOpWrite = 2, kOpResponse = 7, kOpAck = 8;
 
-// A packet of direct placement. An offer has all these, and the others the first five.
+// A packet of direct placement. An RTS has all these, and the others the first five.
 constexpr size_t kPlacementSize = 24;
 constexpr auto kPlacementFields = std::to_array<Field>({
     {8, 1},   // op
     {9, 1},   // lanes
-    {10, 2},  // skew
+    {10, 2},  // page_offset
     {12, 4},  // length
     {20, 4},  // the second lane's start
     {kPlacementSize + kOffset.offset, 4},
@@ -56,7 +57,7 @@ constexpr auto kPlacementFields = std::to_array<Field>({
     {kPlacementSize + kAddress.offset, 8},
 });
 
-// From the start of the envelope.
+// From the start of the XDomain header.
 constexpr size_t kHelloSize = 244;
 constexpr Field kProtocol{12, 8}, kVersion{60, 2};
 constexpr uint64_t kProtocolStart = 0xe04b378a'c4521d6f;
@@ -98,11 +99,11 @@ std::vector<Bytes> packets_of(const Frame& frame) {
 }
 
 bool is_verbs(Bytes packet) {
-    return kChannel.get(packet) == 0 && kPacketLength.get(packet) >= kVerbsHeaderSize;
+    return kUlp.get(packet) == 0 && kPacketLength.get(packet) >= kVerbsHeaderSize;
 }
 
 bool is_placement(Bytes packet) {
-    return kChannel.get(packet) == 2 && kPacketLength.get(packet) >= kPlacementSize;
+    return kUlp.get(packet) == 2 && kPacketLength.get(packet) >= kPlacementSize;
 }
 
 bool is_clean(Bytes packet) {
@@ -134,13 +135,13 @@ void falsify(std::span<std::byte> bytes, std::span<const Field> fields, Dice& di
 
 Role LaneReader::read(const Frame& frame) {
     if (!is_header(frame)) {
-        const bool ends_run = bare_left_ == 1;
-        bare_left_ -= std::min(bare_left_, 1U);
+        const bool ends_run = data_left_ == 1;
+        data_left_ -= std::min(data_left_, 1U);
         return {.last = ends_run && run_ends_message_};
     }
     const std::vector<Bytes> packets = packets_of(frame);
     Role role{.ack = kType.get(frame.bytes) == kTypeStatus || !packets.empty()};
-    bare_left_ = kBare.get(frame.bytes);
+    data_left_ = kDataFrames.get(frame.bytes);
     run_ends_message_ = false;
     for (const Bytes& packet : packets) {
         const uint64_t op = is_verbs(packet) ? kOp.get(packet) : 0;
@@ -149,9 +150,9 @@ Role LaneReader::read(const Frame& frame) {
         if (op != kOpSend && op != kOpWrite && op != kOpResponse) {
             continue;
         }
-        const bool continues = bare_left_ != 0 && &packet == &packets.back();
+        const bool continues = data_left_ != 0 && &packet == &packets.back();
         const uint64_t end = kOffset.get(packet) + kPacketLength.get(packet) - kVerbsHeaderSize +
-                             (continues ? kBareBytes.get(frame.bytes) : 0);
+                             (continues ? kDataBytes.get(frame.bytes) : 0);
         role.first |= kOffset.get(packet) == 0;
         (continues ? run_ends_message_ : role.last) |= end == kTotal.get(packet);
     }
@@ -167,7 +168,7 @@ bool break_header(StoredFrame& frame, Dice& dice) {
         {kType, 128 + dice.below(128)},
         {kFlags, 128 + dice.below(128)},
         {kLane, 4 + dice.below(252)},
-        {kBare, 128 + dice.below(128)},
+        {kDataFrames, 128 + dice.below(128)},
         {kLength, kLength.get(frame.bytes) + 1 + dice.below(60000)},
         {kAck, kAck.get(frame.bytes) + 1000 + dice.below(1 << 30)},
     });
@@ -185,8 +186,8 @@ bool falsify_header(StoredFrame& frame, Dice& dice) {
     }
     const Field sack{kSack.offset + kSack.size * dice.below(4), kSack.size};
     falsify(frame.bytes,
-            std::array{kCount, kType, kFlags, kLane, kBare, kSeq, kBareBytes, kReported, kAck,
-                       kSeen, kLimit, kSecondSeen, kSecondLimit, kGranted, kSpoiled, sack},
+            std::array{kCount, kType, kFlags, kLane, kDataFrames, kSeq, kDataBytes, kReported, kAck,
+                       kSeen, kLimit, kSecondSeen, kSecondLimit, kDdpBusy, kDdpAborted, sack},
             dice);
     return true;
 }
@@ -200,14 +201,14 @@ bool falsify_packet(StoredFrame& frame, Dice& dice) {
     const Bytes packet = packets[dice.below(packets.size())];
     const auto bytes = std::span(frame.bytes).subspan(packet.data() - frame.bytes.data());
     if (is_placement(packet)) {
-        const bool is_offer = kPacketLength.get(packet) >= kPlacementSize + kVerbsHeaderSize;
-        falsify(bytes, std::span(kPlacementFields).first(is_offer ? kPlacementFields.size() : 5),
+        const bool is_rts = kPacketLength.get(packet) >= kPlacementSize + kVerbsHeaderSize;
+        falsify(bytes, std::span(kPlacementFields).first(is_rts ? kPlacementFields.size() : 5),
                 dice);
         return true;
     }
     // The address and the key stand between a peer and memory, so they get more turns.
     falsify(bytes,
-            std::array{kPacketLength, kChannel, kOp, kPacketFlags, kAttempt, kVerdict, kDestQp,
+            std::array{kPacketLength, kUlp, kOp, kPacketFlags, kGeneration, kSyndrome, kDestQp,
                        kSourceQp, kPsn, kOffset, kTotal, kKey, kKey, kAddress, kAddress, kAddress},
             dice);
     return true;

@@ -22,7 +22,7 @@ class LaneReader {
     Role read(const Frame& frame);
 
   private:
-    unsigned bare_left_ = 0;
+    unsigned data_left_ = 0;
     bool run_ends_message_ = false;
 };
 

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef STRIX_LINK_XDOMAIN_H
+#define STRIX_LINK_XDOMAIN_H
+
+#include <linux/thunderbolt.h>
+
+/* For all three, the domain must be kept from going away. */
+int strix_xdomain_ping(struct tb_xdomain *xd);
+void strix_xdomain_properties_changed(struct tb_xdomain *xd);
+bool strix_xdomain_is_silent(struct tb_xdomain *xd);
+
+#endif

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Starts and stops a stream's lane, and attaches a context to it or detaches one. */
+#include "stream/stream.h"
+
+/* Starts the rings, with @sinks buffers whose frames are thrown away. */
+int strix_stream_start_lane(struct strix_stream *stream, struct strix_lane *lane, u32 sinks)
+{
+	struct device *dev = strix_lane_dma_device(lane);
+	int err = strix_buffer_map(&stream->filler, dev) ?: strix_buffer_map(&stream->sink, dev);
+
+	if (err) {
+		strix_buffer_unmap(&stream->filler);
+		return err;
+	}
+	strix_lane_start(lane, &stream->napi);
+
+	guard(spinlock_bh)(&stream->lock);
+	stream->lane = lane;
+	while (sinks--)
+		strix_lane_post_rx(lane, strix_buffer_for_device(&stream->sink, 0));
+	return 0;
+}
+
+/* Maps the waiting context for the caller to attach. If that fails, so does the context. */
+struct strix_ctx *strix_stream_map_ctx(struct strix_stream *stream)
+{
+	struct strix_ctx *ctx = stream->ctx;
+	int err = strix_ctx_map(ctx, strix_lane_dma_device(stream->lane));
+
+	if (!err) {
+		kref_get(&ctx->kref);
+		return ctx;
+	}
+	guard(spinlock_bh)(&stream->lock);
+	strix_stream_fail(stream, ctx, err);
+	return NULL;
+}
+
+/* No ring may hold any of the attached context's buffers. */
+void strix_stream_detach(struct strix_stream *stream)
+{
+	struct strix_ctx *attached = stream->attached;
+
+	if (!attached)
+		return;
+	scoped_guard(spinlock_bh, &stream->lock) {
+		stream->attached = NULL;
+		/* A context that has not yet been paired may be attached again, to another lane. */
+		attached->rx.posted = attached->rx.done;
+		attached->rx.posted_frames = 0;
+		attached->rx.in_ring = 0;
+		attached->tx.in_ring = 0;
+	}
+	strix_ctx_unmap(attached);
+	strix_ctx_put(attached);
+	wake_up_all(&stream->wait);
+}
+
+static struct strix_lane *withhold_lane(struct strix_stream *stream)
+{
+	struct strix_lane *lane = stream->lane;
+
+	guard(spinlock_bh)(&stream->lock);
+	stream->lane = NULL;
+	return lane;
+}
+
+/* Stops the rings, whose paths must be disabled. */
+void strix_stream_stop_lane(struct strix_stream *stream)
+{
+	strix_lane_stop(withhold_lane(stream));
+	strix_stream_detach(stream);
+	strix_buffer_unmap(&stream->sink);
+	strix_buffer_unmap(&stream->filler);
+}
+
+/*
+ * Takes a closed context's buffers back from a peer that does not use them up.
+ * That restarts a ring, which can hang it.
+ */
+void strix_stream_force_detach(struct strix_stream *stream)
+{
+	struct strix_lane *lane = withhold_lane(stream);
+	struct strix_ctx *attached = stream->attached;
+
+	if (attached->tx.in_ring)
+		strix_ring_restart(&lane->tx);
+	if (attached->rx.in_ring)
+		strix_ring_restart(&lane->rx);
+	scoped_guard(spinlock_bh, &stream->lock)
+		stream->stats.ring_restarts += !!attached->tx.in_ring + !!attached->rx.in_ring;
+	strix_stream_detach(stream);
+
+	guard(spinlock_bh)(&stream->lock);
+	stream->lane = lane;
+	stream->ops->kick(stream);
+}
