@@ -97,6 +97,8 @@ void strix_session_confirm_lane(struct strix_session *s, u32 lane)
 
 	if (!tx->asked || !strix_lane_waiting(tx))
 		return;
+	/* A stripe would spend the credit that is meant for the probe. */
+	strix_stripe_tx_stop(s, lane);
 	if (strix_lane_credit(tx) < CONFIRMED_CREDIT)
 		tx->limit = tx->count + CONFIRMED_CREDIT;
 	tx->asked = false;
@@ -111,14 +113,29 @@ static bool another_is_live(const struct strix_session *s, u32 lane)
 	return false;
 }
 
+/*
+ * A probe on this lane would end its stripe. But the report with more credit may
+ * be lost, and a probe on any lane draws another.
+ */
+static void stripe_overdue(struct strix_session *s, struct strix_tx_lane *tx, u64 now)
+{
+	for (u32 lane = 0; lane < STRIX_LANES && !strix_lane_credit(tx); lane++) {
+		if (s->tx[lane].state == STRIX_LANE_LIVE && !s->tx[lane].reserved &&
+		    !s->tx[lane].in_stripe) {
+			s->tx[lane].probe_due = true;
+			break;
+		}
+	}
+	tx->probe_at = min_t(u64, now + (now - tx->since), tx->since + STRIX_SUSPECT_NS);
+}
+
 static void lane_overdue(struct strix_session *s, u32 lane, u64 now)
 {
 	struct strix_tx_lane *tx = &s->tx[lane];
 	u64 silence = now - tx->since;
 
-	/* A probe would end the stripe. */
 	if (tx->in_stripe && silence < STRIX_SUSPECT_NS) {
-		tx->probe_at = tx->since + STRIX_SUSPECT_NS;
+		stripe_overdue(s, tx, now);
 		return;
 	}
 	/* A wrong suspicion costs only duplicates, and the next report lifts it. */
