@@ -113,9 +113,10 @@ static void resume(struct strix_qp *qp)
 {
 	struct strix_requester *req = &qp->req;
 
+	/* The program has chosen how long it may wait for a receive. */
+	if (req->resume_at == req->rnr_until)
+		req->advanced_at = strix_qp_now(qp);
 	req->resume_at = 0;
-	/* The program has chosen how often it may be refused. */
-	req->advanced_at = strix_qp_now(qp);
 	/* With only accepted READs outstanding, nothing is resent that could be refused. */
 	req->query_due = req->next == req->head;
 	strix_completer_heard(qp);
