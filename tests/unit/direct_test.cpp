@@ -28,9 +28,9 @@ class Transfers {
             starts[lane] = strix_stripe_rx_open(&receiver_, far(lane), layout,
                                                 strix_ddp_stripe(layout, lanes, lane));
         });
-        ++granted_;
+        ++started_;
         pause();
-        sending_ = granted_;
+        sending_ = started_;
         sending_layout_ = layout;
         each(lanes, [&](u32 lane) {
             strix_stripe_tx_begin(&sender_, lane, starts[lane],
@@ -82,18 +82,18 @@ class Transfers {
                 lanes |= strix_stripe_rx_possible(&receiver_, far(lane)) ? 1U << lane : 0;
             });
         }
-        EXPECT_NE(lanes, 0U) << "no lane could take a grant";
+        EXPECT_NE(lanes, 0U) << "no lane could take a stripe";
         return lanes;
     }
     bool busy() const {
         return std::any_of(
             std::begin(receiver_.stripes), std::end(receiver_.stripes),
-            [](const strix_stripe_rx& grant) { return strix_stripe_rx_busy(&grant); });
+            [](const strix_stripe_rx& stripe) { return strix_stripe_rx_busy(&stripe); });
     }
     WireFrame piece(u32 frame) const { return frame_of(sending_, sending_layout_, frame); }
     void place(u32 page, const WireFrame& frame) {
         EXPECT_TRUE(strix_ddp_frame_placed(layout_, page));
-        u32 mark = ~granted_;
+        u32 mark = ~started_;
         strix_header hdr{};
         if (frame.bytes.size() == sizeof(hdr) ||
             frame.bytes.size() == sizeof(hdr) + STRIX_ECHO_BYTES) {
@@ -106,15 +106,16 @@ class Transfers {
         pages_[page] = frame.bytes;
     }
     bool close(u32 lane) {
-        const strix_stripe_rx& grant = receiver_.stripes[lane];
-        const bool filled = grant.state == STRIX_STRIPE_FILLED;
-        for (u32 frame = grant.range.first, kept = 0; filled && frame < grant.range.end; ++frame) {
+        const strix_stripe_rx& stripe = receiver_.stripes[lane];
+        const bool filled = stripe.state == STRIX_STRIPE_FILLED;
+        for (u32 frame = stripe.range.first, kept = 0; filled && frame < stripe.range.end;
+             ++frame) {
             if (!strix_ddp_frame_placed(layout_, frame)) {
-                const strix_frame* copied = grant.copied[kept++];
+                const strix_frame* copied = stripe.copied[kept++];
                 const auto* bytes = static_cast<const u8*>(copied->data);
                 pages_[frame].assign(bytes, bytes + copied->length);
             }
-            EXPECT_TRUE(pages_[frame] == frame_of(granted_, layout_, frame).bytes) << frame;
+            EXPECT_TRUE(pages_[frame] == frame_of(started_, layout_, frame).bytes) << frame;
         }
         strix_stripe_rx_close(&receiver_, lane);
         return filled;
@@ -125,7 +126,7 @@ class Transfers {
     strix_session& receiver_ = cable_.ends[1].session;
     strix_ddp_layout layout_{};
     strix_ddp_layout sending_layout_{};
-    u32 granted_ = 0;
+    u32 started_ = 0;
     u32 sending_ = 0;
     std::map<u32, std::vector<u8>> pages_;
 };
@@ -135,7 +136,7 @@ strix_ddp_layout random_layout(std::mt19937& random, u32 most = 300 * STRIX_FRAM
     return {page_offset, static_cast<u32>(STRIX_DDP_MIN + random() % (most - STRIX_DDP_MIN))};
 }
 
-TEST(Cut, PlacesOnlyWholePagesOfTheRangeAndCopiesItsEnd) {
+TEST(Layout, PlacesOnlyWholePagesOfTheRangeAndCopiesItsEnd) {
     std::mt19937 random(1);
     for (int i = 0; i < 2000; ++i) {
         strix_ddp_layout layout = random_layout(random);

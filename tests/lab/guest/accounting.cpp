@@ -17,14 +17,18 @@
 namespace guest {
 namespace {
 
-// The number after `name` in a file of "name number" lines.
-int64_t field(const std::string& path, const std::string& name) {
+// The sum of the numbers that follow `name` at the start of a file's lines.
+int64_t sum(const std::string& path, const std::string& name) {
+    std::optional<int64_t> total;
     for (const std::string& line : lab::split_lines(lab::read_file(path))) {
-        if (const lab::Words words = lab::split_words(line); words.at(0) == name) {
-            return static_cast<int64_t>(lab::parse_count(words.at(1)));
+        if (const lab::Words words = lab::split_words(line); words.size() > 1 && words[0] == name) {
+            total = total.value_or(0) + static_cast<int64_t>(lab::parse_count(words[1]));
         }
     }
-    fail(name.c_str(), ENOENT);
+    if (!total) {
+        fail(name.c_str(), ENOENT);
+    }
+    return *total;
 }
 
 class Accounting : public testing::Test {
@@ -59,11 +63,15 @@ class Accounting : public testing::Test {
     void limit_to(uint64_t bytes) const {
         lab::write_file(cgroup + "/memory.max", std::to_string(bytes));
     }
-    int64_t charged() const { return field(cgroup + "/memory.stat", "kernel"); }
+    int64_t charged() const { return sum(cgroup + "/memory.stat", "kernel"); }
+    // All memory that is not free, a file's or a process's. Free pages also wait in per-CPU lists.
     static int64_t allocated() {
-        // The kernel's counts lag behind by a little for each CPU.
         lab::write_file("/proc/sys/vm/stat_refresh", "1");
-        return 1024 * (field("/proc/meminfo", "Slab:") + field("/proc/meminfo", "VmallocUsed:"));
+        int64_t pages = sysconf(_SC_PHYS_PAGES);
+        for (const char* name : {"nr_free_pages", "nr_file_pages", "nr_anon_pages"}) {
+            pages -= sum("/proc/vmstat", name);
+        }
+        return (pages - sum("/proc/zoneinfo", "count:")) * 4096;
     }
 
     const std::string cgroup = std::string(kRoot) + "/accounting";
@@ -116,7 +124,7 @@ TEST_F(Accounting, ARegionOfADmaBufCostsInProportionToItsOwnSize) {
                                   ibv_dereg_mr, "ibv_reg_dmabuf_mr"));
             before = i == 0 ? allocated() : before;
         }
-        EXPECT_LT(allocated() - before, 200 * kRegion);
+        EXPECT_LT(allocated() - before, static_cast<int64_t>(200 * kRegion));
     });
 }
 

@@ -186,6 +186,10 @@ Owned<ibv_srq> make_srq(const Device& device, uint32_t receives) {
 DmaBuf::DmaBuf(size_t size)
     : memory(lab::check(memfd_create("buffer", MFD_ALLOW_SEALING), "memfd")) {
     lab::check(ftruncate(memory.get(), static_cast<off_t>(size)), "ftruncate");
+    // Every other page first, so that it is as scattered as on a host that has run for a while.
+    for (size_t offset = 0; offset < size; offset += 8 * kKiB) {
+        lab::check(fallocate(memory.get(), 0, static_cast<off_t>(offset), 1), "fallocate");
+    }
     lab::check(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK), "F_ADD_SEALS");
     udmabuf_create create{static_cast<__u32>(memory.get()), 0, 0, size};
     const lab::Fd exporter(lab::check(open("/dev/udmabuf", O_RDWR), "/dev/udmabuf"));
