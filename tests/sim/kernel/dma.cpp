@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "kernel/dma.h"
+
+#include "kernel/memory.h"
+#include "shim/sync.h"
+
+using namespace sim;
+
+namespace {
+
+constexpr dma_addr_t kFirstAddress = 1ULL << 32;
+constexpr int kFirstDescriptor = 1000;
+
+struct Translation {
+    page* target;  // null once it is unmapped
+    const device* dev;
+    dma_data_direction direction;
+    unsigned descriptors;
+
+    bool allows(bool write) const { return direction != (write ? DMA_TO_DEVICE : DMA_FROM_DEVICE); }
+};
+
+struct Exported : dma_buf {
+    ::file own_file;
+    uint8_t* memory;
+    int references;
+};
+
+// Bus addresses are never used twice, so a stale one always faults.
+struct Iommu : Facility {
+    std::vector<Translation> table;
+    std::deque<Exported> exported;
+
+    Translation& at(const device* dev, dma_addr_t address) {
+        const size_t index = (address - kFirstAddress) / PAGE_SIZE;
+        if (index >= table.size() || table[index].target == nullptr ||
+            (dev != nullptr && table[index].dev != dev)) {
+            fail("DMA: address %#llx is not mapped for this device", address);
+        }
+        return table[index];
+    }
+
+    void check_unused() override {
+        for (const Translation& translation : table) {
+            if (translation.target != nullptr) {
+                fail("leak: a DMA mapping");
+            }
+        }
+        for (const Exported& buffer : exported) {
+            if (buffer.references != 0) {
+                fail("leak: a reference to a dma-buf");
+            }
+        }
+    }
+};
+
+Iommu& iommu(Host& host = this_host()) {
+    return host.facility<Iommu>();
+}
+
+template <typename Visit>
+void for_each_page(uint64_t start, size_t size, Visit visit) {
+    for (uint64_t at = start & ~(PAGE_SIZE - 1); at < start + size; at += PAGE_SIZE) {
+        visit(at);
+    }
+}
+
+dma_addr_t map_page(const device* dev, page* target, dma_data_direction direction) {
+    std::vector<Translation>& table = iommu().table;
+    ++target->dma_mappings;
+    table.push_back({target, dev, direction, 0});
+    return kFirstAddress + (table.size() - 1) * PAGE_SIZE;
+}
+
+void unmap_page(const device* dev, dma_addr_t address, dma_data_direction direction) {
+    Translation& translation = iommu().at(dev, address);
+    if (translation.descriptors != 0) {
+        fail("DMA: a page is unmapped while a descriptor points at it");
+    }
+    if (translation.direction != direction) {
+        fail("DMA: a page is unmapped with another direction than it was mapped with");
+    }
+    --translation.target->dma_mappings;
+    translation.target = nullptr;
+}
+
+bool allocate_table(sg_table& table, size_t count, gfp_t flags) {
+    table.sgl = static_cast<scatterlist*>(kmalloc(count * sizeof(scatterlist), flags));
+    table.nents = table.orig_nents = count;
+    return table.sgl != nullptr;
+}
+
+}  // namespace
+
+namespace sim {
+
+DmaAccess::DmaAccess(Host& host, const device* dev, dma_addr_t address, size_t size, bool write)
+    : host_(host), address_(address) {
+    auto* start = static_cast<uint8_t*>(iommu(host).at(dev, address).target->address);
+    bytes_ = {start + address % PAGE_SIZE, size};
+    for_each_page(address, size, [&](dma_addr_t at) {
+        Translation& translation = iommu(host).at(dev, at);
+        if (!translation.allows(write)) {
+            fail("DMA: address %#llx is not mapped for the device to %s", at,
+                 write ? "write" : "read");
+        }
+        if (translation.target->address != start) {
+            fail("DMA: the buffer at %#llx runs on into another mapping", address);
+        }
+        start += PAGE_SIZE;
+        ++translation.descriptors;
+    });
+}
+
+DmaAccess::~DmaAccess() {
+    for_each_page(address_, bytes_.size(),
+                  [&](dma_addr_t at) { --iommu(host_).at(nullptr, at).descriptors; });
+}
+
+bool dma_reaches(Host& host, const void* address, bool write) {
+    for (const Translation& translation : iommu(host).table) {
+        if (translation.target != nullptr && translation.allows(write) &&
+            static_cast<size_t>(static_cast<const char*>(address) -
+                                static_cast<char*>(translation.target->address)) < PAGE_SIZE) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int export_dma_buf(Host& host, std::span<uint8_t> pages, bool writable) {
+    std::deque<Exported>& all = iommu(host).exported;
+    all.push_back(
+        {{pages.size(), nullptr}, {writable ? FMODE_WRITE : 0, nullptr}, pages.data(), 0});
+    all.back().file = &all.back().own_file;
+    return kFirstDescriptor + static_cast<int>(all.size()) - 1;
+}
+
+bool pin_range(sg_table& table, uintptr_t start, size_t size) {
+    const size_t count = (start % PAGE_SIZE + size + PAGE_SIZE - 1) / PAGE_SIZE;
+    if (!allocate_table(table, count, GFP_KERNEL)) {
+        return false;
+    }
+    scatterlist* entry = table.sgl;
+    for_each_page(start, size, [&](uintptr_t at) {
+        *entry++ = {pin_page(reinterpret_cast<void*>(at)), 0, PAGE_SIZE, 0};
+    });
+    return true;
+}
+
+void unpin_range(sg_table& table) {
+    for (const scatterlist& entry : std::span(table.sgl, table.orig_nents)) {
+        unpin_page(entry.page);
+    }
+    sg_free_table(&table);
+}
+
+}  // namespace sim
+
+int sg_alloc_table_from_pages_segment(sg_table* table, page** pages, unsigned count,
+                                      unsigned /*offset*/, unsigned long /*size*/,
+                                      unsigned /*max_segment*/, gfp_t flags) {
+    if (!allocate_table(*table, count, flags)) {
+        return -ENOMEM;
+    }
+    for (unsigned i = 0; i < count; ++i) {
+        table->sgl[i] = {pages[i], 0, PAGE_SIZE, 0};
+    }
+    return 0;
+}
+
+void sg_free_table(sg_table* table) {
+    kfree(table->sgl);
+    *table = {};
+}
+
+// An IOMMU's page tables are allocated atomically, so any mapping may fail.
+dma_addr_t dma_map_single_attrs(device* dev, void* memory, size_t size,
+                                dma_data_direction direction, unsigned long /*attributes*/) {
+    if (!may_allocate(GFP_ATOMIC)) {
+        return DMA_MAPPING_ERROR;
+    }
+    const auto start = reinterpret_cast<uintptr_t>(memory);
+    const dma_addr_t first = kFirstAddress + iommu().table.size() * PAGE_SIZE;
+    for_each_page(start, size, [&](uintptr_t at) {
+        map_page(dev, virt_to_page(reinterpret_cast<void*>(at)), direction);
+    });
+    return first + start % PAGE_SIZE;
+}
+
+void dma_unmap_single_attrs(device* dev, dma_addr_t address, size_t size,
+                            dma_data_direction direction, unsigned long /*attributes*/) {
+    for_each_page(address, size, [&](dma_addr_t at) { unmap_page(dev, at, direction); });
+}
+
+int dma_map_sgtable(device* dev, sg_table* table, dma_data_direction direction,
+                    unsigned long /*attributes*/) {
+    if (!may_allocate(GFP_ATOMIC)) {
+        return -ENOMEM;
+    }
+    for (scatterlist& entry : std::span(table->sgl, table->orig_nents)) {
+        entry.dma_address = map_page(dev, entry.page, direction) + entry.offset;
+    }
+    return 0;
+}
+
+void dma_unmap_sgtable(device* dev, sg_table* table, dma_data_direction direction,
+                       unsigned long /*attributes*/) {
+    for (const scatterlist& entry : std::span(table->sgl, table->orig_nents)) {
+        unmap_page(dev, entry.dma_address, direction);
+    }
+}
+
+void sim_dma_sync(device* dev, dma_addr_t address, size_t size, dma_data_direction direction) {
+    for_each_page(address, size, [&](dma_addr_t at) {
+        const dma_data_direction mapped = iommu().at(dev, at).direction;
+        if (mapped != direction && mapped != DMA_BIDIRECTIONAL) {
+            fail("DMA: address %#llx is synced in a direction that it is not mapped for", at);
+        }
+    });
+}
+
+dma_buf* dma_buf_get(int fd) {
+    const auto index = static_cast<size_t>(fd) - kFirstDescriptor;
+    if (index >= iommu().exported.size()) {
+        return static_cast<dma_buf*>(ERR_PTR(-EBADF));
+    }
+    ++iommu().exported[index].references;
+    return &iommu().exported[index];
+}
+
+void get_dma_buf(dma_buf* buffer) {
+    ++static_cast<Exported*>(buffer)->references;
+}
+
+void dma_buf_put(dma_buf* buffer) {
+    --static_cast<Exported*>(buffer)->references;
+}
+
+dma_buf_attachment* dma_buf_attach(dma_buf* buffer, device* dev) {
+    auto* attachment =
+        static_cast<dma_buf_attachment*>(kmalloc(sizeof(dma_buf_attachment), GFP_KERNEL));
+    if (attachment == nullptr) {
+        return static_cast<dma_buf_attachment*>(ERR_PTR(-ENOMEM));
+    }
+    *attachment = {buffer, dev};
+    return attachment;
+}
+
+void dma_buf_detach(dma_buf* /*buffer*/, dma_buf_attachment* attachment) {
+    might_sleep();
+    kfree(attachment);
+}
+
+sg_table* dma_buf_map_attachment_unlocked(dma_buf_attachment* attachment,
+                                          dma_data_direction direction) {
+    const auto& buffer = static_cast<Exported&>(*attachment->dmabuf);
+    auto* table = static_cast<sg_table*>(kmalloc(sizeof(sg_table), GFP_KERNEL));
+    if (table != nullptr &&
+        pin_range(*table, reinterpret_cast<uintptr_t>(buffer.memory), buffer.size)) {
+        if (dma_map_sgtable(attachment->dev, table, direction, 0) == 0) {
+            return table;
+        }
+        unpin_range(*table);
+    }
+    kfree(table);
+    return static_cast<sg_table*>(ERR_PTR(-ENOMEM));
+}
+
+void dma_buf_unmap_attachment_unlocked(dma_buf_attachment* attachment, sg_table* table,
+                                       dma_data_direction direction) {
+    might_sleep();
+    dma_unmap_sgtable(attachment->dev, table, direction, 0);
+    unpin_range(*table);
+    kfree(table);
+}
+
+int dma_buf_vmap_unlocked(dma_buf* buffer, iosys_map* map) {
+    might_sleep();
+    get_dma_buf(buffer);
+    *map = {static_cast<Exported*>(buffer)->memory, false};
+    return 0;
+}
+
+void dma_buf_vunmap_unlocked(dma_buf* buffer, iosys_map* map) {
+    might_sleep();
+    dma_buf_put(buffer);
+    *map = {};
+}

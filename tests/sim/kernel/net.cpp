@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "kernel/net.h"
+
+#include <cstring>
+
+#include "kernel/memory.h"
+
+using namespace sim;
+
+namespace {
+
+struct Network : Facility {
+    std::vector<net_device*> interfaces;
+    std::deque<Packet> received;
+    mutex rtnl{{"the RTNL", 0, nullptr, nullptr, 0, 0}};
+    spinlock_t transmit_lock{{"an interface's transmit lock", 0, nullptr, nullptr, 0, 0}};
+};
+
+Network& network() {
+    return this_host().facility<Network>();
+}
+
+void set_running(net_device* netdev, bool running) {
+    mutex_lock(&network().rtnl);
+    if (netdev->running != running) {
+        netdev->running = running;
+        (running ? netdev->netdev_ops->ndo_open : netdev->netdev_ops->ndo_stop)(netdev);
+    }
+    mutex_unlock(&network().rtnl);
+}
+
+}  // namespace
+
+namespace sim {
+
+void set_interface_up(Host& host, bool up) {
+    move_to(host);
+    set_running(network().interfaces.at(0), up);
+}
+
+void send_packet(Host& host, std::span<const uint8_t> packet) {
+    move_to(host);
+    net_device* netdev = network().interfaces.at(0);
+    sk_buff* skb = __netdev_alloc_skb_ip_align(netdev, packet.size(), GFP_KERNEL);
+    std::memcpy(skb->data, packet.data(), packet.size());
+    skb->len = packet.size();
+    while (skb != nullptr) {
+        while (netdev->queue_stopped) {
+            sleep_on(&netdev->queue_stopped);
+        }
+        spin_lock_bh(&network().transmit_lock);
+        if (!netdev->queue_stopped) {
+            netdev->netdev_ops->ndo_start_xmit(skb, netdev);
+            skb = nullptr;
+        }
+        spin_unlock_bh(&network().transmit_lock);
+    }
+}
+
+std::deque<Packet>& received_packets(Host& host) {
+    return host.facility<Network>().received;
+}
+
+}  // namespace sim
+
+net_device* alloc_netdev_dummy(size_t private_size) {
+    return static_cast<net_device*>(
+        kmalloc(sizeof(net_device) + private_size, GFP_KERNEL | __GFP_ZERO));
+}
+
+void free_netdev(net_device* netdev) {
+    kfree(netdev);
+}
+
+int register_netdev(net_device* netdev) {
+    might_sleep();
+    network().interfaces.push_back(netdev);
+    return 0;
+}
+
+void unregister_netdev(net_device* netdev) {
+    set_running(netdev, false);
+    std::erase(network().interfaces, netdev);
+}
+
+void netif_wake_queue(net_device* netdev) {
+    netdev->queue_stopped = false;
+    wake(&netdev->queue_stopped);
+}
+
+void netif_rx(sk_buff* skb) {
+    raise_softirq([skb] {
+        network().received.emplace_back(skb->data, skb->data + skb->len);
+        kfree(skb);
+    });
+}
+
+sk_buff* __netdev_alloc_skb_ip_align(net_device* netdev, unsigned length, gfp_t flags) {
+    auto* skb = static_cast<sk_buff*>(kmalloc(sizeof(sk_buff) + length, flags));
+    if (skb != nullptr) {
+        *skb = {};
+        skb->dev = netdev;
+        skb->data = reinterpret_cast<u8*>(skb + 1);
+    }
+    return skb;
+}
+
+void dev_kfree_skb_any(sk_buff* skb) {
+    kfree(skb);
+}
+
+void skb_queue_tail(sk_buff_head* queue, sk_buff* skb) {
+    spin_lock_irq(&queue->lock);
+    skb->next = nullptr;
+    (queue->qlen++ == 0 ? queue->first : queue->last->next) = skb;
+    queue->last = skb;
+    spin_unlock_irq(&queue->lock);
+}
+
+void skb_queue_head(sk_buff_head* queue, sk_buff* skb) {
+    spin_lock_irq(&queue->lock);
+    skb->next = queue->first;
+    queue->first = skb;
+    queue->last = queue->qlen++ == 0 ? skb : queue->last;
+    spin_unlock_irq(&queue->lock);
+}
+
+sk_buff* skb_dequeue(sk_buff_head* queue) {
+    spin_lock_irq(&queue->lock);
+    sk_buff* skb = queue->first;
+    if (skb != nullptr) {
+        queue->first = skb->next;
+        --queue->qlen;
+    }
+    spin_unlock_irq(&queue->lock);
+    return skb;
+}
