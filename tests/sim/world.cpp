@@ -14,7 +14,7 @@ namespace {
 constexpr unsigned kMostCpus = 16;
 constexpr unsigned kLanesPerCable = 2;
 
-const Config& checked(const Config& config) {
+Config checked(const Config& config) {
     if (config.cpus == 0 || config.cpus > kMostCpus || config.cables > World::kCables) {
         fail("a host has 1 to %u CPUs and up to %u cables", kMostCpus, World::kCables);
     }

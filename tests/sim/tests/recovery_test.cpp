@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // Faults of the cable and the controller, unplugging and unloading, and IP beside RDMA.
+#include <utility>
+
 #include "kernel/device.h"
 #include "kernel/net.h"
 #include "tests/fixture.h"
@@ -136,6 +138,22 @@ TEST_P(Recovery, DeregisteringATargetRefusesTheRest) {
     far.release();
     EXPECT_EQ(connection.from.sends.next().status, IBV_WC_REM_ACCESS_ERR);
     EXPECT_TRUE(carries(a, b));
+}
+
+// In direct mode, that loses the reports that bring the credit for most of a transfer.
+TEST_P(Recovery, TheReceiverMayFallSilentJustAfterItsFirstAnswer) {
+    const auto lose = [this](double share) {
+        world.faults(1, 0).lose = world.faults(1, 1).lose = share;
+    };
+    EXPECT_TRUE(carries(a, b));
+    sleep_for(kSecond);
+    world.faults(1, 0).alter = [lose, once = false](Frame&) mutable {
+        if (!std::exchange(once, true)) {
+            lose(1);
+            Timeline::get().after(kMilli, [lose] { lose(0); });
+        }
+    };
+    EXPECT_TRUE(carries(a, b, kSize));
 }
 
 // The sender's rings wake up while the receiver is taking its pages back, or just after.

@@ -8,8 +8,8 @@ namespace {
 
 constexpr size_t kMostMessages = 24;
 constexpr uint32_t kDepth = 8;
-// A peer that lies gets 30 s without progress for each of a request's retries.
-constexpr Nanos kPatience = 300 * kSecond;
+// Twice what a peer gets for answering without advancing a request.
+constexpr Nanos kPatience = 60 * kSecond;
 
 // Each has buffers of its own, which are freed as soon as a completion allows it.
 struct Message {

@@ -53,19 +53,20 @@
 #define spin_lock_irqsave(lock, flags) ((flags) = 0, spin_lock_irq(lock))
 #define spin_unlock_irqrestore(lock, flags) ((void)(flags), spin_unlock_irq(lock))
 
-#define SIM_GUARD(kind, type, take, release)             \
-    typedef type* sim_guard_##kind;                      \
-    static inline type* sim_take_##kind(type* lock) {    \
-        take(lock);                                      \
-        return lock;                                     \
-    }                                                    \
-    static inline void sim_release_##kind(type** lock) { \
-        release(*lock);                                  \
+#define DEFINE_GUARD(kind, type, take, release)         \
+    typedef type sim_guard_##kind;                      \
+    static inline type sim_take_##kind(type _T) {       \
+        take;                                           \
+        return _T;                                      \
+    }                                                   \
+    static inline void sim_release_##kind(type* held) { \
+        type _T = *held;                                \
+        release;                                        \
     }
-SIM_GUARD(mutex, struct mutex, mutex_lock, mutex_unlock)
-SIM_GUARD(spinlock, spinlock_t, spin_lock, spin_unlock)
-SIM_GUARD(spinlock_bh, spinlock_t, spin_lock_bh, spin_unlock_bh)
-SIM_GUARD(spinlock_irqsave, spinlock_t, spin_lock_irq, spin_unlock_irq)
+DEFINE_GUARD(mutex, struct mutex*, mutex_lock(_T), mutex_unlock(_T))
+DEFINE_GUARD(spinlock, spinlock_t*, spin_lock(_T), spin_unlock(_T))
+DEFINE_GUARD(spinlock_bh, spinlock_t*, spin_lock_bh(_T), spin_unlock_bh(_T))
+DEFINE_GUARD(spinlock_irqsave, spinlock_t*, spin_lock_irq(_T), spin_unlock_irq(_T))
 
 #define guard(kind) \
     sim_guard_##kind SIM_UNIQUE __attribute__((cleanup(sim_release_##kind))) = sim_take_##kind
