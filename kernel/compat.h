@@ -23,10 +23,6 @@
 #define STRIX_DMAH_PARAM
 #endif
 
-#ifndef STRIX_HAVE_UMEM_GET_VA
-#define ib_umem_get_va ib_umem_get
-#endif
-
 #ifdef STRIX_HAVE_RESIZE_USER_CQ
 #define STRIX_RESIZE_USER_CQ resize_user_cq
 #define strix_cqe_count u32

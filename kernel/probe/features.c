@@ -5,7 +5,6 @@
  */
 #include <linux/module.h>
 #include <linux/thunderbolt.h>
-#include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
 #define OPS	((const struct ib_device_ops *)0)
@@ -19,9 +18,6 @@ static_assert(sizeof(DRIVER->probe(NULL)));
 
 #line 1 "STRIX_HAVE_DMAH"
 static_assert(sizeof(OPS->reg_user_mr(NULL, 0, 0, 0, 0, NULL, NULL)));
-
-#line 1 "STRIX_HAVE_UMEM_GET_VA"
-static_assert(sizeof(typeof(ib_umem_get_va) *));
 
 #line 1 "STRIX_HAVE_RESIZE_USER_CQ"
 static_assert(sizeof(OPS->resize_user_cq));
