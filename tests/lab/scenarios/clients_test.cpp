@@ -87,6 +87,8 @@ TEST_F(Clients, Perftest) {
             over_cm(command + " -R", command + " -R " + server(), 100);
         }
     }
+    // This posts receives that are longer than their MR, for messages that fit in it.
+    both_ends("ib_send_bw -F -s 1024 --use-srq", 1000 * 1024);
 }
 
 TEST_F(Clients, ConnectionManager) {
@@ -125,23 +127,41 @@ TEST_F(Clients, LongQperf) {
     }
 }
 
+// Runs a program of two ranks, one on each host, after the shell text `settings`.
+void expect_mpi_job(const Lab& lab, const std::string& settings, const std::string& arguments) {
+    const std::string other = strix_address(lab.b);
+    lab.a.output("grep -q host-b /etc/hosts || echo " + other + " host-b >>/etc/hosts");
+    const Job shell = lab.b.start("socat -t 300 TCP-LISTEN:5000,bind=" + other +
+                                  ",reuseaddr,fork EXEC:bash,stderr");
+    ASSERT_TRUE(eventually([&] { return lab.b.listens_on(5000); }));
+    const Result result = lab.a.run(settings +
+                                        "\nmpirun --allow-run-as-root --prtemca plm_ssh_agent "
+                                        "mpi-agent -np 2 -H host-a,host-b " +
+                                        arguments,
+                                    180s);
+    EXPECT_TRUE(printed(result, "rank 0 is right"));
+    EXPECT_TRUE(printed(result, "rank 1 is right"));
+}
+
 TEST_F(Clients, OpenMpiOverUcx) {
-    const std::string other = strix_address(b());
-    a().output("echo " + other + " host-b >>/etc/hosts");
-    const Job shell = b().start("socat -t 300 TCP-LISTEN:5000,bind=" + other +
-                                ",reuseaddr,fork EXEC:bash,stderr");
-    ASSERT_TRUE(eventually([] { return b().listens_on(5000); }));
     for (const std::string transports : {"rc_verbs,ud_verbs", "ud_verbs"}) {
         over_rdma(4'000'000, [&] {
-            const Result result = a().run(
-                "mpirun --allow-run-as-root --prtemca plm_ssh_agent mpi-agent -np 2 "
-                "-H host-a,host-b --mca pml ucx -x UCX_TLS=" +
-                    transports + ",self /lab/bin/mpi-allreduce",
-                180s);
-            EXPECT_TRUE(printed(result, "rank 0 is right"));
-            EXPECT_TRUE(printed(result, "rank 1 is right"));
+            expect_mpi_job(
+                lab(), "",
+                "--mca pml ucx -x UCX_TLS=" + transports + ",self /lab/bin/mpi-allreduce");
         });
     }
+}
+
+TEST_F(Clients, OpenMpiPutsAndGetsWithThePrintedSettings) {
+    const Counts before = strix_counters(a());
+    expect_mpi_job(lab(), R"sh(eval "$(strixadm env ucx)")sh",
+                   "-x UCX_NET_DEVICES /lab/bin/mpi-one-sided");
+    // Each rank puts 2 MB and gets 2 MB. TCP only starts the job.
+    const Counts moved = strix_counters(a()) - before;
+    EXPECT_GE(moved.sum("rdma_tx_bytes"), 4'000'000U);
+    EXPECT_GE(moved.sum("rdma_rx_bytes"), 4'000'000U);
+    EXPECT_LT(moved.sum("ip_?x_bytes"), 200'000U);
 }
 
 TEST_F(Clients, Gloo) {
