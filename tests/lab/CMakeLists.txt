@@ -55,6 +55,12 @@ function(add_guest_program name)
         OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/guest-bin)
 endfunction()
 
+function(add_guest_library name)
+    add_library(guest-${name} MODULE ${ARGN})
+    set_target_properties(guest-${name} PROPERTIES
+        PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/guest-bin)
+endfunction()
+
 add_guest_program(lab-agent ${agent_sources})
 target_link_libraries(guest-lab-agent lab-common)
 
@@ -112,11 +118,11 @@ target_link_libraries(guest-mpi-one-sided PkgConfig::MPI)
 add_guest_program(gloo-allreduce clients/gloo_allreduce.cpp)
 target_link_libraries(guest-gloo-allreduce gloo ibverbs)
 add_dependencies(guest-programs guest-mpi-allreduce guest-mpi-one-sided guest-gloo-allreduce)
-add_library(guest-gpu-stand-in MODULE clients/gpu_stand_in.cpp)
+add_guest_library(gpu-stand-in clients/gpu_stand_in.cpp)
 target_include_directories(guest-gpu-stand-in PRIVATE ../../strixadm)
-set_target_properties(guest-gpu-stand-in PROPERTIES
-    PREFIX "" OUTPUT_NAME gpu-stand-in LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/guest-bin)
-add_dependencies(guest-programs guest-gpu-stand-in)
+add_guest_library(count-sends llama/count_sends.cpp)
+target_link_libraries(guest-count-sends ibverbs)
+add_dependencies(guest-programs guest-gpu-stand-in guest-count-sends)
 foreach(script mpi-agent pyverbs-suite)
     configure_file(clients/${script} guest-bin/${script} COPYONLY)
 endforeach()
