@@ -374,9 +374,12 @@ TEST_F(Upstream, TalksToTheInTreeDriverWhicheverPicksTheHopIds) {
 
 // That protocol has no way to report an error, so all that the reader can be spared is a false end.
 TEST_F(Upstream, LongGivesNoEndOfFileForAKilledWriter) {
-    Job reader = b().start("exec cat " + connect(false));
-    a().run("exec 3>" + kStream + "; echo half >&3; kill -KILL $$");
-    EXPECT_TRUE(reader.wait_for_output("half"));
+    // The in-tree driver overlooks a frame that comes while its node is being opened.
+    Job reader = b().start("exec 3<" + connect(false) + "; echo opened; exec cat <&3");
+    ASSERT_TRUE(reader.wait_for_output("opened"));
+    EXPECT_EQ(a().run("exec 3>" + kStream + "; echo half >&3; kill -KILL $$").status,
+              128 + SIGKILL);
+    EXPECT_TRUE(reader.wait_for_output("half", 10s));
     EXPECT_EQ(reader.wait(3s).status, Result::kTimedOut);
     b().await("! pgrep -x cat");
     disconnect();
