@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The stock driver can leave a peer with a wrong copy of our properties for good:
+ * The stock driver can leave a host with a wrong copy of its peer's properties:
  *
  * - It announces a change only to the peers that it has finished discovering.
  * - It reads properties in chunks, and gives a copy that is half old the new
  *   generation. Only a later generation replaces that copy.
- * - If it cannot read or parse them, it ignores the cable until the other host
- *   asks for its UUID.
+ * - If it cannot read or parse them, it gives up on the cable.
  *
  * A peer cannot be asked what it has. So whenever our properties change or a
- * peer appears, they are announced again a few times, ever more rarely. A peer
- * whose hellos show that it has all our services is sent nothing.
+ * peer appears, they are announced again a few times, ever more rarely. The same
+ * rounds repeat a read that has failed here. A peer whose hellos show that both
+ * hosts have all the services is sent nothing.
  */
 #include <linux/export.h>
 #include <linux/random.h>
@@ -29,16 +29,24 @@
 /* The stock driver can free an answer twice if both hosts ask each other at the same moment. */
 #define JITTER_MS	1000U
 
+/* Of the core's discovery. The states are private, but a new peer starts with this one. */
+#define FIRST_STATE	0
 #define LAST_ADAPTER	63
 #define TRANSIENT_KEY	"strixgen"
+
+struct round {
+	bool reread;	/* also the properties of peers that the core has listed */
+	bool needed;	/* by some peer */
+};
 
 static void announce_work(struct work_struct *work);
 
 static DECLARE_DELAYED_WORK(round_work, announce_work);
 static struct strix_service *first_service;
 
-static DEFINE_SPINLOCK(lock);	/* guards the next two */
+static DEFINE_SPINLOCK(lock);	/* guards the next three */
 static bool running;
+static bool stray_hello;
 static u32 rounds_begun;
 
 static void queue_round(void)
@@ -58,6 +66,17 @@ void strix_announce(void)
 }
 EXPORT_SYMBOL_GPL(strix_announce);
 
+/* Hellos are repeated, so only the first one begins a series. */
+void strix_announce_stray_hello(void)
+{
+	guard(spinlock)(&lock);
+	if (stray_hello)
+		return;
+	stray_hello = true;
+	rounds_begun = 0;
+	queue_round();
+}
+
 /* Has the core announce the same properties under a new generation, on every cable. */
 static void raise_generation(void)
 {
@@ -76,7 +95,31 @@ static struct tb *to_domain(struct device *dev)
 	return container_of(dev, struct tb, dev);
 }
 
-/* A peer at that adapter of the host's router, which the core gave up on before listing it. */
+/*
+ * Has the core read the peer's properties, even if it has given up on them. It
+ * skips the bonding of lanes, which the peer refuses to do a second time, while
+ * it believes that it needs no UUID.
+ */
+static void reread_properties(struct tb_xdomain *xd)
+{
+	bool needs_uuid = xd->needs_uuid;
+
+	/* The core removes a peer, and cancels its work, under this lock. */
+	scoped_guard(mutex, &xd->tb->lock) {
+		struct tb_xdomain *present = tb_xdomain_find_by_route(xd->tb, xd->route);
+
+		tb_xdomain_put(present);
+		if (present != xd || work_busy(&xd->state_work.work))
+			return;
+		xd->needs_uuid = false;
+		xd->state = FIRST_STATE;
+		mod_delayed_work(xd->tb->wq, &xd->state_work, 0);
+	}
+	flush_work(&xd->state_work.work);
+	xd->needs_uuid = needs_uuid;
+}
+
+/* A peer at that adapter of the host's router, whose first properties the core gave up on. */
 static struct tb_xdomain *get_unlisted_peer(struct tb *domain, u32 adapter)
 {
 	struct tb_xdomain *xd;
@@ -86,22 +129,32 @@ static struct tb_xdomain *get_unlisted_peer(struct tb *domain, u32 adapter)
 	if (!device_is_registered(&domain->dev))
 		return NULL;
 	xd = tb_xdomain_find_by_route(domain, adapter);
-	if (xd && !device_is_registered(&xd->dev) && !work_busy(&xd->state_work.work))
+	if (xd && !work_busy(&xd->state_work.work) && !device_is_registered(&xd->dev) &&
+	    xd->remote_uuid)
 		return xd;
 	tb_xdomain_put(xd);
 	return NULL;
 }
 
-/* Only the peer can restart our discovery, and it does so once it has found our service. */
-static void announce_to_unlisted_peers(struct tb *domain)
+static void serve_peer(struct tb_xdomain *xd, struct round *round, bool reread)
+{
+	int err = strix_xdomain_ping(xd);
+
+	/* The core would log each of its attempts to reach a peer that does not answer. */
+	if (err && err != -EBUSY)
+		return;
+	round->needed = true;
+	if (reread)
+		reread_properties(xd);
+}
+
+static void serve_unlisted_peers(struct tb *domain, struct round *round)
 {
 	for (u32 adapter = 1; adapter <= LAST_ADAPTER; adapter++) {
 		struct tb_xdomain *xd = get_unlisted_peer(domain, adapter);
 
-		if (xd && !strix_xdomain_ping(xd)) {
-			raise_generation();
-			strix_xdomain_properties_changed(xd);
-		}
+		if (xd)
+			serve_peer(xd, round, true);
 		tb_xdomain_put(xd);
 	}
 }
@@ -127,27 +180,31 @@ static int visit(struct device *dev, void *data)
 {
 	struct tb_xdomain *xd = tb_to_xdomain(dev);
 	struct tb *domain = to_domain(dev);
-	bool *wanted = data;
+	struct round *round = data;
 
 	if (domain)
-		announce_to_unlisted_peers(domain);
-	/* The core would log each of its attempts to notify a peer that does not answer. */
-	else if (xd && !has_all_services(xd) && !strix_xdomain_ping(xd))
-		*wanted = true;
+		serve_unlisted_peers(domain, round);
+	else if (xd && !has_all_services(xd))
+		serve_peer(xd, round, round->reread);
 	return 0;
 }
 
 static void announce_work(struct work_struct *work)
 {
-	bool wanted = false;
+	struct round round = {};
 
 	scoped_guard(spinlock, &lock) {
+		round.reread = stray_hello;
 		rounds_begun++;
 		queue_round();
 	}
-	strix_service_each_device(first_service, &wanted, visit);
-	if (wanted)
+	strix_service_each_device(first_service, &round, visit);
+	if (round.needed)
 		raise_generation();
+
+	guard(spinlock)(&lock);
+	if (!round.needed || rounds_begun >= ROUNDS)
+		stray_hello = false;
 }
 
 static void cancel_rounds(void)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Repeats the announcement of this host's services to peers that may have missed it. */
+/* Repeats the stock driver's exchange of properties until both hosts have each other's services. */
 #ifndef STRIX_LINK_ANNOUNCE_H
 #define STRIX_LINK_ANNOUNCE_H
 
@@ -11,5 +11,7 @@ void strix_announce_stop(void);
 
 /* Begins a new series of announcements. Does nothing outside the two calls above. */
 void strix_announce(void);
+/* A hello has come from a service that this host has not found. Does not sleep. */
+void strix_announce_stray_hello(void);
 
 #endif

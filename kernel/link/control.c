@@ -2,6 +2,7 @@
 #include <linux/export.h>
 #include <linux/rcupdate.h>
 
+#include "link/announce.h"
 #include "link/control.h"
 
 static const u8 *own_id;
@@ -14,13 +15,16 @@ static DEFINE_SPINLOCK(links_lock);
 static int handle_message(const void *buf, size_t size, void *data)
 {
 	struct strix_link *link;
+	bool expected = false;
 
 	if (size < sizeof(struct strix_xdomain_header))
 		return 1;
 
 	guard(spinlock)(&links_lock);
 	list_for_each_entry(link, &links, node)
-		strix_link_accept(link, buf, size - sizeof(struct strix_xdomain_header));
+		expected |= strix_link_accept(link, buf, size - sizeof(struct strix_xdomain_header));
+	if (!expected)
+		strix_announce_stray_hello();
 	return 1;
 }
 

@@ -68,8 +68,11 @@ static bool is_addressee(const struct strix_link *link, const struct strix_hello
 	return hello->named && !memcmp(hello->stream_data.name, link->name, sizeof(link->name));
 }
 
-/* Takes the message if it is for this link. @length counts from the end of @header. */
-void strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
+/*
+ * Takes the message if it is for this link. @length counts from the end of
+ * @header. Returns true if it came from this link's service, under any name.
+ */
+bool strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
 		       size_t length)
 {
 	struct tb_xdomain *xd = link->paths.xd;
@@ -78,15 +81,16 @@ void strix_link_accept(struct strix_link *link, const struct strix_xdomain_heade
 
 	if (route != xd->route || !uuid_equal(&header->from, xd->remote_uuid) ||
 	    !uuid_equal(&header->to, xd->local_uuid))
-		return;
+		return false;
 
 	memcpy(&received.hello, header + 1, received.length);
 	if (!is_addressee(link, &received.hello))
-		return;
+		return link->name[0] && received.hello.named;
 	/* A hello that finds the queue full is dropped, which is safe since hellos are repeated. */
 	scoped_guard(spinlock_bh, &link->lock)
 		kfifo_put(&link->hellos, received);
 	strix_link_kick(link, false);
+	return true;
 }
 
 static void send_hello(struct strix_link *link, u64 now)

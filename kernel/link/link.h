@@ -111,7 +111,7 @@ struct strix_xdomain_header {
 void strix_link_init(struct strix_link *link);
 void strix_link_open(struct strix_link *link);
 void strix_link_close(struct strix_link *link);
-void strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
+bool strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
 		       size_t length);
 void strix_link_kick(struct strix_link *link, bool ping);
 struct strix_link_status strix_link_status(struct strix_link *link);

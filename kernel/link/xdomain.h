@@ -4,9 +4,8 @@
 
 #include <linux/thunderbolt.h>
 
-/* For all three, the domain must be kept from going away. */
+/* For both, the domain must be kept from going away. */
 int strix_xdomain_ping(struct tb_xdomain *xd);
-void strix_xdomain_properties_changed(struct tb_xdomain *xd);
 bool strix_xdomain_is_silent(struct tb_xdomain *xd);
 
 #endif

@@ -9,8 +9,7 @@ namespace lab {
 // Succeeds on a host that has finished discovering the other.
 inline const std::string kHasFoundPeer = "compgen -G '/sys/bus/thunderbolt/devices/?-2'";
 
-// For a host that is up but for its module. Unlike `strixadm up`, it does not ask for the status,
-// which sends the peer's driver a request.
+// For a host that is up but for its module. It takes far less time than `strixadm up`.
 inline const std::string kStartAsAtBoot =
     "modprobe strix_rdma && "
     "until [[ $(</sys/devices/platform/strix_rdma/host_id) ]]; do sleep .1; done";

@@ -39,9 +39,9 @@ class Recovery : public FaultScenario {
         a().freeze();
         EXPECT_TRUE(succeeded(b().run(command)));
         inject("zero");
+        inject("tear 0");
         a().thaw();
         EXPECT_TRUE(eventually([] { return lab().counters().sum("b.0.property_changes") > 0; }));
-        inject("tear 0");
     }
     static size_t parse_failures() {
         return std::ranges::count_if(split_lines(a().console() + b().console()), [](auto& line) {
@@ -173,8 +173,6 @@ TEST_F(Recovery, LongFromAStartWhileThePeerReadsTheProperties) {
     // With another service, the properties take two chunks.
     b().output("rmmod strix_rdma && modprobe thunderbolt_net");
     tear_properties(kStartAsAtBoot);
-    await_link();
-    EXPECT_TRUE(succeeded(b().run("rmmod thunderbolt_net")));
     EXPECT_TRUE(link_works());
 }
 
@@ -191,6 +189,8 @@ TEST_F(Recovery, LongFromPropertiesThatCannotBeParsed) {
         inject("plug");
         ASSERT_TRUE(
             eventually([&] { return parse_failures() == before + (readers.empty() ? 2 : 1); }));
+        // Asking for the status must not set the peer's driver bonding the lanes again.
+        run_on_both(a(), b(), "strixadm status");
         if (readers.empty()) {
             b().output(kStartAsAtBoot);
         }
@@ -205,6 +205,7 @@ TEST_F(Recovery, LongFromPropertiesThatCannotBeParsed) {
     a().await("grep -qx strixstm /sys/bus/thunderbolt/devices/*/key");
     b().output("strixadm stream remove lab && rmmod strix_stream");
     EXPECT_TRUE(link_works());
+    EXPECT_FALSE(contains(a().console() + b().console(), "link state change"));
 }
 
 TEST_F(Recovery, LongAPeerThatNeverStartsIsSoonLeftAlone) {
@@ -221,7 +222,7 @@ TEST_F(Recovery, LongAPeerThatNeverStartsIsSoonLeftAlone) {
     // The second line is written just after the peer is listed.
     std::this_thread::sleep_for(1s);
     const std::string logs = a().console() + b().console();
-    // Five announcements, each a knock, a notification and a read of two chunks
+    // Five announcements, each a ping, a notification and a read of two chunks
     EXPECT_LE(requests_in(75s), 5U * 4);
     EXPECT_EQ(requests_in(70s), 0U);
     EXPECT_EQ(a().console() + b().console(), logs);
