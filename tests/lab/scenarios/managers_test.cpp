@@ -19,17 +19,28 @@ TEST_F(Tools, DoctorSeesAFirewallThatDropsOrRejects) {
 }
 
 TEST_F(ToolsWithSystemd, LongNetworkOnlineWaitsForTheAddressButNotWithoutAPeer) {
-    // Like a mount, it tries once.
-    a().output(
-        "printf '[Unit]\\nWants=network-online.target\\nAfter=network-online.target\\n"
-        "[Service]\\nType=oneshot\\nRemainAfterExit=yes\\nExecStart=ping -c 1 -W 5 " +
-        strix_address(b()) +
-        "\\n' >/etc/systemd/system/client.service && "
-        "systemctl add-wants multi-user.target client.service");
+    // Like a mount, the client tries once. The lab's commands do not wait for it, and since an
+    // emulated guest can take a minute to accept them, the product's limit is longer here.
+    a().output("cd /etc/systemd/system && echo " +
+               quote("[Unit]\nDefaultDependencies=no\nWants=network-online.target\n"
+                     "After=network-online.target\n[Service]\nType=oneshot\nRemainAfterExit=yes\n"
+                     "ExecStart=ping -c 1 -W 5 " +
+                     strix_address(b())) +
+               " >client.service && systemctl add-wants multi-user.target client.service && "
+               "mkdir strix-rdma-wait-online.service.d && echo " +
+               quote("[Service]\nTimeoutStartSec=10min\nExecStart=\n"
+                     "ExecStart=strixadm wait-online --timeout 500") +
+               " >strix-rdma-wait-online.service.d/longer.conf");
     const std::string unit = " strix-rdma-wait-online";
     const std::string log = "journalctl -b -o short-monotonic -u client -u" + unit;
+    lab().control("hellos lose 100");
     a().reboot();
+    a().await("strixadm status | grep -q 'strix-rdma: connecting'");
+    EXPECT_EQ(a().output("systemctl show -P ActiveState network-online.target"), "inactive");
+    lab().control("calm");
+    a().await("systemctl is-active client || systemctl is-failed client");
     EXPECT_TRUE(succeeded(a().run("systemctl is-active client"))) << a().output(log);
+    a().output("rm -r /etc/systemd/system/strix-rdma-wait-online.service.d");
 
     // With a limit of nothing, it fails if there is anything to wait for.
     const std::string nothing_awaited = "strixadm wait-online --timeout 0";
@@ -39,9 +50,11 @@ TEST_F(ToolsWithSystemd, LongNetworkOnlineWaitsForTheAddressButNotWithoutAPeer) 
     b().output("strixadm up");
     lab().control("unplug");
     a().reboot();
+    a().await("systemctl is-active network-online.target");
     EXPECT_TRUE(succeeded(a().run("systemctl is-active" + unit))) << a().output(log);
     EXPECT_TRUE(succeeded(a().run(nothing_awaited)));
-    a().output("rm /etc/systemd/system/{,*.wants/}client.service && systemctl reset-failed");
+    a().output("systemctl stop client && rm /etc/systemd/system/{,*.wants/}client.service");
+    a().output("systemctl daemon-reload && systemctl reset-failed");
     lab().control("plug");
     strix_up(lab());
 }
