@@ -235,6 +235,8 @@ TEST_F(Tools, LongMonitorTellsRdmaFromIpAndSeesTheCableGo) {
 
 TEST_F(Tools, LongUpMovesOffASubnetThatEitherHostUses) {
     for (const Host* host : {&a(), &b()}) {
+        // An event that is still in hand would move off the subnet before doctor looks.
+        run_on_both(a(), b(), "udevadm settle").checked();
         const std::string taken = strix_address(a());
         const std::string route = " blackhole " + taken.substr(0, taken.rfind('.')) + ".0/24";
         host->output("ip route add" + route);
