@@ -242,6 +242,12 @@ DeviceHealth assess_device(const Device& device, const Topology& topology,
     }
     if (device.state == "active") {
         health.address_problem = find_address_problem(health, network, stack, own, theirs);
+    } else if (device.state == "interface_down") {
+        health.address_problem =
+            Finding{device.state, device.netdev + " is down", "run `sudo strixadm up`"};
+    } else if (device.state == "peer_interface_down") {
+        health.address_problem = Finding{device.state, "the peer's interface is down",
+                                         "run `sudo strixadm up` on the peer"};
     }
     return health;
 }
@@ -266,6 +272,12 @@ std::vector<Finding> find_problems(const Health& health) {
     std::stable_sort(links.begin(), links.end(), [&](const Link& a, const Link& b) {
         return state_of(a, topology) > state_of(b, topology);
     });
+    // A link shows as connecting while an interface is down, which its device has explained.
+    for (const DeviceHealth& device : health.devices) {
+        if (device.device.state.ends_with("interface_down")) {
+            std::erase_if(links, [&](const Link& link) { return link.device == device.device.id; });
+        }
+    }
     for (const Link& link : links) {
         if (const State state = state_of(link, topology); state != State::active) {
             problems.push_back(explain_link(state, link, topology));

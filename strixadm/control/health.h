@@ -45,7 +45,7 @@ struct DeviceHealth {
     std::optional<Cidr> address;
     std::string address_netdev;  // the device's own, or an upper device such as a bridge
     std::optional<Cidr> peer_address;
-    std::optional<Finding> address_problem;  // only on an active device
+    std::optional<Finding> address_problem;  // only if active, or an interface is down
 
     [[nodiscard]] bool ready() const { return device.state == "active" && !address_problem; }
 };

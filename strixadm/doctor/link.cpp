@@ -205,7 +205,7 @@ void check_addresses(const Patient& patient, Check& check) {
     check.summary = join(parts, "; ");
     adopt(patient, check,
           {"address_clash", "no_address", "not_enslaved", "duplicate_address", "no_peer_address",
-           "interface_down"});
+           "interface_down", "peer_interface_down"});
     if (parts.empty() && check.problems.empty()) {
         check.skip("no link is ready");
     }

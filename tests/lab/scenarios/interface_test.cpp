@@ -219,6 +219,8 @@ TEST_F(Interface, TakesThePortDownWithIt) {
     on_both("udevadm settle; strixadm apply");
     EXPECT_EQ(strix_status(a(), "/devices/0/state"), "interface_down");
     EXPECT_EQ(strix_status(b(), "/devices/0/state"), "peer_interface_down");
+    EXPECT_EQ(strix_status(a(), "/findings/0/id"), "interface_down");
+    EXPECT_EQ(strix_status(b(), "/findings/0/id"), "peer_interface_down");
     EXPECT_EQ(b().output("cat /sys/class/net/strix0/carrier " + kPort + "{state,phys_state}"),
               "0\n1: DOWN\n2: Polling");
     EXPECT_EQ((port_counters(a()) - before).sum("link_downed"), 1U);
