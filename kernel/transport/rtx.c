@@ -20,9 +20,10 @@ void strix_zc_put(struct strix_peer *peer, struct strix_zc_ref ref)
 	ref.region->refs--;
 	if (!--ref.zc->refs)
 		flow->ops->zc_released(flow);
+	if (flow->refs && ref.region->refs && peer->zero_copy)
+		return;
 	/* Sleepers test their count under the lock, so they cannot slip past this. */
-	if ((!flow->refs || !ref.region->refs || !peer->zero_copy) &&
-	    waitqueue_active(&peer->zc_released))
+	if (waitqueue_active(&peer->zc_released))
 		wake_up_all(&peer->zc_released);
 }
 
