@@ -14,8 +14,9 @@
 
 #define INFINITE_RNR_RETRIES	7
 /* The responder says when it has a receive, so asking again is only a safeguard. */
+#define MIN_RNR_BACKOFF_NS	(100 * NSEC_PER_MSEC)
 #define MAX_RNR_BACKOFF_NS	NSEC_PER_SEC
-#define MAX_RNR_DOUBLINGS	17
+#define MAX_RNR_DOUBLINGS	4
 #define RETIRE_BATCH		256
 
 /* The session needs a few probes to get over a loss, and a failover takes longer still. */
@@ -220,7 +221,8 @@ static u64 spend_rnr_retry(struct strix_qp *qp, u64 delay)
 	struct strix_requester *req = &qp->req;
 
 	if (qp->attr.rnr_retry == INFINITE_RNR_RETRIES) {
-		delay = min_t(u64, delay << req->rnr_retries, MAX_RNR_BACKOFF_NS);
+		delay = max_t(u64, delay, MIN_RNR_BACKOFF_NS) << req->rnr_retries;
+		delay = min_t(u64, delay, MAX_RNR_BACKOFF_NS);
 		req->rnr_retries = min(req->rnr_retries + 1, MAX_RNR_DOUBLINGS);
 	} else if (req->rnr_retries++ >= qp->attr.rnr_retry) {
 		/* It fails in its turn: a READ before it may still be arriving. */

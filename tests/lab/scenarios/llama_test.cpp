@@ -13,9 +13,9 @@
 namespace lab {
 namespace {
 
-constexpr unsigned kTokens = 8;
-// Host b gets at least one of the model's three layers.
-constexpr uint64_t kLeastShare = 28 << 20;
+constexpr unsigned kTokens = 16;
+// Host b gets at least one of the model's four layers.
+constexpr uint64_t kLeastShare = 10 << 20;
 
 // Each transport has its own servers, because they choose it for the connection between them too.
 struct Transport {

@@ -49,7 +49,7 @@ TEST_P(Flow, LargeMessagesAreSentOnceHoweverLongTheyWait) {
     const uint64_t bytes = send_all(
         qp, 4, 256 * kKiB, [](uint64_t i) { std::this_thread::sleep_for(i == 0 ? 1s : 0s); });
     EXPECT_TRUE(!is_first() || bytes == kMiB) << bytes;
-    EXPECT_LT(device.counter("rnr_sent") - refusals, 100U);
+    EXPECT_LT(device.counter("rnr_sent") - refusals, 10U);
 }
 
 TEST_P(Flow, AReceiverThatKeepsFallingBehindWastesLittle) {
