@@ -11,7 +11,7 @@ constexpr uint32_t kDepth = 8;
 // Twice what a peer gets for answering without advancing a request.
 constexpr Nanos kPatience = 60 * kSecond;
 
-// Each has buffers of its own, which are freed as soon as a completion allows it.
+// Each has buffers of its own, which are overwritten and freed as soon as a completion allows it.
 struct Message {
     ibv_wr_opcode opcode;
     size_t size;
@@ -183,6 +183,9 @@ class Exchange {
             }
             // An inline request reads its buffer while it is posted, and any may be flushed then.
             wait_until([&] { return posted_ > completed_ || !from_; }, kNever);
+            if (message.near) {
+                fill_pattern(message.near->bytes, ~message.seed);
+            }
             release(message.near);
         }
         sender_done_ = true;

@@ -85,6 +85,8 @@ void transfer(const Operation& operation, const Connection& connection, size_t s
     EXPECT_EQ(wc.status, IBV_WC_SUCCESS);
     EXPECT_EQ(wc.opcode, operation.completes_as);
     EXPECT_EQ(wc.wr_id, 1U);
+    // The completion has given the source back, though an unreliable message may still be arriving.
+    fill_pattern((read ? far : near).bytes, size + 1);
     if (operation.received_as) {
         expect_receive(operation, connection, prefix + size);
     } else if (operation.type == IBV_QPT_UC) {
