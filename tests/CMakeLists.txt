@@ -5,6 +5,12 @@ foreach(suite unit fuzz strixadm packaging)
     endif()
 endforeach()
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_subdirectory(sim)
+else()
+    message(STATUS "Leaving out the simulator, which switches stacks only on x86-64")
+endif()
+
 # The guests boot from the lab root, so only programs that are built in it run in them.
 if(EXISTS /.kernels)
     add_subdirectory(lab)

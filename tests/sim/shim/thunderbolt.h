@@ -79,6 +79,8 @@ struct tb_xdomain {
     unsigned link_speed;
     enum tb_link_width link_width;
     bool is_unplugged;
+    bool needs_uuid;
+    int state;
     struct delayed_work state_work;
 };
 
