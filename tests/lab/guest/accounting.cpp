@@ -146,6 +146,21 @@ TEST_F(Accounting, RegisteringTheSamePagesAgainIsPaidForEachTime) {
     });
 }
 
+// A range larger than the guest's memory, in which the same pages appear again and again.
+void* repeated_pages(size_t size) {
+    constexpr size_t kPeriod = 16 * kMiB;
+    const int file = memfd_create("pages", 0);
+    lab::check(ftruncate(file, kPeriod), "sizing a memfd");
+    auto* range = static_cast<char*>(anonymous(size, PROT_NONE));
+    for (size_t at = 0; at < size; at += kPeriod) {
+        EXPECT_NE(
+            mmap(range + at, kPeriod, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0),
+            MAP_FAILED);
+    }
+    close(file);
+    return range;
+}
+
 TEST_F(Accounting, ARegionThatCannotBeMappedIsCounted) {
     in_cgroup([&] {
         constexpr size_t kSize = 2048 * kMiB;

@@ -16,9 +16,9 @@ using Clock = std::chrono::steady_clock;
 
 // The QPs of one user, which share a CQ.
 struct QpSet {
-    QpSet(const Device& device, size_t count, QpOptions options = {}) : cq(device, 4 * count) {
+    QpSet(const Device& device, size_t count, QpOptions options = {.timeout = kUsualTimeout})
+        : cq(device, 4 * count) {
         options.cap = kSmall;
-        options.timeout = kUsualTimeout;
         while (qps.size() < count) {
             qps.emplace_back(device, cq, cq, options);
         }
@@ -61,7 +61,7 @@ struct QpSet {
 
 class Crowd : public Pair {
   protected:
-    void send_to_an_empty_srq(size_t count);
+    void send_to_an_empty_srq(size_t count, uint8_t timeout);
     // Returns how far `progress` moves during the median of the probe QP's round trips.
     uint64_t progress_per_round_trip(const Qp& probe, const std::function<uint64_t()>& progress) {
         constexpr size_t kTrips = 20;
@@ -81,9 +81,9 @@ class Crowd : public Pair {
 };
 
 // The first process sends and reads, so all refusals compete with responses for the way back.
-void Crowd::send_to_an_empty_srq(size_t count) {
+void Crowd::send_to_an_empty_srq(size_t count, uint8_t timeout) {
     const auto srq = make_srq(crowded, count);
-    const QpSet senders(crowded, count, {.srq = srq.get()});
+    const QpSet senders(crowded, count, {.srq = srq.get(), .timeout = timeout});
     const QpSet readers(device, 100);
     senders.connect(&channel);
     readers.connect(&channel);
@@ -104,12 +104,13 @@ void Crowd::send_to_an_empty_srq(size_t count) {
     channel.barrier();
 }
 
+// A QP with a long timeout asks seldom, so it cannot afford to have many answers dropped.
 TEST_F(Crowd, OfThreeThousandWaitsForAnEmptySrq) {
-    send_to_an_empty_srq(3000);
+    send_to_an_empty_srq(3000, 18);
 }
 
 TEST_F(Crowd, OfAsManyAsAUserMayHaveWaitsForAnEmptySrq) {
-    send_to_an_empty_srq(crowded.limits().max_qp);
+    send_to_an_empty_srq(crowded.limits().max_qp, kUsualTimeout);
 }
 
 TEST_F(Crowd, InLoopbackLeavesTheCableItsTurn) {
