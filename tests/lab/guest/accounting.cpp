@@ -132,7 +132,7 @@ TEST_F(Accounting, RegisteringTheSamePagesAgainIsPaidForEachTime) {
     in_cgroup([&] {
         constexpr size_t kSize = 16 * kMiB;
         const Device device;
-        // Every page of it is the zero page, so no two are next to each other.
+        // Small pages make the longest scatterlists.
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
         void* memory = anonymous(kSize, PROT_READ);
         const int64_t unpaid = allocated() - charged();
@@ -166,7 +166,7 @@ TEST_F(Accounting, ARegionThatCannotBeMappedIsCounted) {
         constexpr size_t kSize = 2048 * kMiB;
         const Device device;
         const uint64_t failures = device.counter("map_failures");
-        void* memory = anonymous(kSize, PROT_READ);
+        void* memory = repeated_pages(kSize);
         // The list of its pages takes 4 MiB, and so would the list of their bus addresses.
         limit_to(lab::parse_count(lab::trim(lab::read_file(cgroup + "/memory.current"))) +
                  6 * kMiB);
