@@ -67,7 +67,7 @@ lab_build_packages() {
     for argument; do
         [[ $previous != --packages ]] || kind=$argument
         case $argument in
-        --dev | --debug-kernel | --no-packages | --help | -h) kind=none ;;
+        --dev | --quick | --debug-kernel | --no-packages | --help | -h) kind=none ;;
         --packages=*) kind=${argument#*=} ;;
         esac
         previous=$argument
