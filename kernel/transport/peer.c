@@ -73,6 +73,11 @@ u64 strix_peer_heard_at(const struct strix_peer *peer)
 	return peer->session.heard_at;
 }
 
+void strix_peer_probe(struct strix_peer *peer)
+{
+	strix_session_probe_idle(&peer->session, peer->now);
+}
+
 bool strix_peer_has_session(const struct strix_peer *peer)
 {
 	return peer->session.running;

@@ -150,6 +150,19 @@ static void probe_unused(struct strix_session *s, u64 now)
 	}
 }
 
+/* Lanes that are waiting probe by themselves, but they may be the very ones that are dead. */
+void strix_session_probe_idle(struct strix_session *s, u64 now)
+{
+	if (now < s->heard_at + STRIX_PROBE_NS)
+		return;
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		struct strix_tx_lane *tx = &s->tx[lane];
+
+		if (tx->state == STRIX_LANE_LIVE && !tx->reserved && !strix_lane_waiting(tx))
+			tx->probe_due = true;
+	}
+}
+
 /* Sends run number s->next, on a lane that strix_session_pick() has just returned. */
 void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_frames,
 			u32 data_bytes, u64 now)

@@ -167,6 +167,7 @@ void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_
 			u32 data_bytes, u64 now);
 void strix_session_cancel(struct strix_session *s, u32 seq, u32 length);
 void strix_session_resend(struct strix_session *s, u64 now);
+void strix_session_probe_idle(struct strix_session *s, u64 now);
 void strix_session_flush(struct strix_session *s, u64 now);
 
 /* receiver.c */

@@ -74,6 +74,8 @@ void strix_peer_kick(struct strix_peer *peer);
 /* When the current pass began, and when a frame of the session last arrived. */
 u64 strix_peer_now(const struct strix_peer *peer);
 u64 strix_peer_heard_at(const struct strix_peer *peer);
+/* Draws a frame from a peer that has been quiet, if any lane still reaches it. */
+void strix_peer_probe(struct strix_peer *peer);
 /* Has this pass taken in all that had arrived? Until one has, nothing may time out. */
 bool strix_peer_caught_up(const struct strix_peer *peer);
 /* A session exists a little before it is up, and packets can arrive meanwhile. */

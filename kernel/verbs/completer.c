@@ -153,6 +153,9 @@ void strix_completer_timer(struct strix_qp *qp)
 			   min(now + period, req->probed ? alive_at + retry_timeout(qp) : U64_MAX));
 	req->probed = true;
 	req->query_due = true;
+	/* The query must wait for a direct transfer to end, and that one's lane may be dead. */
+	if (!qp->address.local)
+		strix_peer_probe(qp->dev->peer);
 	strix_qp_schedule(qp);
 }
 

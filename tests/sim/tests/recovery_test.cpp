@@ -140,6 +140,19 @@ TEST_P(Recovery, DeregisteringATargetRefusesTheRest) {
     EXPECT_TRUE(carries(a, b));
 }
 
+// The QP has the least budget, 200 ms, and the other cable works all along.
+TEST_P(Recovery, OneCableMayFallSilentAtAnyPointOfATransfer) {
+    for (Nanos delay = 50 * kMicro; delay <= 950 * kMicro; delay += 100 * kMicro) {
+        const Connection hasty(a, b, {.timeout = 10});
+        hasty.from.qp.post(Request(IBV_WR_RDMA_WRITE, {near.sge()}).at(far));
+        sleep_for(delay);
+        world.faults(0, 1).lose = 1;
+        EXPECT_EQ(hasty.from.sends.next().status, IBV_WC_SUCCESS) << delay;
+        world.set_faults({});
+        sleep_for(3 * kSecond);
+    }
+}
+
 // In direct mode, that loses the reports that bring the credit for most of a transfer.
 TEST_P(Recovery, TheReceiverMayFallSilentJustAfterItsFirstAnswer) {
     const auto lose = [this](double share) {
