@@ -164,9 +164,11 @@ static int await_delivery(struct file *file, bool queued, long timeout)
  */
 static bool process_is_killed(void)
 {
+	/* Only a task itself replaces its signal handlers. */
+	struct sighand_struct *sighand = rcu_dereference_protected(current->sighand, true);
 	const int signal_bits = 0x7f;
 
-	guard(spinlock_irq)(&current->sighand->siglock);
+	guard(spinlock_irq)(&sighand->siglock);
 	return (current->signal->flags & SIGNAL_GROUP_EXIT) &&
 	       (current->signal->group_exit_code & signal_bits);
 }
