@@ -202,8 +202,12 @@ TEST_F(Recovery, LongFromPropertiesThatCannotBeParsed) {
     b().output("rmmod strix_rdma");
     ASSERT_TRUE(eventually([&] { return parse_failures() > before; }));
     b().output("strixadm up && strixadm stream add lab");
-    a().await("grep -qx strixstm /sys/bus/thunderbolt/devices/*/key");
-    b().output("strixadm stream remove lab && rmmod strix_stream");
+    // Nothing tells A's module of that until B's end of the stream says hello.
+    a().output("strixadm stream add lab");
+    for (const Host& host : {a(), b()}) {
+        host.await("grep -qx ready /sys/class/strix_stream/*/state", 20s);
+    }
+    run_on_both(a(), b(), "strixadm stream remove lab && rmmod strix_stream").checked();
     EXPECT_TRUE(link_works());
     EXPECT_FALSE(contains(a().console() + b().console(), "link state change"));
 }
