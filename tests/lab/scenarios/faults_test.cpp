@@ -162,26 +162,31 @@ TEST_F(Faults, OfAUserWhoKeepsAskingLeaveTheControlChannelQuiet) {
 }
 
 TEST_F(Faults, OfTheControllerCanWriteAnMrOnlyInDirectMode) {
-    // How many lists the controller has mapped in that direction.
+    // How many lists the controller has mapped in that direction. 0 is DMA_BIDIRECTIONAL.
     const auto mapped = [](const std::string& direction) {
         return a().output("awk '/dir=" + direction +
-                          "/ { n += /dma_map_sg:/ - /dma_unmap_sg:/ } END { print n + 0 }' "
+                          "/ { n += / map:/ - / unmap:/ } END { print n + 0 }' "
                           "/sys/kernel/tracing/trace");
     };
-    const std::string events = " | tee /sys/kernel/tracing/events/dma/dma_{,un}map_sg/enable";
     strix_zero_copy(lab(), "send");
-    a().output("echo >/sys/kernel/tracing/trace; echo 1" + events);
+    // The kernel's own event for unmapping names every page, and is dropped if the list is long.
+    a().output(R"(set -e
+        cd /sys/kernel/tracing
+        echo 'p:lab/map dma_map_sgtable dir=$arg3:u32' >>kprobe_events
+        echo 'p:lab/unmap dma_unmap_sg_attrs dir=$arg4:u32' >>kprobe_events
+        echo >trace
+        echo 1 >events/lab/enable)");
     Traffic traffic(a(), b(), "strict", seed());
     ASSERT_TRUE(traffic.moves());
     for (const std::string mode : {"send", "direct", "send", "off", "direct", "off", "send"}) {
         strix_zero_copy(lab(), mode);
         ASSERT_TRUE(traffic.moves());
-        EXPECT_EQ(mapped("BIDIRECTIONAL") != "0", mode == "direct") << mode;
+        EXPECT_EQ(mapped("0") != "0", mode == "direct") << mode;
         EXPECT_EQ(mapped("") != "0", mode != "off") << mode;
     }
     EXPECT_TRUE(traffic.stops());
     EXPECT_EQ(mapped(""), "0");
-    a().output("echo 0" + events);
+    a().output("cd /sys/kernel/tracing && echo 0 >events/lab/enable && echo >kprobe_events");
 }
 
 // Only a restart takes a grant's pages out of a ring that gets no frame.

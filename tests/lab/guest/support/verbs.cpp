@@ -187,8 +187,10 @@ DmaBuf::DmaBuf(size_t size)
     : memory(lab::check(memfd_create("buffer", MFD_ALLOW_SEALING), "memfd")) {
     lab::check(ftruncate(memory.get(), static_cast<off_t>(size)), "ftruncate");
     // Every other page first, so that it is as scattered as on a host that has run for a while.
+    // Linux 6.12 reads a page that was only fallocated as zeros, whatever a dma-buf stored in it.
     for (size_t offset = 0; offset < size; offset += 8 * kKiB) {
-        lab::check(fallocate(memory.get(), 0, static_cast<off_t>(offset), 1), "fallocate");
+        lab::check(static_cast<int>(pwrite(memory.get(), "", 1, static_cast<off_t>(offset))),
+                   "pwrite");
     }
     lab::check(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK), "F_ADD_SEALS");
     udmabuf_create create{static_cast<__u32>(memory.get()), 0, 0, size};
