@@ -54,6 +54,16 @@ Health look_and_reconcile(const Host& host) {
     return health;
 }
 
+// A peer may have begun to resolve our address while this host was down. If that runs out now, it
+// fails the peer's next connection. Our own ARP request gives it the answer.
+void resolve_peers(const Host& host, const Health& health) {
+    for (const DeviceHealth& device : health.devices) {
+        if (device.ready() && device.peer_address && !device.address_netdev.empty()) {
+            host.network->resolve(device.address_netdev, *device.peer_address);
+        }
+    }
+}
+
 Seconds patience_for(State state) {
     if (state == State::no_controller) {
         return Seconds(0);
@@ -108,6 +118,7 @@ Health settle(const Host& host, std::optional<Seconds> limit) {
     while (true) {
         Health health = look_and_reconcile(host);
         if (!health.obstacle) {
+            resolve_peers(host, health);
             return health;
         }
         const auto now = Clock::now();

@@ -113,6 +113,16 @@ class Netlink final : public Network {
         check(result == -NLE_NOADDR ? 0 : result, "take " + address.text() + " from " + interface);
     }
 
+    void resolve(const std::string& interface, const Cidr& peer) override {
+        constexpr uint16_t discard_port = 9;
+        const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+        const int index = index_of(interface);
+        const sockaddr_in to{AF_INET, htons(discard_port), {htonl(peer.address)}, {}};
+        if (::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof(index)) == 0) {
+            ::sendto(socket.get(), "", 0, 0, reinterpret_cast<const sockaddr*>(&to), sizeof(to));
+        }
+    }
+
     Reply knock(const std::string& interface, const Cidr& peer, uint16_t port) override {
         constexpr int patience_ms = 2500;
         const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

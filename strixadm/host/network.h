@@ -53,6 +53,8 @@ class Network {
     virtual void add_address(const std::string& interface, const Cidr& address) = 0;
     virtual void remove_address(const std::string& interface, const Cidr& address) = 0;
 
+    // Has the kernel resolve the peer's address, if it has not yet. Does not wait, and may fail.
+    virtual void resolve(const std::string& interface, const Cidr& peer) = 0;
     // Tries a port through that interface and no other, for a few seconds at most.
     virtual Reply knock(const std::string& interface, const Cidr& peer, uint16_t port) = 0;
 };

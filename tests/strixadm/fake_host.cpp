@@ -36,6 +36,7 @@ class FakeNetwork final : public Network {
     void remove_address(const std::string& name, const Cidr& address) override {
         std::erase(find(name).addresses, address);
     }
+    void resolve(const std::string& /*name*/, const Cidr& /*peer*/) override {}
     Reply knock(const std::string& name, const Cidr& peer, uint16_t /*port*/) override {
         owner_.knocks.push_back(name + ' ' + peer.address_text());
         if (owner_.knock_error != 0) {

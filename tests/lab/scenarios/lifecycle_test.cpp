@@ -150,6 +150,7 @@ TEST_F(Lifecycle, ALaneThatCarriesNothingIsLeftOutUntilItWorksAgain) {
 }
 
 TEST_F(Lifecycle, DownNamesWhoUsesTheDeviceAndForceEndsThem) {
+    const std::string address = strix_address(a());
     VerbsProgram load(a(), b(), "Load.NeverFails");
     ASSERT_TRUE(load.says("running"));
     const Counts before = lab().counters();
@@ -159,7 +160,16 @@ TEST_F(Lifecycle, DownNamesWhoUsesTheDeviceAndForceEndsThem) {
     EXPECT_FALSE(a().run("test -e /sys/module/strix_rdma").ok());
     await_state(b(), "peer_not_running");
     EXPECT_EQ((lab().counters() - before).sum("*.tx_unready"), 0U);
+    // B begins to resolve A's address, and will not ask again by itself.
+    b().output("address=" + quote(address) + R"(
+        interval=/proc/sys/net/ipv4/neigh/strix0/retrans_time_ms
+        echo 600000 >$interval
+        ip neighbour flush dev strix0
+        echo >/dev/udp/$address/9
+        echo 1000 >$interval
+        ip neighbour show $address | grep INCOMPLETE)");
     EXPECT_TRUE(succeeded(a().as_user().run("sudo strixadm up --wait")));
+    EXPECT_TRUE(succeeded(b().run("ping -c 1 -w 5 " + quote(address))));
     expect_a_working_link();
 }
 
