@@ -136,6 +136,35 @@ TEST_F(Faults, OfFramesAndInterruptsCostNothing) {
     endure_all_on_rc(1);
 }
 
+// Only a restart takes a grant's pages out of a ring that gets no frame. This comes before the
+// lies, because a transfer whose reply was falsified blocks direct placement for the whole session.
+TEST_F(Faults, OfADirectLaneRestartItsRingOnlyOnceThePeerHasPausedIt) {
+    const std::string restarts =
+        "cat /sys/class/infiniband/strix0/ports/1/hw_counters/ring_restarts";
+    strix_zero_copy(lab(), "direct");
+    const std::string before = b().output(restarts);
+    // One way and without a pause, so that there is always a grant at b.
+    const std::string command = "ib_write_bw -F -s 4194304 -t 2 -D 6 -u 20 ";
+    const uint64_t placed = counted("placed_bytes");
+    Job server = b().start(command);
+    ASSERT_TRUE(eventually([] { return b().listens_on(kVerbsExchangePort); }));
+    Job client = a().start(command + strix_address(b()));
+    ASSERT_TRUE(eventually([&] { return counted("placed_bytes") > placed; }))
+        << Pair{.a = client.so_far(), .b = server.so_far()}.describe();
+
+    inject("hellos lose 100");
+    inject("loss 100 1 a.0.ring2");
+    std::this_thread::sleep_for(2s);
+    EXPECT_EQ(b().output(restarts), before);
+    inject("hellos lose 0");
+    EXPECT_TRUE(eventually([&] { return b().output(restarts) != before; }));
+    inject("calm");
+    EXPECT_TRUE(succeeded(Pair{.a = client.wait(), .b = server.wait()}));
+    await_link();
+    EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
+    strix_zero_copy(lab(), "send");
+}
+
 TEST_F(Faults, InAPeersPacketsReachNothingOutsideAnMr) {
     strix_zero_copy(lab(), "direct");
     const uint64_t before = counted("bad_packets") + counted("refused_requests");
@@ -187,33 +216,6 @@ TEST_F(Faults, OfTheControllerCanWriteAnMrOnlyInDirectMode) {
     EXPECT_TRUE(traffic.stops());
     EXPECT_EQ(mapped(""), "0");
     a().output("cd /sys/kernel/tracing && echo 0 >events/lab/enable && echo >kprobe_events");
-}
-
-// Only a restart takes a grant's pages out of a ring that gets no frame.
-TEST_F(Faults, OfADirectLaneRestartItsRingOnlyOnceThePeerHasPausedIt) {
-    const std::string restarts =
-        "cat /sys/class/infiniband/strix0/ports/1/hw_counters/ring_restarts";
-    strix_zero_copy(lab(), "direct");
-    const std::string before = b().output(restarts);
-    // One way and without a pause, so that there is always a grant at b.
-    const std::string command = "ib_write_bw -F -s 4194304 -t 2 -D 6 -u 20 ";
-    const uint64_t placed = counted("placed_bytes");
-    Job server = b().start(command);
-    ASSERT_TRUE(eventually([] { return b().listens_on(kVerbsExchangePort); }));
-    Job client = a().start(command + strix_address(b()));
-    ASSERT_TRUE(eventually([&] { return counted("placed_bytes") > placed; }));
-
-    inject("hellos lose 100");
-    inject("loss 100 1 a.0.ring2");
-    std::this_thread::sleep_for(2s);
-    EXPECT_EQ(b().output(restarts), before);
-    inject("hellos lose 0");
-    EXPECT_TRUE(eventually([&] { return b().output(restarts) != before; }));
-    inject("calm");
-    EXPECT_TRUE(succeeded(Pair{.a = client.wait(), .b = server.wait()}));
-    await_link();
-    EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
-    strix_zero_copy(lab(), "send");
 }
 
 TEST_F(Faults, LongOfFramesAndInterruptsCostNothingInAnyMode) {
