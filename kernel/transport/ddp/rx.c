@@ -114,12 +114,12 @@ static u32 gather_copied(struct strix_peer *peer, struct kvec *tail)
 	u32 length = 0;
 
 	for_each_ddp_lane(lane, ddp_rx) {
-		const struct strix_stripe_rx *accept_rts = &peer->session.stripes[lane];
+		const struct strix_stripe_rx *stripe = &peer->session.stripes[lane];
 
-		for (u32 i = 0; i < accept_rts->copied_count; i++) {
-			const struct strix_frame *frame = accept_rts->copied[i];
+		for (u32 i = 0; i < stripe->copied_count; i++) {
+			const struct strix_frame *frame = stripe->copied[i];
 
-			if (!i && !accept_rts->range.first && ddp_rx->layout.page_offset) {
+			if (!i && !stripe->range.first && ddp_rx->layout.page_offset) {
 				memcpy(first + ddp_rx->layout.page_offset, frame->data,
 				       frame->length);
 				peer->stats.placed_bytes -= frame->length;
@@ -173,9 +173,9 @@ static bool pages_in_use(struct strix_peer *peer)
 	u64 silence;
 
 	for_each_ddp_lane(lane, ddp_rx) {
-		const struct strix_stripe_rx *accept_rts = &peer->session.stripes[lane];
+		const struct strix_stripe_rx *stripe = &peer->session.stripes[lane];
 
-		arrived += accept_rts->arrived - accept_rts->range.first;
+		arrived += stripe->arrived - stripe->range.first;
 	}
 	if (arrived != ddp_rx->arrived)
 		ddp_rx->moved_at = peer->now;

@@ -183,16 +183,16 @@ void strix_ddp_tx_cancel(struct strix_peer *peer, struct strix_flow *flow,
 {
 	for (u32 i = 0; i < peer->ddp_tx.count; i++) {
 		struct strix_ddp_transfer *transfer = &peer->ddp_tx.queue[i];
-		struct strix_flow *lender = flow_of(transfer);
+		struct strix_flow *owner = flow_of(transfer);
 		struct strix_zc_ref ref = transfer->from.ref;
 
-		if (!lender || (lender != flow && ref.region != region))
+		if (!owner || (owner != flow && ref.region != region))
 			continue;
 		transfer->from.ref = (struct strix_zc_ref){};
 		if (transfer->cleared)
 			stop_stripes(peer);
-		if (lender != flow)
-			lender->ops->cancelled(lender);
+		if (owner != flow)
+			owner->ops->cancelled(owner);
 		strix_zc_put(peer, ref);
 	}
 }
