@@ -208,6 +208,8 @@ TEST_F(Recovery, LongFromPropertiesThatCannotBeParsed) {
         host.await("grep -qx ready /sys/class/strix_stream/*/state", 20s);
     }
     run_on_both(a(), b(), "strixadm stream remove lab && rmmod strix_stream").checked();
+    // That gives RDMA its second lane back.
+    strix_up(lab());
     EXPECT_TRUE(link_works());
     EXPECT_FALSE(contains(a().console() + b().console(), "link state change"));
 }
