@@ -170,6 +170,10 @@ std::optional<Finding> find_misplaced_address(const InterfaceStack& stack, const
     return std::nullopt;
 }
 
+Finding interface_down(const Device& device) {
+    return Finding{"interface_down", device.netdev + " is down", "run `sudo strixadm up`"};
+}
+
 std::optional<Finding> find_address_problem(const DeviceHealth& health, const NetworkState& network,
                                             const InterfaceStack& stack,
                                             const std::optional<Offer>& own,
@@ -207,7 +211,7 @@ std::optional<Finding> find_address_problem(const DeviceHealth& health, const Ne
         return unconfirmed_addresses();
     }
     if (stack.lower() == nullptr || !stack.lower()->up) {
-        return Finding{"interface_down", device.netdev + " is down", "run `sudo strixadm up`"};
+        return interface_down(device);
     }
     if (const Interface* holder = network.find(health.address_netdev); holder && !holder->up) {
         return Finding{"interface_down", holder->name + " is down",
@@ -243,8 +247,7 @@ DeviceHealth assess_device(const Device& device, const Topology& topology,
     if (device.state == "active") {
         health.address_problem = find_address_problem(health, network, stack, own, theirs);
     } else if (device.state == "interface_down") {
-        health.address_problem =
-            Finding{device.state, device.netdev + " is down", "run `sudo strixadm up`"};
+        health.address_problem = interface_down(device);
     } else if (device.state == "peer_interface_down") {
         health.address_problem = Finding{device.state, "the peer's interface is down",
                                          "run `sudo strixadm up` on the peer"};
