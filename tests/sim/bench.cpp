@@ -111,7 +111,7 @@ Figures latency(Bench& bench, size_t size, Nanos pause) {
             }
             connection.from.qp.receive({near.sge()});
             // Within a tenth, so that the messages do not keep step with any timer.
-            spend(static_cast<double>(dice().between(pause - pause / 10, pause + pause / 10)));
+            spend(static_cast<double>(rng().between(pause - pause / 10, pause + pause / 10)));
             posted = now();
             send(connection.from, near);
             await_success(connection.from.receives);
@@ -133,7 +133,8 @@ struct Stream {
     bool both_ways;
 };
 
-void pump(const Stream& stream, const Endpoint& end, const Buffer& local, const Buffer& remote) {
+void keep_posting(const Stream& stream, const Endpoint& end, const Buffer& local,
+                  const Buffer& remote) {
     const size_t depth = end.qp.options.cap.max_send_wr;
     for (size_t posted = 0, completed = 0; completed < stream.messages; ++completed) {
         for (; posted < std::min(completed + depth, stream.messages); ++posted) {
@@ -150,10 +151,10 @@ Figures throughput(Bench& bench, const Stream& stream) {
     std::list<Thread> threads;
     bench.start();
     threads.emplace_back(
-        bench.a.host, [&] { pump(stream, connection.from, near, far); }, kProgramCpu);
+        bench.a.host, [&] { keep_posting(stream, connection.from, near, far); }, kProgramCpu);
     if (stream.both_ways) {
         threads.emplace_back(
-            bench.b.host, [&] { pump(stream, connection.to, far, near); }, kProgramCpu);
+            bench.b.host, [&] { keep_posting(stream, connection.to, far, near); }, kProgramCpu);
     }
     threads.clear();
     const auto messages = static_cast<double>(stream.messages * (stream.both_ways ? 2 : 1));

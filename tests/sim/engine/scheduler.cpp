@@ -57,7 +57,7 @@ Cpu& choose_cpu(const Task& task) {
         return *task.cpu;
     }
     std::deque<Cpu>& cpus = task.host->cpus;
-    Cpu* best = task.cpu != nullptr ? task.cpu : &cpus[dice().below(cpus.size())];
+    Cpu* best = task.cpu != nullptr ? task.cpu : &cpus[rng().below(cpus.size())];
     for (Cpu& cpu : cpus) {
         best = load(cpu) < load(*best) ? &cpu : best;
     }
@@ -106,8 +106,7 @@ void switch_task() {
     Cpu& cpu = *running;
     Task& previous = *cpu.task;
     Task& next = pick_next(cpu);
-    const Nanos slice =
-        instance->perturb ? dice().between(20 * kMicro, kTimeSlice / 4) : kTimeSlice;
+    const Nanos slice = instance->perturb ? rng().between(20 * kMicro, kTimeSlice / 4) : kTimeSlice;
     cpu.slice_end.set(cpu.runnable.empty() ? kNever : now() + slice);
     cpu.need_resched = false;
     cpu.task = &next;
@@ -166,7 +165,7 @@ void take_interrupts_and_preempt() {
 // Mostly nothing. A long delay stands for a cache miss, an SMI or a hypervisor, and opens the
 // windows that races need.
 Nanos random_delay() {
-    const uint64_t roll = dice().next();
+    const uint64_t roll = rng().next();
     if (roll % 64 != 0) {
         return 0;
     }
@@ -433,7 +432,7 @@ extern "C" void __sanitizer_cov_trace_pc() {
     }
     running->owed += instance->costs.basic_block;
     if (--blocks_left == 0) {
-        blocks_left = instance->perturb ? dice().between(1, 2 * kBlocksPerStep) : kBlocksPerStep;
+        blocks_left = instance->perturb ? rng().between(1, 2 * kBlocksPerStep) : kBlocksPerStep;
         spend();
     }
 }

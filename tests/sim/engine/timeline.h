@@ -102,7 +102,7 @@ inline Nanos now() {
     return Timeline::get().now();
 }
 
-inline Random& dice() {
+inline Random& rng() {
     return Timeline::get().random();
 }
 

@@ -124,12 +124,12 @@ void Ring::finish_frame() {
 
 void Ring::complete(const Port* port) {
     descriptors_[completed_++].buffer.reset();
-    if (signalled_ || (port != nullptr && dice().chance(port->faults.lose_interrupts))) {
+    if (signalled_ || (port != nullptr && rng().chance(port->faults.lose_interrupts))) {
         return;
     }
     signalled_ = true;
     if (!masked_) {
-        raise_interrupt(port != nullptr ? dice().below(port->faults.delay_interrupts) : 0);
+        raise_interrupt(port != nullptr ? rng().below(port->faults.delay_interrupts) : 0);
     }
 }
 
@@ -171,16 +171,16 @@ Nanos Port::reserve_cable(Nanos start, size_t length) {
 }
 
 bool Port::survives(Frame& frame) {
-    if (burst_left_ == 0 && dice().chance(faults.lose)) {
-        burst_left_ = dice().between(1, faults.longest_burst);
+    if (burst_left_ == 0 && rng().chance(faults.lose)) {
+        burst_left_ = rng().between(1, faults.longest_burst);
     }
     if (burst_left_ != 0) {
         --burst_left_;
         return false;
     }
-    if (dice().chance(faults.damage)) {
-        frame.bytes[dice().below(frame.bytes.size())] ^= 0xff;
-        frame.error_flags = dice().chance(0.5) ? RING_DESC_CRC_ERROR : RING_DESC_BUFFER_OVERRUN;
+    if (rng().chance(faults.damage)) {
+        frame.bytes[rng().below(frame.bytes.size())] ^= 0xff;
+        frame.error_flags = rng().chance(0.5) ? RING_DESC_CRC_ERROR : RING_DESC_BUFFER_OVERRUN;
     }
     if (faults.alter) {
         faults.alter(frame);

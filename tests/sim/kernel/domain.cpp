@@ -165,9 +165,9 @@ void handle_message(const std::vector<u8>& message) {
 
 void send_message(XDomain& xd, const std::vector<u8>& message) {
     const Faults& faults = xd.port->faults;
-    int copies = dice().chance(faults.repeat_messages) ? 2 : 1;
-    for (copies -= dice().chance(faults.lose_messages) ? 1 : 0; copies != 0; --copies) {
-        const Nanos delay = costs().control_message + dice().below(faults.delay_messages);
+    int copies = rng().chance(faults.repeat_messages) ? 2 : 1;
+    for (copies -= rng().chance(faults.lose_messages) ? 1 : 0; copies != 0; --copies) {
+        const Nanos delay = costs().control_message + rng().below(faults.delay_messages);
         Timeline::get().after(delay, [&xd, message] {
             if (Port* other = xd.is_unplugged ? nullptr : xd.port->peer()) {
                 start_task(other->controller.host, Task::Kind::kWorker, "control channel",

@@ -132,7 +132,7 @@ void* sim_memcpy(void* to, const void* from, size_t size) {
         return to;
     }
     // Now and then the second half goes first, and others get to see that.
-    const size_t half = scheduler().perturb && dice().below(8) == 0 ? size / 2 : 0;
+    const size_t half = scheduler().perturb && rng().below(8) == 0 ? size / 2 : 0;
     std::memcpy(static_cast<u8*>(to) + half, static_cast<const u8*>(from) + half, size - half);
     this_cpu().owed += costs().cold_page_copy * static_cast<double>(size) / PAGE_SIZE;
     if (half != 0) {
@@ -144,7 +144,7 @@ void* sim_memcpy(void* to, const void* from, size_t size) {
 }
 
 u64 get_random_u64() {
-    return dice().next();
+    return rng().next();
 }
 
 // Any hash will do, and this is FNV-1a.

@@ -19,7 +19,7 @@ TEST(Race, AnMrGoesWhileAnotherCpuCopiesIntoIt) {
             while (target.bytes[0] == 0) {
                 keep_polling();
             }
-            spend(static_cast<double>(dice().below(10 * kMicro)));
+            spend(static_cast<double>(rng().below(10 * kMicro)));
             target.release();
         };
         source.bytes[0] = 1;
@@ -57,7 +57,7 @@ TEST(Race, ARequestIsPostedAsTheKernelStopsLooking) {
             batch[round % std::size(batch)].send_flags = IBV_SEND_SIGNALED;
             ibv_post_send(connection.from.qp.qp, batch, &refused);
             complete();
-            spend(static_cast<double>(dice().below(100)));
+            spend(static_cast<double>(rng().below(100)));
             connection.from.qp.post({IBV_WR_RDMA_WRITE, {}});
             complete();
         }

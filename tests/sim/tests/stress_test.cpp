@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // Random traffic of many threads and users, under random faults and under false frames. The seed
-// chooses everything, the hosts included. $STRIX_SIM_SEEDS says how many seeds to trial.
+// chooses everything, the hosts included. $STRIX_SIM_SEEDS says how many seeds to run.
 #include <cstdlib>
 
 #include "kernel/device.h"
@@ -31,9 +31,9 @@ Config config_for(uint64_t seed) {
     };
 }
 
-class Trial {
+class StressRun {
   public:
-    explicit Trial(uint64_t seed) : world(config_for(seed)) {
+    explicit StressRun(uint64_t seed) : world(config_for(seed)) {
         for (unsigned i = 0; i < 3 * World::kHosts; ++i) {
             processes_.emplace_back(world.host(i % World::kHosts), 1000 + i / World::kHosts);
         }
@@ -44,9 +44,9 @@ class Trial {
         for (running_ = 0; running_ < flows; ++running_) {
             threads_.emplace_back(world.host(0), [this, connections] {
                 for (unsigned i = 0; i < connections; ++i) {
-                    const size_t sender = dice().below(processes_.size());
+                    const size_t sender = rng().below(processes_.size());
                     const size_t receiver =
-                        sender + 2 * dice().below(3) + (dice().chance(0.8) ? 1 : 0);
+                        sender + 2 * rng().below(3) + (rng().chance(0.8) ? 1 : 0);
                     wait_until([&] { return conditions.outages % 2 == 0; }, kNever);
                     run_connection(processes_[sender], processes_[receiver % processes_.size()],
                                    conditions, tally);
@@ -82,13 +82,13 @@ class Trial {
 };
 
 Faults random_faults() {
-    const auto sometimes = [](auto value) { return dice().chance(0.4) ? value : 0; };
+    const auto sometimes = [](auto value) { return rng().chance(0.4) ? value : 0; };
     return {
         .lose = sometimes(0.02),
         .longest_burst = 1 + sometimes(8U),
         .damage = sometimes(0.01),
-        .delay = sometimes(dice().below(100 * kMicro)),
-        .stall_until = now() + sometimes(dice().below(20 * kMilli)),
+        .delay = sometimes(rng().below(100 * kMicro)),
+        .stall_until = now() + sometimes(rng().below(20 * kMilli)),
         .lose_interrupts = sometimes(0.2),
         .delay_interrupts = sometimes(200 * kMicro),
         .lose_messages = sometimes(0.1),
@@ -97,38 +97,38 @@ Faults random_faults() {
     };
 }
 
-void replug(Trial& trial, unsigned first, unsigned count) {
-    const bool outage = count == trial.world.config.cables;
-    trial.world.wait_for_lanes();
-    trial.conditions.outages += outage ? 1 : 0;
+void replug(StressRun& run, unsigned first, unsigned count) {
+    const bool outage = count == run.world.config.cables;
+    run.world.wait_for_lanes();
+    run.conditions.outages += outage ? 1 : 0;
     for (unsigned cable = first; cable < first + count; ++cable) {
-        trial.world.unplug(cable);
+        run.world.unplug(cable);
     }
-    trial.world.wait_for_lanes();
+    run.world.wait_for_lanes();
     for (unsigned cable = first; cable < first + count; ++cable) {
-        trial.world.plug(cable);
+        run.world.plug(cable);
     }
     if (outage) {
-        trial.world.wait_for_lanes();
-        ++trial.conditions.outages;
+        run.world.wait_for_lanes();
+        ++run.conditions.outages;
     }
 }
 
-void cause_a_fault(Trial& trial) {
-    const unsigned host = dice().below(World::kHosts);
-    const unsigned cable = dice().below(trial.world.config.cables);
-    switch (dice().below(10)) {
+void cause_a_fault(StressRun& run) {
+    const unsigned host = rng().below(World::kHosts);
+    const unsigned cable = rng().below(run.world.config.cables);
+    switch (rng().below(10)) {
         case 0:
-            return replug(trial, cable, 1);
+            return replug(run, cable, 1);
         case 1:
-            return replug(trial, 0, trial.world.config.cables);
+            return replug(run, 0, run.world.config.cables);
         case 2:
-            EXPECT_EQ(write_attribute(trial.world.host(host), "strix_rdma/zero_copy",
-                                      pick(dice(), kModes)),
-                      0);
+            EXPECT_EQ(
+                write_attribute(run.world.host(host), "strix_rdma/zero_copy", pick(rng(), kModes)),
+                0);
             return;
         default:
-            trial.world.faults(host, cable) = random_faults();
+            run.world.faults(host, cable) = random_faults();
     }
 }
 
@@ -137,18 +137,18 @@ void cause_a_fault(Trial& trial) {
 void falsify(Frame& frame) {
     constexpr uint32_t kValues[] = {0, 1, 2, 3, 7, 8, 0xff, 4096, 0xffffff, 1U << 30, UINT32_MAX};
     constexpr size_t kHeaders = 200;
-    const size_t width = 1U << dice().below(3);
-    const size_t at = dice().below(std::min(frame.bytes.size(), kHeaders) / width) * width;
-    if (frame.bytes.size() < width || dice().chance(0.05)) {
-        frame.bytes.resize(dice().between(1, 4096));
-        frame.eof ^= dice().below(2);
+    const size_t width = 1U << rng().below(3);
+    const size_t at = rng().below(std::min(frame.bytes.size(), kHeaders) / width) * width;
+    if (frame.bytes.size() < width || rng().chance(0.05)) {
+        frame.bytes.resize(rng().between(1, 4096));
+        frame.eof ^= rng().below(2);
         return;
     }
     uint32_t field = 0;
     std::memcpy(&field, &frame.bytes[at], width);
-    const uint32_t changes[] = {field + 1, field - 1, field ^ 1U << dice().below(8 * width),
-                                pick(dice(), kValues)};
-    field = pick(dice(), changes);
+    const uint32_t changes[] = {field + 1, field - 1, field ^ 1U << rng().below(8 * width),
+                                pick(rng(), kValues)};
+    field = pick(rng(), changes);
     std::memcpy(&frame.bytes[at], &field, width);
 }
 
@@ -159,37 +159,37 @@ void for_each_seed(uint64_t usual_count, Body body) {
     ASSERT_NE(count, 0U) << "STRIX_SIM_SEEDS must be a number of seeds";
     for (uint64_t i = 0; i < count && !testing::Test::HasFailure(); ++i) {
         SCOPED_TRACE("STRIX_SIM_SEED=" + std::to_string(default_seed() + i));
-        Trial trial(default_seed() + i);
-        body(trial);
-        trial.expect_recovery();
+        StressRun run(default_seed() + i);
+        body(run);
+        run.expect_recovery();
     }
 }
 
 TEST(Stress, EveryByteAndCompletionIsRight) {
-    for_each_seed(12, [](Trial& trial) {
-        trial.start_flows(dice().between(2, 8), 4);
-        while (trial.wait_for_posts(dice().between(1, 30))) {
-            cause_a_fault(trial);
+    for_each_seed(12, [](StressRun& run) {
+        run.start_flows(rng().between(2, 8), 4);
+        while (run.wait_for_posts(rng().between(1, 30))) {
+            cause_a_fault(run);
         }
-        EXPECT_GT(trial.tally.succeeded, 0U);
+        EXPECT_GT(run.tally.succeeded, 0U);
     });
 }
 
 TEST(Fuzz, FalseFramesHarmNothingThatTheyHaveNoRightTo) {
-    for_each_seed(6, [](Trial& trial) {
-        const double share = dice().chance(0.5) ? 0.03 : 0.2;
-        trial.conditions.peer_lies = true;
-        trial.world.set_faults({.alter = [share](Frame& frame) {
-            if (dice().chance(share)) {
+    for_each_seed(6, [](StressRun& run) {
+        const double share = rng().chance(0.5) ? 0.03 : 0.2;
+        run.conditions.peer_lies = true;
+        run.world.set_faults({.alter = [share](Frame& frame) {
+            if (rng().chance(share)) {
                 falsify(frame);
             }
         }});
-        trial.start_flows(4, 4);
-        trial.wait_for_posts(UINT32_MAX);
+        run.start_flows(4, 4);
+        run.wait_for_posts(UINT32_MAX);
         // A lie may leave the session stuck. Traffic must show that, and a new one must begin.
-        trial.world.set_faults({});
-        const Process a(trial.world.host(0));
-        const Process b(trial.world.host(1));
+        run.world.set_faults({});
+        const Process a(run.world.host(0));
+        const Process b(run.world.host(1));
         EXPECT_TRUE(wait_until([&] { return carries(a, b) && carries(b, a); }, 30 * kSecond));
     });
 }

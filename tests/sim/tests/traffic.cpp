@@ -35,11 +35,11 @@ void release(std::unique_ptr<Buffer>& buffer) {
 QpOptions random_options(const Conditions& conditions) {
     constexpr ibv_qp_type kTypes[] = {IBV_QPT_RC, IBV_QPT_RC, IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD};
     return {
-        .type = kTypes[dice().below(std::size(kTypes))],
+        .type = kTypes[rng().below(std::size(kTypes))],
         .cap = {kDepth, kMostMessages, 2, 1, 256},
         .rnr_retry = static_cast<uint8_t>(conditions.peer_lies ? 6 : 7),
-        .min_rnr_timer = static_cast<uint8_t>(dice().between(12, 18)),
-        .max_rd_atomic = static_cast<uint8_t>(dice().between(1, 16)),
+        .min_rnr_timer = static_cast<uint8_t>(rng().between(12, 18)),
+        .max_rd_atomic = static_cast<uint8_t>(rng().between(1, 16)),
     };
 }
 
@@ -60,7 +60,7 @@ class Exchange {
         to_->connect(*from_);
         ibv_ah_attr address = sender.address_of(receiver);
         ah_ = ibv_create_ah(sender.pd, &address);
-        for (size_t count = dice().between(1, kMostMessages); count != 0; --count) {
+        for (size_t count = rng().between(1, kMostMessages); count != 0; --count) {
             add_message(sender, receiver);
         }
     }
@@ -77,7 +77,7 @@ class Exchange {
         const Thread receiver(far, [this] { receive(); });
         const Thread completer(near, [this] { complete(); });
         const Thread poster(near, [this] { post(); });
-        if (dice().chance(0.4)) {
+        if (rng().chance(0.4)) {
             disturb();
         }
     }
@@ -103,25 +103,24 @@ class Exchange {
             IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ,     IBV_WR_ATOMIC_FETCH_AND_ADD};
         constexpr size_t kLargest[] = {64, 256, 4096, 4096, 20000, 100000, 400000};
         const bool datagram = options_.type == IBV_QPT_UD;
-        const ibv_wr_opcode opcode = kOpcodes[dice().below(reliable() ? 6 : (datagram ? 2 : 3))];
+        const ibv_wr_opcode opcode = kOpcodes[rng().below(reliable() ? 6 : (datagram ? 2 : 3))];
         const bool atomic = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
         const bool pulls = atomic || opcode == IBV_WR_RDMA_READ;
-        const size_t size =
-            atomic ? 8 : dice().between(1, kLargest[dice().below(datagram ? 4 : 7)]);
-        const size_t skew = atomic || dice().chance(0.5) ? 0 : dice().below(4096);
+        const size_t size = atomic ? 8 : rng().between(1, kLargest[rng().below(datagram ? 4 : 7)]);
+        const size_t skew = atomic || rng().chance(0.5) ? 0 : rng().below(4096);
         const int far_access = pulls && !atomic ? IBV_ACCESS_REMOTE_READ : kAllAccess;
         auto near = std::make_unique<Buffer>(sender, size, pulls ? kAllAccess : 0, skew);
         auto far = std::make_unique<Buffer>(receiver, prefix_ + size, far_access,
-                                            dice().chance(0.7) ? skew : 8 * dice().below(512));
-        const uint64_t seed = dice().next();
+                                            rng().chance(0.7) ? skew : 8 * rng().below(512));
+        const uint64_t seed = rng().next();
         fill_pattern((pulls ? far : near)->bytes, seed);
 
-        const size_t split = atomic || dice().chance(0.7) ? 0 : dice().below(size);
+        const size_t split = atomic || rng().chance(0.7) ? 0 : rng().below(size);
         Request request(opcode, {near->sge(0, split), near->sge(split, size - split)},
                         messages_.size());
         request.immediate(messages_.size()).at(*far);
-        request.with(dice().chance(0.1) ? IBV_SEND_FENCE : 0);
-        request.with(size <= 256 && dice().chance(0.5) ? IBV_SEND_INLINE : 0);
+        request.with(rng().chance(0.1) ? IBV_SEND_FENCE : 0);
+        request.with(size <= 256 && rng().chance(0.5) ? IBV_SEND_INLINE : 0);
         if (datagram) {
             request.to(ah_, to_->qp->qp_num);
         } else if (atomic) {
@@ -135,7 +134,7 @@ class Exchange {
     void post() {
         for (; posted_ < messages_.size(); ++posted_, ++tally_.posted) {
             wait_until([&] { return posted_ - completed_ < kDepth || !from_; }, kNever);
-            sleep_for(dice().chance(0.2) ? dice().below(100 * kMicro) : 0);
+            sleep_for(rng().chance(0.2) ? rng().below(100 * kMicro) : 0);
             if (!from_) {
                 return;
             }
@@ -193,7 +192,7 @@ class Exchange {
 
     void post_receives() {
         for (size_t index = 0; index < messages_.size(); ++index) {
-            sleep_for(reliable() && dice().chance(0.05) ? dice().below(2 * kMilli) : 0);
+            sleep_for(reliable() && rng().chance(0.05) ? rng().below(2 * kMilli) : 0);
             if (to_ && messages_[index].takes_receive()) {
                 ++calls_;
                 require(to_->receive({messages_[index].far_sge}, index) == 0,
@@ -257,11 +256,11 @@ class Exchange {
 
     // Hits a message that is on its way, or about to be.
     void disturb() {
-        const size_t victim = dice().below(messages_.size());
+        const size_t victim = rng().below(messages_.size());
         wait_until([&] { return posted_ > victim; }, kNever);
-        sleep_for(dice().below(50 * kMicro));
+        sleep_for(rng().below(50 * kMicro));
         disturbed_ = true;
-        switch (dice().below(6)) {
+        switch (rng().below(6)) {
             case 0:
                 return release(messages_[victim].near);
             case 1:
@@ -271,7 +270,7 @@ class Exchange {
             case 3:
                 return destroy(to_);
             default:
-                require((dice().chance(0.5) ? from_ : to_)->move_to(IBV_QPS_ERR) == 0,
+                require((rng().chance(0.5) ? from_ : to_)->move_to(IBV_QPS_ERR) == 0,
                         "a QP cannot be ended", victim);
         }
     }
