@@ -46,8 +46,6 @@ foreach(target lab-harness lab lab-scenarios)
     target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
-add_subdirectory(../bench bench)
-
 # Programs for the guests, which see them in /lab/bin.
 function(add_guest_program name)
     add_executable(guest-${name} ${ARGN})

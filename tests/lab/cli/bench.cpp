@@ -18,11 +18,6 @@ class Run {
     Run(Options options, Results& results) : options_(std::move(options)), results_(results) {}
 
     void take_round(unsigned round) {
-        for (const Measure& measure : results_.measures) {
-            if (measure.over == Measure::Over::kNoLab) {
-                take(measure, kOurs, nullptr);
-            }
-        }
         for (const Transport& transport : results_.transports) {
             std::vector<const Measure*> left;
             for (const Measure& measure : results_.measures) {
@@ -95,7 +90,7 @@ class Run {
                 results_.values[{figure.name, transport}].push_back(values[i]);
                 shown.push_back(number(values[i]) + " " + figure.unit);
             }
-            if (turn != nullptr && turn->counts) {
+            if (turn->counts) {
                 results_.counts[{measure.name, transport}].push_back(*turn->counts);
             }
             note(transport, fmt::format("{:16}{}", measure.name, join(shown, ", ")));
@@ -144,8 +139,7 @@ void bench(const Options& options, const BenchOptions& choice) {
                     .transports = choose_transports(choice.transports, choice.outside),
                     .measures = choose_measures(choice.only)};
     std::erase_if(results.measures, [&](const Measure& measure) {
-        return measure.over != Measure::Over::kNoLab &&
-               std::ranges::none_of(results.transports,
+        return std::ranges::none_of(results.transports,
                                     [&](const Transport& t) { return measure.suits(t.name); });
     });
     if (results.measures.empty()) {

@@ -7,9 +7,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "harness/json.h"
-#include "harness/paths.h"
-#include "harness/process.h"
 #include "harness/streams.h"
 
 namespace lab::cli {
@@ -222,37 +219,6 @@ Measure streams() {
             "7.3"};
 }
 
-Values run_natively(Turn* /*turn*/) {
-    Process program({paths::built("transport-bench"), "--benchmark_format=json"});
-    const std::string report = program.output();
-    if (!program.wait(Clock::now() + kCommandTimeout) || !program.succeeded()) {
-        throw std::runtime_error("transport-bench failed:\n" + report);
-    }
-    const auto nanoseconds = [&](const std::string& name) {
-        for (unsigned i = 0;; ++i) {
-            const std::string entry = fmt::format("/benchmarks/{}/", i);
-            if (json_value(report, entry + "name") == name) {
-                return 1e9 / parse_number(json_value(report, entry + "items_per_second"));
-            }
-        }
-    };
-    const double copy = nanoseconds("copy_uncached_frame");
-    const double bulk = nanoseconds("transport/bulk");
-    const double small = nanoseconds("transport/small");
-    return {copy, bulk, small, 100 * bulk / copy, 100 * small / copy};
-}
-
-Measure native() {
-    return {"native",
-            kNoLab,
-            {{"Native, copying an uncached 4 KiB frame", "ns"},
-             {"Native, transport/ per bulk frame", "ns"},
-             {"Native, transport/ per small frame", "ns"},
-             {"Native, transport/ per bulk frame, against the copy", "%", {{kAtMost, 25}}},
-             {"Native, transport/ per small frame, against the copy", "%", {{kAtMost, 25}}}},
-            run_natively};
-}
-
 // In the order that needs the least plugging.
 std::vector<Measure> all_measures() {
     std::vector<Measure> all{idle(),
@@ -277,7 +243,6 @@ std::vector<Measure> all_measures() {
         }
     }
     all.push_back(streams());
-    all.push_back(native());
     return all;
 }
 

@@ -29,7 +29,7 @@ struct Figure {
 
 // One run of a program, which gives one value for each figure.
 struct Measure {
-    enum class Over : uint8_t { kAll, kVerbs, kOursOnly, kNoLab };
+    enum class Over : uint8_t { kAll, kVerbs, kOursOnly };
     using Values = std::vector<double>;
 
     bool suits(const std::string& transport) const;
@@ -37,7 +37,6 @@ struct Measure {
     std::string name;
     Over over;
     std::vector<Figure> figures;
-    // The turn is null for kNoLab.
     std::function<Values(Turn*)> run;
     // The series that it needs on both hosts, if not the one that was asked for.
     std::string kernel{};

@@ -131,13 +131,12 @@ Words judge(const Results& results, const Figure& figure, const Target& target) 
 }
 
 std::string targets_table(const Results& results) {
-    const bool ours_ran = results.transports.front().name == kOurs;
-    Rows rows{{"Measure", "Emulated, unless native", "strix-rdma", "Unit", "Target", "Verdict"}};
+    if (results.transports.front().name != kOurs) {
+        return {};
+    }
+    Rows rows{{"Measure", "Emulated", "strix-rdma", "Unit", "Target", "Verdict"}};
     std::map<std::string, unsigned> verdicts;
     for (const Measure& measure : results.measures) {
-        if (!ours_ran && measure.over != Measure::Over::kNoLab) {
-            continue;
-        }
         for (const Figure& figure : measure.figures) {
             if (figure.targets.empty()) {
                 rows.push_back(
