@@ -39,18 +39,18 @@ add_library(strixadm_core STATIC
     control/plan.cpp
     control/reconcile.cpp
     control/settings.cpp
-    control/settle.cpp
+    control/wait.cpp
     control/streams.cpp
     control/watch.cpp
     verbs/channel.cpp
     verbs/connection.cpp
     verbs/context.cpp
-    verbs/exercise.cpp
+    verbs/selftest.cpp
     verbs/measure.cpp
     verbs/pattern.cpp
     verbs/sweep.cpp
     stream/pipe.cpp
-    stream/trial.cpp
+    stream/selftest.cpp
     gpu/load.cpp
     doctor/doctor.cpp
     doctor/kernel.cpp
@@ -70,7 +70,7 @@ add_library(strixadm_core STATIC
     commands/selftest.cpp
     commands/status.cpp
     commands/stream.cpp
-    commands/stream_trial.cpp
+    commands/stream_selftest.cpp
     commands/up.cpp
     commands/wait_online.cpp)
 target_include_directories(strixadm_core PUBLIC .)

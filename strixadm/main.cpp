@@ -55,13 +55,13 @@ unsigned parse_count(const std::string& text) {
     return count;
 }
 
-Milliseconds parse_seconds(const char* option, const std::string& text, double least, double most) {
+Milliseconds parse_seconds(const char* option, const std::string& text, double min, double max) {
     double seconds = 0;
     const char* end = text.data() + text.size();
     if (std::from_chars(text.data(), end, seconds).ptr != end ||
-        !(seconds >= least && seconds <= most)) {
+        !(seconds >= min && seconds <= max)) {
         throw Error(Exit::usage, fmt::format("bad {} \"{}\"", option, text),
-                    fmt::format("give a number of seconds from {} to {}", least, most));
+                    fmt::format("give a number of seconds from {} to {}", min, max));
     }
     return std::chrono::round<Milliseconds>(std::chrono::duration<double>(seconds));
 }
@@ -103,7 +103,7 @@ void add_up_options(CLI::App& command, UpOptions& options) {
                      "Restart the module, if that is needed, even though programs use the device");
 }
 
-void add_meeting_options(CLI::App& command, MeetingOptions& options) {
+void add_rendezvous_options(CLI::App& command, RendezvousOptions& options) {
     command.add_flag("--json", options.json, "Print the result as JSON");
     command.add_option("--device", options.device, "The RDMA device, if there are several")
         ->option_text("NAME");
@@ -126,7 +126,7 @@ void add_meeting_options(CLI::App& command, MeetingOptions& options) {
 }
 
 void add_bench_options(CLI::App& command, BenchOptions& options) {
-    add_meeting_options(command, options);
+    add_rendezvous_options(command, options);
     command
         .add_option_function<std::string>(
             "--sizes", [&options](const std::string& text) { options.sizes = parse_sizes(text); },
@@ -176,7 +176,7 @@ void add_measuring_commands(CLI::App& app, Arguments& arguments) {
     auto* selftest = add_command(app, "selftest", "Verify and time SEND, WRITE and READ",
                                  {"strixadm selftest               on both hosts",
                                   "strixadm selftest --loopback    on one, without a cable"});
-    add_meeting_options(*selftest, arguments.selftest);
+    add_rendezvous_options(*selftest, arguments.selftest);
     selftest->add_flag("--loopback", arguments.selftest.loopback,
                        "Test this host alone, without the cable");
     selftest->add_flag("--gpu", arguments.selftest.gpu,
@@ -265,7 +265,7 @@ void add_stream_command(CLI::App& app, Arguments& arguments) {
     list->callback([&] { run_stream_list(Host::real(), arguments.json); });
 }
 
-void add_helping_commands(CLI::App& app, Arguments& arguments) {
+void add_support_commands(CLI::App& app, Arguments& arguments) {
     auto* doctor =
         add_command(app, "doctor", "Find what keeps programs from the link, and its fix",
                     {"strixadm doctor    as the user, and in the container, that fails"});
@@ -313,7 +313,7 @@ void run(int argc, char** argv) {
     add_measuring_commands(app, arguments);
     add_stream_command(app, arguments);
     add_access_command(app, arguments);
-    add_helping_commands(app, arguments);
+    add_support_commands(app, arguments);
     app.footer(footer);
     try {
         app.parse(argc, argv);

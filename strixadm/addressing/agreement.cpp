@@ -31,33 +31,33 @@ Cidr candidate_range(unsigned index) {
     return {ipv4(198, 18, 0, 0), 15};
 }
 
-Claim claim_on(const Situation& situation, const Cidr& address) {
-    return situation.remembered == address ? Claim::settled : Claim::fresh;
+AddressStatus status_of(const AddressInputs& inputs, const Cidr& address) {
+    return inputs.remembered == address ? AddressStatus::established : AddressStatus::proposed;
 }
 
-bool collides(const Situation& situation, const Cidr& address) {
-    return find_collision(address, situation.used, claim_on(situation, address)) != nullptr;
+bool collides(const AddressInputs& inputs, const Cidr& address) {
+    return find_collision(address, inputs.used, status_of(inputs, address)) != nullptr;
 }
 
-bool is_free(const Situation& situation, const Cidr& address) {
-    const bool reserved = std::any_of(situation.reserved.begin(), situation.reserved.end(),
+bool is_free(const AddressInputs& inputs, const Cidr& address) {
+    const bool reserved = std::any_of(inputs.reserved.begin(), inputs.reserved.end(),
                                       [&](const Cidr& other) { return other.overlaps(address); });
-    return !collides(situation, address) && (!reserved || situation.remembered == address);
+    return !collides(inputs, address) && (!reserved || inputs.remembered == address);
 }
 
-std::optional<unsigned> index_of(const Situation& situation, const std::optional<Cidr>& address) {
+std::optional<unsigned> index_of(const AddressInputs& inputs, const std::optional<Cidr>& address) {
     for (unsigned index = 0; index < candidate_count; ++index) {
-        if (candidate(situation.host_id, situation.peer_host_id, index) == address) {
+        if (candidate(inputs.host_id, inputs.peer_host_id, index) == address) {
             return index;
         }
     }
     return std::nullopt;
 }
 
-uint32_t free_candidates(const Situation& situation) {
+uint32_t free_candidates(const AddressInputs& inputs) {
     uint32_t mask = 0;
     for (unsigned index = 0; index < candidate_count; ++index) {
-        if (is_free(situation, candidate(situation.host_id, situation.peer_host_id, index))) {
+        if (is_free(inputs, candidate(inputs.host_id, inputs.peer_host_id, index))) {
             mask |= 1U << index;
         }
     }
@@ -72,33 +72,33 @@ Clash compare_pins(const Cidr& own, const Cidr& theirs) {
 }
 
 // A peer must not be able to draw this host's other traffic onto the cable.
-void follow_pin(Decision& decision, const Situation& situation, const Cidr& theirs) {
-    const Cidr address = theirs.companion();
+void follow_pin(Decision& decision, const AddressInputs& inputs, const Cidr& theirs) {
+    const Cidr address = theirs.peer_address();
     if (!address.is_private()) {
         decision.offer.clash = Clash::not_private;
-    } else if (collides(situation, address)) {
+    } else if (collides(inputs, address)) {
         decision.offer.clash = Clash::in_use;
     } else {
         decision.address = address;
     }
 }
 
-void choose_candidate(Decision& decision, const Situation& situation, const Offer& theirs) {
+void choose_candidate(Decision& decision, const AddressInputs& inputs, const Offer& theirs) {
     const uint32_t common = decision.offer.free & theirs.free;
     if (common == 0) {
         decision.offer.clash = Clash::exhausted;
         return;
     }
-    const bool lower = situation.host_id < situation.peer_host_id;
-    const auto own_keep = index_of(situation, situation.remembered);
+    const bool lower = inputs.host_id < inputs.peer_host_id;
+    const auto own_keep = index_of(inputs, inputs.remembered);
     auto index = static_cast<unsigned>(std::countr_zero(common));
-    // The later of the two wins, which is the lower host's.
+    // The lower host's choice is applied last, so it wins if both are still free.
     for (const auto& keep : {lower ? theirs.keep : own_keep, lower ? own_keep : theirs.keep}) {
         if (keep && (common >> *keep & 1U) != 0) {
             index = *keep;
         }
     }
-    decision.address = candidate(situation.host_id, situation.peer_host_id, index);
+    decision.address = candidate(inputs.host_id, inputs.peer_host_id, index);
 }
 
 }  // namespace
@@ -110,38 +110,38 @@ Cidr candidate(const std::string& host_id, const std::string& peer_host_id, unsi
     return {range.address | offset | (host_id == low ? 1U : 2U), 30};
 }
 
-Decision decide(const Situation& situation) {
+Decision decide(const AddressInputs& inputs) {
     Decision decision;
     Offer& offer = decision.offer;
-    const auto& theirs = situation.peer_offer;
-    offer.to = offer_recipient(situation.peer_host_id);
-    offer.free = free_candidates(situation);
-    offer.pin = situation.pin;
-    if (situation.pin) {
-        decision.address = situation.pin;
+    const auto& theirs = inputs.peer_offer;
+    offer.to = offer_recipient(inputs.peer_host_id);
+    offer.free = free_candidates(inputs);
+    offer.pin = inputs.pin;
+    if (inputs.pin) {
+        decision.address = inputs.pin;
         if (theirs && theirs->pin) {
-            offer.clash = compare_pins(*situation.pin, *theirs->pin);
+            offer.clash = compare_pins(*inputs.pin, *theirs->pin);
         }
     } else if (!theirs) {
-        // The peer is still starting, and will want what it had.
-        if (situation.remembered && !collides(situation, *situation.remembered)) {
-            decision.address = situation.remembered;
+        // The peer has made no offer yet. It will most likely ask for the subnet of last time.
+        if (inputs.remembered && !collides(inputs, *inputs.remembered)) {
+            decision.address = inputs.remembered;
         }
     } else if (theirs->pin) {
-        follow_pin(decision, situation, *theirs->pin);
+        follow_pin(decision, inputs, *theirs->pin);
     } else {
-        choose_candidate(decision, situation, *theirs);
+        choose_candidate(decision, inputs, *theirs);
     }
     offer.has = decision.address;
-    offer.keep = index_of(situation, decision.address);
+    offer.keep = index_of(inputs, decision.address);
     return decision;
 }
 
 const UsedSubnet* find_collision(const Cidr& address, const std::vector<UsedSubnet>& used,
-                                 Claim claim) {
+                                 AddressStatus status) {
     for (const UsedSubnet& entry : used) {
         const bool wide = entry.subnet.prefix < std::min(16U, address.prefix);
-        if (entry.subnet.overlaps(address) && !(wide && claim == Claim::settled)) {
+        if (entry.subnet.overlaps(address) && !(wide && status == AddressStatus::established)) {
             return &entry;
         }
     }

@@ -14,7 +14,7 @@
 namespace strixadm {
 
 // All that one host knows about one peer.
-struct Situation {
+struct AddressInputs {
     std::string host_id;
     std::string peer_host_id;
     std::optional<Cidr> pin;         // the address that the user chose
@@ -26,22 +26,22 @@ struct Situation {
 
 struct Decision {
     std::optional<Cidr> address;
-    Offer offer;  // true once `address` is in place
+    Offer offer;  // to be sent only once `address` is on the interface
 };
 
-Decision decide(const Situation& situation);
+Decision decide(const AddressInputs& inputs);
 
 // This host's address in candidate subnet `index` of the pair.
 Cidr candidate(const std::string& host_id, const std::string& peer_host_id, unsigned index);
 
-enum class Claim {
-    fresh,    // any overlap rules the address out
-    settled,  // the user chose it or it is in service, so a wide route such as 10/8 does not
+enum class AddressStatus {
+    proposed,     // not in use yet, so any overlap rules it out
+    established,  // chosen by the user or in use, so a wide route such as 10/8 may overlap it
 };
 
 // What keeps this host from using the subnet of `address`, or null.
 const UsedSubnet* find_collision(const Cidr& address, const std::vector<UsedSubnet>& used,
-                                 Claim claim);
+                                 AddressStatus status);
 
 // Whether two addresses can be the ends of one cable.
 bool are_neighbours(const Cidr& one, const Cidr& other);

@@ -24,10 +24,10 @@ class InterfaceStack {
 
     // The cable's own interface, or null if it is not in this namespace.
     [[nodiscard]] const Interface* lower() const { return lower_; }
-    // Whether that belongs to a bridge or bond, so that an address on it does not work.
+    // Whether it belongs to a bridge or bond, so that an address on it does not work.
     [[nodiscard]] bool enslaved() const { return lower_ != nullptr && lower_->enslaved; }
 
-    // Those that can carry traffic over the cable, the lower interface's first.
+    // The addresses that can carry traffic over the cable, the lower interface's first.
     [[nodiscard]] std::vector<PlacedAddress> addresses() const;
     [[nodiscard]] std::optional<PlacedAddress> on_lower(const Cidr& address) const;
     [[nodiscard]] std::optional<PlacedAddress> on_upper(const Cidr& address) const;

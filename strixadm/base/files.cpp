@@ -70,7 +70,7 @@ bool copy_extended_attributes(const std::string& from, const Fd& to) {
     names.resize(std::max<ssize_t>(::listxattr(from.c_str(), names.data(), names.size()), 0));
     std::string value(XATTR_SIZE_MAX, '\0');
     for (const auto& name : split(names, {"\0", 1})) {
-        // These two vouch for the old content.
+        // These two are signatures of the old content.
         if (name == "security.ima" || name == "security.evm") {
             continue;
         }

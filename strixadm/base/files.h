@@ -44,7 +44,7 @@ std::string resolve(const std::string& path);
 // A small file's content, or nothing if it does not exist. Throws on any other failure.
 std::optional<std::string> read_file(const std::string& path);
 
-// The same, but empty on any failure.
+// A small file's content; empty on any failure.
 std::string read_if_possible(const std::string& path);
 
 // A sysfs attribute without its line end; empty if it cannot be read.
@@ -62,7 +62,7 @@ struct FileContent {
     std::optional<std::string> content;  // none: no such file
 };
 
-// The same for several. All are written before any is replaced, so a full disk changes none.
+// Replaces several files. All are written before any is replaced, so a full disk changes none.
 void replace_files(const std::vector<FileContent>& files);
 
 // An ordinary write, for a path that the user names: it may be a pipe or a device.

@@ -64,7 +64,7 @@ bool Cidr::is_private() const {
                        [this](const Cidr& range) { return range.contains(*this); });
 }
 
-Cidr Cidr::companion() const {
+Cidr Cidr::peer_address() const {
     if (prefix == 31) {
         return {address ^ 1U, prefix};
     }

@@ -27,7 +27,7 @@ struct Cidr {
     // Whether the whole subnet lies in ranges that the Internet does not route.
     [[nodiscard]] bool is_private() const;
     // The address for the other end: the neighbour that would share a /30 with this one.
-    [[nodiscard]] Cidr companion() const;
+    [[nodiscard]] Cidr peer_address() const;
 
     bool operator==(const Cidr&) const = default;
 };

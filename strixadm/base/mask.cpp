@@ -17,7 +17,7 @@ bool always(const std::string& /*value*/) {
     return true;
 }
 
-// Times of day and PCI addresses look much the same.
+// Times of day and PCI addresses match the pattern for IPv6 too.
 bool is_ipv6(const std::string& value) {
     in6_addr address{};
     return ::inet_pton(AF_INET6, value.c_str(), &address) == 1 &&
@@ -29,14 +29,14 @@ bool is_id(const std::string& value) {
     return value.size() > 20 || value.find_first_not_of("0123456789") != std::string::npos;
 }
 
-struct Shape {
+struct ValueFormat {
     const char* kind;
     const char* pattern;  // POSIX extended; its second group is the value
     bool (*confirm)(const std::string&);
 };
 
-// In this order, since later shapes match parts of earlier ones.
-constexpr std::array<Shape, 9> shapes{{
+// In this order, since later formats match parts of earlier ones.
+constexpr std::array<ValueFormat, 9> formats{{
     {"uuid", "()([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", always},
     {"mac", "(^|[^0-9a-f])([0-9a-f]{2}(:[0-9a-f]{2}){5,})", always},
     {"mac", "(enx|wlx)([0-9a-f]{12})", always},
@@ -51,10 +51,10 @@ constexpr std::array<Shape, 9> shapes{{
 }};
 
 template <typename Replace>
-std::string replace_all(const std::string& text, const Shape& shape, Replace replace) {
+std::string replace_all(const std::string& text, const ValueFormat& format, Replace replace) {
     regex_t compiled{};
-    if (::regcomp(&compiled, shape.pattern, REG_EXTENDED | REG_ICASE) != 0) {
-        throw std::runtime_error(std::string("cannot compile ") + shape.pattern);
+    if (::regcomp(&compiled, format.pattern, REG_EXTENDED | REG_ICASE) != 0) {
+        throw std::runtime_error(std::string("cannot compile ") + format.pattern);
     }
     const std::unique_ptr<regex_t, void (*)(regex_t*)> owner(&compiled, ::regfree);
     std::string result;
@@ -65,13 +65,13 @@ std::string replace_all(const std::string& text, const Shape& shape, Replace rep
         const auto start = static_cast<size_t>(groups[2].rm_so);
         const auto end = static_cast<size_t>(groups[2].rm_eo);
         const std::string value = text.substr(at + start, end - start);
-        result += text.substr(at, start) + (shape.confirm(value) ? replace(value) : value);
+        result += text.substr(at, start) + (format.confirm(value) ? replace(value) : value);
         at += end;
     }
     return result + text.substr(at);
 }
 
-// With '-' and '_', so that a host called strix does not take strix-rdma with it.
+// '-' and '_' count as letters, so that masking a host called strix leaves "strix-rdma" alone.
 bool is_in_word(const std::string& lower, size_t at) {
     return at < lower.size() && has("abcdefghijklmnopqrstuvwxyz0123456789-_", lower.substr(at, 1));
 }
@@ -86,7 +86,7 @@ void Mask::add_name(const std::string& kind, const std::string& name) {
     }
 }
 
-std::string Mask::stand_in(const std::string& kind, const std::string& value) {
+std::string Mask::placeholder(const std::string& kind, const std::string& value) {
     auto& values = seen_[kind];
     if (!is_one_of(value, values)) {
         values.push_back(value);
@@ -107,7 +107,7 @@ std::string Mask::hide_names(const std::string& text) {
         if (found == names_.end()) {
             result += text[at++];
         } else {
-            result += stand_in(found->first, found->second);
+            result += placeholder(found->first, found->second);
             at += found->second.size();
         }
     }
@@ -116,9 +116,9 @@ std::string Mask::hide_names(const std::string& text) {
 
 // Names go last: a peer chooses its own, and one such as "10" must not break up an address.
 std::string Mask::apply(std::string text) {
-    for (const Shape& shape : shapes) {
-        text = replace_all(text, shape, [&](const std::string& value) {
-            return stand_in(shape.kind, lower_case(value));
+    for (const ValueFormat& format : formats) {
+        text = replace_all(text, format, [&](const std::string& value) {
+            return placeholder(format.kind, lower_case(value));
         });
     }
     return hide_names(text);

@@ -8,8 +8,8 @@
 
 namespace strixadm {
 
-// Takes what identifies a host or a person out of text. Equal values get equal stand-ins, such as
-// <ipv4-1>, so a reader can still tell which are the same.
+// Takes what identifies a host or a person out of text. Equal values get equal placeholders, such
+// as <ipv4-1>, so a reader can still tell which are the same.
 class Mask {
   public:
     // A word to hide, in any letter case, besides the addresses, ids and UUIDs that go anyway.
@@ -18,7 +18,7 @@ class Mask {
     std::string apply(std::string text);
 
   private:
-    std::string stand_in(const std::string& kind, const std::string& value);
+    std::string placeholder(const std::string& kind, const std::string& value);
     [[nodiscard]] std::string hide_names(const std::string& text);
 
     std::vector<std::pair<std::string, std::string>> names_;  // kind and name, longest first

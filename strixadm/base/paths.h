@@ -18,7 +18,7 @@ struct Paths {
     [[nodiscard]] std::string peers() const { return at("/var/lib/strix-rdma/peers"); }
     [[nodiscard]] std::string runtime() const { return at("/run/strix-rdma"); }
 
-    // Either overrides `enabled = yes`. `down` makes one if it cannot change /etc.
+    // Either file overrides `enabled = yes`. `down` makes one if it cannot change /etc.
     [[nodiscard]] std::string down_flag() const { return at("/var/lib/strix-rdma/down"); }
     [[nodiscard]] std::string down_flag_until_reboot() const { return runtime() + "/down"; }
 

@@ -110,7 +110,7 @@ std::string shell_quote(std::string_view word) {
     return quoted + '\'';
 }
 
-std::string amount(uint64_t bytes) {
+std::string format_bytes(uint64_t bytes) {
     constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
     auto value = static_cast<double>(bytes);
     size_t unit = 0;

@@ -53,7 +53,7 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 }
 
 // Bytes in the unit that suits them, such as "1.5 MiB".
-std::string amount(uint64_t bytes);
+std::string format_bytes(uint64_t bytes);
 
 // One line for the user, made printable: `say` on standard output, `warn` on standard error.
 void say(std::string_view line);

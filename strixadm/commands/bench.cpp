@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/json.h"
-#include "control/settle.h"
+#include "control/wait.h"
 
 namespace strixadm {
 namespace {
 
 constexpr size_t largest_size = size_t{64} << 20;
-constexpr size_t most_sizes = 64;
+constexpr size_t max_sizes = 64;
 
 std::string size_text(size_t size) {
     if (size % (1 << 20) == 0) {
@@ -50,18 +50,18 @@ void say_latency(const Point& point, const Latency& latency, bool first) {
                     point.peer_cpu_percent));
 }
 
-void say_stream(const Point& point, const Stream& stream, bool first, bool leads) {
+void say_throughput(const Point& point, const Throughput& throughput, bool first, bool leads) {
     constexpr const char* row = "{:>9}  {:<6}{:>10}{:>10}{:>12}{:>7}{:>10}";
-    const auto rate = static_cast<double>(stream.bytes_per_second());
+    const auto rate = static_cast<double>(throughput.bytes_per_second());
     if (first) {
         say("");
         say(fmt::format("Bandwidth of {} requests; both hosts sleep while they wait",
                         leads ? "this host's" : "the peer's"));
         say(fmt::format(row, "size", "method", "MiB/s", "Gb/s", "messages/s", "CPU %", "peer CPU"));
     }
-    say(fmt::format(row, size_text(stream.size), point.method,
+    say(fmt::format(row, size_text(throughput.size), point.method,
                     fmt::format("{:.1f}", rate / (1 << 20)), fmt::format("{:.3f}", rate * 8 / 1e9),
-                    stream.messages_per_second(), point.cpu_percent, point.peer_cpu_percent));
+                    throughput.messages_per_second(), point.cpu_percent, point.peer_cpu_percent));
 }
 
 void say_last_point(const BenchReport& report) {
@@ -69,13 +69,14 @@ void say_last_point(const BenchReport& report) {
     const Point& point = points.back();
     if (point.latency) {
         say_latency(point, *point.latency, points.size() == 1);
-    } else if (point.stream) {
-        say_stream(point, *point.stream, !points.at(points.size() - 2).stream, report.leads);
+    } else if (point.throughput) {
+        say_throughput(point, *point.throughput, !points.at(points.size() - 2).throughput,
+                       report.leads);
     }
 }
 
 void say_counters(const Counters& counters) {
-    const auto bytes = [&](const char* name) { return amount(counter(counters, name)); };
+    const auto bytes = [&](const char* name) { return format_bytes(counter(counters, name)); };
     say("");
     say(fmt::format("This host sent {} copied, {} zero-copy and {} direct, with {} retransmits.",
                     bytes("copied_bytes"), bytes("zero_copy_bytes"), bytes("direct_bytes"),
@@ -97,10 +98,10 @@ void measure(const Host& host, const BenchOptions& options, BenchReport& report)
         say(waiting);
     }
     Channel channel =
-        Channel::meet("bench", link.address.value_or(Cidr{}), peer, options.port, deadline);
+        Channel::rendezvous("bench", link.address.value_or(Cidr{}), peer, options.port, deadline);
 
     // Lanes and cables may have come while this waited.
-    const Health health = assess_choice(host, link.device.name);
+    const Health health = assess_named_device(host, link.device.name);
     report.device = health.devices.front().device;
     report.topology = health.topology;
     std::erase_if(report.topology.links,
@@ -151,7 +152,7 @@ std::vector<size_t> parse_sizes(const std::string& text) {
         }
         sizes.push_back(size);
     }
-    if (sizes.empty() || sizes.size() > most_sizes) {
+    if (sizes.empty() || sizes.size() > max_sizes) {
         throw refusal();
     }
     return sizes;

@@ -25,12 +25,12 @@ struct UpOptions {
 };
 
 // For the commands that both hosts run together.
-struct MeetingOptions {
+struct RendezvousOptions {
     bool json = false;
     std::string device;  // empty: the first that is ready
     Seconds wait{60};
     uint16_t port = 18620;
-    std::optional<std::string> stream;  // test that in place of RDMA; empty for the only one
+    std::optional<std::string> stream;  // the stream to test in place of RDMA; empty: the only one
 };
 
 struct StreamOptions {
@@ -40,12 +40,12 @@ struct StreamOptions {
     bool force = false;
 };
 
-struct SelftestOptions : MeetingOptions {
+struct SelftestOptions : RendezvousOptions {
     bool loopback = false;
     bool gpu = false;
 };
 
-struct BenchOptions : MeetingOptions {
+struct BenchOptions : RendezvousOptions {
     std::vector<size_t> sizes{64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20};
     Milliseconds duration{500};
 };
@@ -74,7 +74,7 @@ void run_bench(const Host& host, const BenchOptions& options);
 void run_stream_add(const Host& host, const StreamOptions& options);
 void run_stream_remove(const Host& host, const StreamOptions& options);
 void run_stream_list(const Host& host, bool json);
-void run_stream_selftest(const Host& host, const MeetingOptions& options);
+void run_stream_selftest(const Host& host, const RendezvousOptions& options);
 void run_stream_bench(const Host& host, const BenchOptions& options);
 
 void run_doctor(const Host& host, bool json);

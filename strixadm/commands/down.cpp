@@ -27,7 +27,7 @@ void run_down(const Host& host, bool force) {
         say("note: " + note);
     }
     for (const auto& warning : plan.warnings) {
-        // Long enough for the words to arrive, and for a person to act on them.
+        // Long enough for the warning to cross the SSH connection, and for a person to act on it.
         const bool attended = ::isatty(STDIN_FILENO) != 0;
         warn("warning: " + warning + (attended ? "; press Ctrl-C within 10 s to stop" : ""));
         std::this_thread::sleep_for(Seconds(attended ? 10 : 1));

@@ -3,7 +3,7 @@
 #include "commands/commands.h"
 #include "commands/json.h"
 #include "control/settings.h"
-#include "control/settle.h"
+#include "control/wait.h"
 
 namespace strixadm {
 namespace {
@@ -28,7 +28,7 @@ void say_settings(const Settings& settings, bool alone) {
 }  // namespace
 
 void run_env(const Host& host, const EnvOptions& options) {
-    const Health health = assess_choice(host, options.device);
+    const Health health = assess_named_device(host, options.device);
     const DeviceHealth* ready = health.first_ready();
     const DeviceHealth& device = ready != nullptr ? *ready : health.devices.front();
     const Caller caller = read_caller(host.paths);

@@ -135,11 +135,11 @@ Json point_json(const Point& point) {
                        {"p99_ns", latency->p99_ns},
                        {"p999_ns", latency->p999_ns},
                        {"max_ns", latency->max_ns}});
-    } else if (const auto& stream = point.stream) {
-        object.update({{"size", stream->size},
-                       {"messages", stream->messages},
-                       {"bytes_per_second", stream->bytes_per_second()},
-                       {"messages_per_second", stream->messages_per_second()}});
+    } else if (const auto& throughput = point.throughput) {
+        object.update({{"size", throughput->size},
+                       {"messages", throughput->messages},
+                       {"bytes_per_second", throughput->bytes_per_second()},
+                       {"messages_per_second", throughput->messages_per_second()}});
     }
     object["cpu_percent"] = point.cpu_percent;
     object["peer_cpu_percent"] = point.peer_cpu_percent;
@@ -164,7 +164,7 @@ std::string status_json(const Health& health) {
     Json document = {{"format", format_version},
                      {"state", state_name(health.state)},
                      {"up", topology.up()},
-                     {"ready", !health.obstacle},
+                     {"ready", !health.blocker},
                      {"version", STRIX_VERSION},
                      {"module_version", or_null(topology.module_version)},
                      {"wire_version", or_null(topology.wire_version)},
@@ -203,13 +203,13 @@ std::string selftest_json(const SelftestReport& report, const Error* error) {
     return dump(document);
 }
 
-std::string trial_json(const TrialReport& report, const Error* error) {
+std::string stream_selftest_json(const StreamSelftestReport& report, const Error* error) {
     Json document = {{"format", format_version},
                      {"passed", error == nullptr},
                      {"mode", "stream"},
                      {"stream", or_null(report.stream.name)},
                      {"points", Json::array()}};
-    for (const TrialPoint& point : report.points) {
+    for (const StreamPoint& point : report.points) {
         document["points"].push_back({{"method", point.zero_copy != 0 ? "zero-copy" : "copied"},
                                       {"size", point.size},
                                       {"median_ns", point.median_ns},

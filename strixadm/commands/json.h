@@ -9,8 +9,8 @@
 #include "control/watch.h"
 #include "doctor/doctor.h"
 #include "host/machine.h"
-#include "stream/trial.h"
-#include "verbs/exercise.h"
+#include "stream/selftest.h"
+#include "verbs/selftest.h"
 #include "verbs/sweep.h"
 
 // Every JSON document that strixadm prints, each as one line of ASCII. docs/strixadm.md defines
@@ -31,12 +31,12 @@ struct BenchReport {
     bool leads = false;
     Milliseconds duration{};
     std::vector<Point> points;
-    Counters counters;  // what they gained
+    Counters counters;  // their increase during the run
 };
 
-struct TrialReport {
+struct StreamSelftestReport {
     StreamNode stream;
-    std::vector<TrialPoint> points;
+    std::vector<StreamPoint> points;
 };
 
 struct UserAccess {
@@ -50,7 +50,7 @@ std::string status_json(const Health& health);
 
 // `error` is null if the test passed.
 std::string selftest_json(const SelftestReport& report, const Error* error);
-std::string trial_json(const TrialReport& report, const Error* error);
+std::string stream_selftest_json(const StreamSelftestReport& report, const Error* error);
 
 std::string streams_json(const std::vector<StreamNode>& streams);
 std::string bench_json(const BenchReport& report);

@@ -23,7 +23,8 @@ std::string time_of_day() {
 
 void say_flow(const std::string& time, const std::string& what, const Flow& flow,
               const std::string& more = "") {
-    say(fmt::format(row, time, what, amount(flow.tx) + "/s", amount(flow.rx) + "/s", more));
+    say(fmt::format(row, time, what, format_bytes(flow.tx) + "/s", format_bytes(flow.rx) + "/s",
+                    more));
 }
 
 void say_rates(const std::vector<DeviceRates>& all) {
@@ -57,7 +58,7 @@ void report_events(const Topology& before, const Topology& after, bool json) {
 
 void run_monitor(const Host& host, const MonitorOptions& options) {
     // Not every change of a link comes with an event.
-    constexpr Milliseconds longest_blindness(250);
+    constexpr Milliseconds poll_interval(250);
     Events events;
     Snapshot last = take_snapshot(host.paths);
     Topology seen = last.topology;
@@ -66,7 +67,7 @@ void run_monitor(const Host& host, const MonitorOptions& options) {
     }
     for (unsigned done = 0; done != options.count; ++done) {
         for (const Deadline next(options.interval); !next.passed();) {
-            events.wait(std::min(next.remaining(), longest_blindness));
+            events.wait(std::min(next.remaining(), poll_interval));
             Topology now = read_topology(host.paths);
             report_events(seen, now, options.json);
             seen = std::move(now);

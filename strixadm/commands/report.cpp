@@ -48,7 +48,7 @@ bool mentions(const std::string& line, const Lines& words) {
 // After "new host found", Thunderbolt logs the peer's name, which may be one that is long gone.
 // The log may also begin between those two lines.
 Lines relevant_log(const std::string& log) {
-    constexpr size_t most_lines = 400;
+    constexpr size_t max_lines = 400;
     // A warning's first line rarely names us, and its call trace needs every line.
     constexpr size_t trace_lines = 60;
     const Lines subjects{"strix", "thunderbolt", "infiniband", "rdma",    "ib_core",
@@ -75,7 +75,7 @@ Lines relevant_log(const std::string& log) {
         }
         in_trace = in_trace == 0 || has(line, "end trace") ? 0 : in_trace - 1;
     }
-    return last(kept, most_lines);
+    return last(kept, max_lines);
 }
 
 Lines machine_lines(const Paths& paths) {

@@ -4,19 +4,19 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "commands/json.h"
-#include "control/settle.h"
+#include "control/wait.h"
 #include "gpu/load.h"
-#include "verbs/exercise.h"
+#include "verbs/selftest.h"
 
 namespace strixadm {
 namespace {
 
 void test_loopback(const Host& host, const SelftestOptions& options, Gpu* gpu,
                    SelftestReport& report) {
-    const Device device = assess_choice(host, options.device).devices.front().device;
+    const Device device = assess_named_device(host, options.device).devices.front().device;
     report.device = device.name;
     const auto context = open_context(device.name, device_node(host.paths, device));
-    report.results = exercise_loopback(context.get(), gpu);
+    report.results = selftest_loopback(context.get(), gpu);
 }
 
 void test_cable(const Host& host, const SelftestOptions& options, Gpu* gpu,
@@ -33,8 +33,8 @@ void test_cable(const Host& host, const SelftestOptions& options, Gpu* gpu,
         say(fmt::format("waiting up to {} s for `strixadm selftest` on {}", options.wait.count(),
                         report.peer_address));
     }
-    report.results =
-        exercise(context.get(), Channel::meet("selftest", own, peer, options.port, deadline), gpu);
+    report.results = selftest_one_side(
+        context.get(), Channel::rendezvous("selftest", own, peer, options.port, deadline), gpu);
 }
 
 void say_gpu(const GpuResults& gpu) {

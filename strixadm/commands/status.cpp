@@ -29,8 +29,8 @@ std::string headline(State state) {
 }
 
 std::string traffic(const Counters& counters, const std::string& kind) {
-    return amount(counter(counters, kind + "_tx_bytes")) + " sent, " +
-           amount(counter(counters, kind + "_rx_bytes")) + " received";
+    return format_bytes(counter(counters, kind + "_tx_bytes")) + " sent, " +
+           format_bytes(counter(counters, kind + "_rx_bytes")) + " received";
 }
 
 std::string rate(const Rate& rate) {
@@ -52,13 +52,13 @@ void say_device(const DeviceHealth& health) {
     }
     row("lanes", std::to_string(device.lanes));
     const Counters counters = read_counters(device);
-    row("RDMA", traffic(counters, "rdma") + ", " + amount(counter(counters, "loopback_bytes")) +
-                    " looped back");
-    row("sent as",
-        fmt::format("{} copied, {} zero-copy, {} direct", amount(counter(counters, "copied_bytes")),
-                    amount(counter(counters, "zero_copy_bytes")),
-                    amount(counter(counters, "direct_bytes"))));
-    row("placed", amount(counter(counters, "placed_bytes")) + " received without a copy");
+    row("RDMA", traffic(counters, "rdma") + ", " +
+                    format_bytes(counter(counters, "loopback_bytes")) + " looped back");
+    row("sent as", fmt::format("{} copied, {} zero-copy, {} direct",
+                               format_bytes(counter(counters, "copied_bytes")),
+                               format_bytes(counter(counters, "zero_copy_bytes")),
+                               format_bytes(counter(counters, "direct_bytes"))));
+    row("placed", format_bytes(counter(counters, "placed_bytes")) + " received without a copy");
     row("IP", traffic(counters, "ip"));
     row("recovery", fmt::format("retransmits {}, sessions {}", counter(counters, "retransmits"),
                                 counter(counters, "sessions")));
@@ -79,13 +79,13 @@ void say_link(const Link& link, const Topology& topology) {
 
 void run_status(const Host& host, bool json) {
     const Health health =
-        assess(knock_on_cables(read_topology(host.paths), host.paths), host.network->read());
+        assess(probe_cables(read_topology(host.paths), host.paths), host.network->read());
     if (json) {
         say(status_json(health));
         return;
     }
     const Topology& topology = health.topology;
-    say("strix-rdma: ", health.obstacle ? Colour::red : Colour::green, headline(health.state));
+    say("strix-rdma: ", health.blocker ? Colour::red : Colour::green, headline(health.state));
     if (topology.module_loaded) {
         row("module",
             fmt::format("{}, wire version {}", topology.module_version, topology.wire_version));
@@ -104,7 +104,8 @@ void run_status(const Host& host, bool json) {
         say("");
         say(fmt::format("stream {}: {}", stream.name, join(split(stream.state, "_"), " ")));
         row("node", stream.stable_path());
-        row("traffic", amount(stream.tx_bytes) + " sent, " + amount(stream.rx_bytes) + " received");
+        row("traffic", format_bytes(stream.tx_bytes) + " sent, " + format_bytes(stream.rx_bytes) +
+                           " received");
     }
     for (const Finding& finding : health.findings) {
         say("");

@@ -15,7 +15,7 @@
 namespace strixadm {
 namespace {
 
-void carry_out(const Plan& plan) {
+void run_plan(const Plan& plan) {
     plan.run();
     for (const auto& note : plan.notes) {
         say("note: " + note);
@@ -45,7 +45,7 @@ void run_stream_add(const Host& host, const StreamOptions& options) {
     require_root("stream add " + setting.name + (setting.upstream ? " --upstream" : ""));
     {
         const Lock lock = Lock::take(host.paths);
-        carry_out(plan_stream_add(host, setting, options.force));
+        run_plan(plan_stream_add(host, setting, options.force));
     }
     for (const StreamNode& stream : read_streams(host.paths)) {
         if (stream.name == setting.name) {
@@ -61,7 +61,7 @@ void run_stream_add(const Host& host, const StreamOptions& options) {
 void run_stream_remove(const Host& host, const StreamOptions& options) {
     require_root("stream remove " + shell_quote(options.name));
     const Lock lock = Lock::take(host.paths);
-    carry_out(plan_stream_remove(host, options.name, options.force));
+    run_plan(plan_stream_remove(host, options.name, options.force));
     say("the stream " + options.name + " is gone");
 }
 
@@ -81,8 +81,8 @@ void run_stream_list(const Host& host, bool json) {
     say(fmt::format(row, "name", "protocol", "state", "node", "cable", "open", "sent", "received"));
     for (const StreamNode& stream : streams) {
         say(fmt::format(row, stream.name, stream.upstream ? "upstream" : "native", stream.state,
-                        stream.node, stream.cable, stream.files, amount(stream.tx_bytes),
-                        amount(stream.rx_bytes)));
+                        stream.node, stream.cable, stream.files, format_bytes(stream.tx_bytes),
+                        format_bytes(stream.rx_bytes)));
     }
     for (const StreamNode& stream : streams) {
         if (const auto finding = explain_stream(stream, topology)) {

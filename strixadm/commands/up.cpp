@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "commands/commands.h"
 #include "control/plan.h"
-#include "control/settle.h"
+#include "control/wait.h"
 #include "host/access.h"
 #include "host/lock.h"
 
@@ -36,12 +36,12 @@ void report(const Health& health, bool must_be_ready) {
         say_addresses(device);
     }
     // A link that is merely not there yet is no failure: it connects by itself later.
-    if (const auto& obstacle = health.obstacle) {
-        const bool broken = obstacle->code == Exit::module ||
-                            (obstacle->needs_user && health.state != State::no_controller);
+    if (const auto& blocker = health.blocker) {
+        const bool broken = blocker->code == Exit::module ||
+                            (blocker->needs_user && health.state != State::no_controller);
         if (must_be_ready || broken) {
             say("note: this host stays up with these settings, and connects once it can");
-            throw obstacle->error();
+            throw blocker->error();
         }
     }
     for (const Finding& finding : health.findings) {
@@ -70,7 +70,7 @@ void bring_up(const Host& host, const UpOptions& options, bool reload) {
         plan.run();
         say_notes(plan);
     }
-    report(settle(host, options.wait), options.wait.has_value());
+    report(wait_until_ready(host, options.wait), options.wait.has_value());
 }
 
 void run_up(const Host& host, const UpOptions& options) {

@@ -44,13 +44,13 @@ Checkpoint::Checkpoint(const Host& host)
 
 void Checkpoint::restore() const {
     for (const FileContent& file : files_) {
-        // One that could not be read has not been written either.
+        // A file that could not be read is recorded as empty, and must not be overwritten.
         if (!file.content || !exists(file.path) || read_if_possible(file.path) != file.content) {
             undo([&] { replace_files({file}); });
         }
     }
     undo([this] { restore_module(); });
-    // After the module, whose rings it needs.
+    // Last, because thunderbolt-net needs rings that our module may have held.
     undo([this] { restore_thunderbolt_net(); });
 }
 

@@ -36,7 +36,7 @@ std::exception_ptr stop_link(const Host& host, bool force) {
 
 // False if the host will come up at the next boot all the same. The removals come first, since they
 // need no free space and may make some. The flags are empty, so they fit on a full disk.
-bool stay_down(const Paths& paths) {
+bool disable_at_boot(const Paths& paths) {
     const bool not_loaded = attempt([&] { remove_file(paths.load_at_boot()); });
     attempt([&] { remove_file(paths.user_limits()); });
     const bool disabled = attempt([&] { store_disabled(paths); });
@@ -51,7 +51,7 @@ bool stay_down(const Paths& paths) {
 
 void go_down(const Host& host, bool force) {
     const std::exception_ptr still_loaded = stop_link(host, force);
-    const bool stays_down = stay_down(host.paths);
+    const bool stays_down = disable_at_boot(host.paths);
     attempt([&] { thunderbolt_net::restore(host); });
     if (still_loaded) {
         std::rethrow_exception(still_loaded);

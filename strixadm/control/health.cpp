@@ -22,11 +22,11 @@ constexpr std::array<std::string_view, 12> state_names{
 // What two wire lanes of USB4 Gen 3 give.
 constexpr unsigned full_gbps = 40;
 
-Finding passing(State state, std::string cause, std::string fix) {
+Finding transient(State state, std::string cause, std::string fix) {
     return {state_name(state), std::move(cause), std::move(fix), Exit::not_ready, false};
 }
 
-Finding lasting(State state, std::string cause, std::string fix) {
+Finding persistent(State state, std::string cause, std::string fix) {
     return {state_name(state), std::move(cause), std::move(fix), Exit::not_ready, true};
 }
 
@@ -40,18 +40,19 @@ std::string ring_holders(const Link& link) {
 
 Finding explain_host(State state) {
     if (state == State::no_controller) {
-        return lasting(state, "this host has no USB4 controller",
-                       "enable USB4 in the firmware settings and run `sudo modprobe thunderbolt`; "
-                       "`strixadm selftest --loopback` works without one");
+        return persistent(
+            state, "this host has no USB4 controller",
+            "enable USB4 in the firmware settings and run `sudo modprobe thunderbolt`; "
+            "`strixadm selftest --loopback` works without one");
     }
     if (state == State::no_cable) {
-        return passing(state, "no cable connects this host to another",
-                       "join the USB4 ports of the two hosts with a USB4 or Thunderbolt cable");
+        return transient(state, "no cable connects this host to another",
+                         "join the USB4 ports of the two hosts with a USB4 or Thunderbolt cable");
     }
-    return lasting(state, "strix-rdma is not up on this host", "run `sudo strixadm up`");
+    return persistent(state, "strix-rdma is not up on this host", "run `sudo strixadm up`");
 }
 
-void add_shortfalls(std::vector<Finding>& findings, const Link& link, const Topology& topology) {
+void add_degradations(std::vector<Finding>& findings, const Link& link, const Topology& topology) {
     const unsigned gbps = std::min(link.rx.gbps(), link.tx.gbps());
     if (gbps > 0 && gbps < full_gbps) {
         findings.push_back({"slow_link",
@@ -71,7 +72,7 @@ void add_shortfalls(std::vector<Finding>& findings, const Link& link, const Topo
              "give its interface an address, then run `sudo strixadm up --lanes 1` on both hosts"});
     }
     if (!topology.streams.empty()) {
-        return;  // Then one lane is as it should be.
+        return;  // A stream takes one of the two ring pairs, so one lane is expected.
     }
     if (link.rings == 1 && topology.max_lanes == 1) {
         findings.push_back(
@@ -86,32 +87,32 @@ void add_shortfalls(std::vector<Finding>& findings, const Link& link, const Topo
     }
 }
 
-// `finder` saw the clash, and `other` is the host at the other end.
-Finding explain_clash(const Offer& finder, const Offer& other, bool found_here) {
-    const char* finder_name = found_here ? "this host" : "the peer";
+// `reporter` saw the clash, and `other` is the host at the other end.
+Finding explain_clash(const Offer& reporter, const Offer& other, bool found_here) {
+    const char* reporter_name = found_here ? "this host" : "the peer";
     const char* other_name = found_here ? "the peer" : "this host";
-    const std::string finder_pin = finder.pin ? finder.pin->text() : "an address";
+    const std::string reporter_pin = reporter.pin ? reporter.pin->text() : "an address";
     const std::string other_pin = other.pin ? other.pin->text() : "an address";
     Finding finding{"address_clash", "", "", Exit::configuration, true};
     finding.fix = fmt::format("on {}, run `sudo strixadm up --address` with another one, or `auto`",
                               other_name);
-    switch (finder.clash) {
+    switch (reporter.clash) {
         case Clash::same_address:
-            finding.cause = "both hosts were given the address " + finder_pin;
+            finding.cause = "both hosts were given the address " + reporter_pin;
             finding.fix = "run `sudo strixadm up --address auto` on one of them";
             break;
         case Clash::different_subnets:
             finding.cause = fmt::format("{} was given {} and {} {}, which is another subnet",
-                                        finder_name, finder_pin, other_name, other_pin);
+                                        reporter_name, reporter_pin, other_name, other_pin);
             finding.fix = "run `sudo strixadm up --address auto` on one of them";
             break;
         case Clash::in_use:
             finding.cause = fmt::format("{} was given {}, a subnet that is in use on {}",
-                                        other_name, other_pin, finder_name);
+                                        other_name, other_pin, reporter_name);
             break;
         case Clash::not_private:
             finding.cause = fmt::format("{} was given {}, and {} follows only private addresses",
-                                        other_name, other_pin, finder_name);
+                                        other_name, other_pin, reporter_name);
             finding.fix = "give both hosts an --address, or use a private range";
             break;
         default:
@@ -238,7 +239,7 @@ DeviceHealth assess_device(const Device& device, const Topology& topology,
             find_address(stack, own ? own->has : std::nullopt, health.peer_address)) {
         health.address = placed->address;
         health.address_netdev = placed->interface;
-        // Then the peer's address is one that it has not told of.
+        // On a bridge in another subnet, the peer must be using an address that it did not offer.
         if (stack.enslaved() && health.peer_address &&
             !reaches(placed->address, *health.peer_address)) {
             health.peer_address.reset();
@@ -312,38 +313,41 @@ Finding explain_link(State state, const Link& link, const Topology& topology) {
     const std::string peer = peer_of(link);
     switch (state) {
         case State::silent:
-            return passing(state,
-                           "the cable is plugged in, but nothing answers over it: a USB4 "
-                           "controller has hung, or " +
-                               peer + " is frozen or asleep",
-                           "if the peer is running, reboot both hosts");
+            return transient(state,
+                             "the cable is plugged in, but nothing answers over it: a USB4 "
+                             "controller has hung, or " +
+                                 peer + " is frozen or asleep",
+                             "if the peer is running, reboot both hosts");
         case State::peer_not_running:
-            return passing(state, peer + " is attached but is not running strix-rdma",
-                           "run `sudo strixadm up` on the peer");
+            return transient(state, peer + " is attached but is not running strix-rdma",
+                             "run `sudo strixadm up` on the peer");
         case State::version_mismatch:
-            return lasting(state,
-                           fmt::format("version mismatch: this host speaks wire version {} and {} "
-                                       "speaks wire version {}",
-                                       topology.wire_version, peer, link.peer_wire_version),
-                           "install the same release on both, then run `sudo strixadm reload`");
+            return persistent(
+                state,
+                fmt::format("version mismatch: this host speaks wire version {} and {} "
+                            "speaks wire version {}",
+                            topology.wire_version, peer, link.peer_wire_version),
+                "install the same release on both, then run `sudo strixadm reload`");
         case State::same_host_id:
-            return lasting(state,
-                           peer +
-                               " has this host's id: a cloned disk, or a cable that joins two "
-                               "ports of one host",
-                           "run `sudo strixadm up --new-host-id` on one of the two");
+            return persistent(state,
+                              peer +
+                                  " has this host's id: a cloned disk, or a cable that joins two "
+                                  "ports of one host",
+                              "run `sudo strixadm up --new-host-id` on one of the two");
         case State::no_rings:
-            return lasting(state, ring_holders(link) + " holds every DMA ring of this host's port",
-                           "set its interface down or close its streams");
+            return persistent(state,
+                              ring_holders(link) + " holds every DMA ring of this host's port",
+                              "set its interface down or close its streams");
         case State::peer_no_rings:
-            return lasting(state, "other drivers hold every DMA ring on " + peer,
-                           "run `strixadm status` on the peer to see which");
+            return persistent(state, "other drivers hold every DMA ring on " + peer,
+                              "run `strixadm status` on the peer to see which");
         case State::dead:
-            return lasting(state, peer + " answers, but no lane carries data",
-                           "replug the cable; if that does not help, reboot both hosts");
+            return persistent(state, peer + " answers, but no lane carries data",
+                              "replug the cable; if that does not help, reboot both hosts");
         default:
-            return passing(State::connecting, "still connecting to " + peer,
-                           "if this lasts, run `strixadm status` on the peer or replug the cable");
+            return transient(
+                State::connecting, "still connecting to " + peer,
+                "if this lasts, run `strixadm status` on the peer or replug the cable");
     }
 }
 
@@ -400,11 +404,11 @@ Health assess(Topology topology, const NetworkState& network) {
     health.topology = std::move(topology);
     health.findings = find_problems(health);
     if (health.first_ready() == nullptr) {
-        health.obstacle = health.findings.front();
+        health.blocker = health.findings.front();
     }
     for (const Link& link : health.topology.links) {
         if (link.state == "active") {
-            add_shortfalls(health.findings, link, health.topology);
+            add_degradations(health.findings, link, health.topology);
         }
     }
     return health;

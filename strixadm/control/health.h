@@ -28,7 +28,7 @@ enum class State {
     active,
 };
 
-// Something that is amiss.
+// A problem, with its fix.
 struct Finding {
     std::string id;  // stable, for scripts
     std::string cause;
@@ -54,8 +54,8 @@ struct Health {
     Topology topology;
     State state = State::no_controller;  // that of the best link
     std::vector<DeviceHealth> devices;
-    std::optional<Finding> obstacle;  // set unless a device is ready
-    std::vector<Finding> findings;    // the obstacle first, then lesser things
+    std::optional<Finding> blocker;  // why no device is ready, if none is
+    std::vector<Finding> findings;   // the blocker first, then lesser problems
 
     // The first device whose link is active and whose addresses are in place, or null.
     [[nodiscard]] const DeviceHealth* first_ready() const;

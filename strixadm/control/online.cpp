@@ -19,7 +19,7 @@ constexpr Seconds detection_time(3);
 // From the controller's start until the driver has asked the host on a port what it offers.
 constexpr Seconds discovery_time(20);
 // An obstacle may be left over from the peer's last offer, which it is about to replace.
-constexpr Seconds obstacle_patience(5);
+constexpr Seconds needs_user_timeout(5);
 
 // A sysfs directory gets its time when it is first looked at, which udev does at once.
 bool appeared_within(const std::string& path, Seconds span) {
@@ -61,7 +61,7 @@ bool is_discovering(const Paths& paths, const Topology& topology) {
     });
 }
 
-std::optional<Finding> find_awaited_of(const DeviceHealth& health, const NetworkState& network) {
+std::optional<Finding> find_pending_of(const DeviceHealth& health, const NetworkState& network) {
     if (health.address_problem) {
         return health.address_problem;
     }
@@ -80,7 +80,7 @@ std::optional<Finding> find_awaited_of(const DeviceHealth& health, const Network
 
 }  // namespace
 
-std::optional<Finding> find_awaited(const Host& host) {
+std::optional<Finding> find_pending(const Host& host) {
     const NetworkState network = host.network->read();
     const Health health = assess(read_topology(host.paths), network);
     const Topology& topology = health.topology;
@@ -88,10 +88,10 @@ std::optional<Finding> find_awaited(const Host& host) {
     if (topology.devices.empty() || !topology.devices.front().complete()) {
         return missing_device();
     }
-    std::optional<Finding> awaited;
+    std::optional<Finding> pending;
     const auto consider = [&](const std::optional<Finding>& finding) {
-        if (finding && (!awaited || awaited->needs_user)) {
-            awaited = finding;
+        if (finding && (!pending || pending->needs_user)) {
+            pending = finding;
         }
     };
     for (const Link& link : topology.links) {
@@ -100,7 +100,7 @@ std::optional<Finding> find_awaited(const Host& host) {
                 return other.device.id == link.device && other.device.state == "active";
             });
         if (device != health.devices.end()) {
-            consider(find_awaited_of(*device, network));
+            consider(find_pending_of(*device, network));
         } else if (link.peer_advertises) {
             consider(explain_link(state_of(link, topology), link, topology));
         }
@@ -109,19 +109,19 @@ std::optional<Finding> find_awaited(const Host& host) {
         consider(Finding{"discovering", "Thunderbolt is still looking for the peer",
                          "give --timeout more seconds"});
     }
-    return awaited;
+    return pending;
 }
 
 void await_online(const Host& host, Seconds limit) {
     const Deadline deadline(limit);
-    Deadline patience(obstacle_patience);
+    Deadline grace_period(needs_user_timeout);
     Events events;
     // Read once, so that a warning about the file is given once.
     const Config config = load_config(host.paths, IfAmbiguous::warn);
     const auto written = read_file(host.paths.config());
     while (config.enabled && exists(host.paths.driver())) {
-        // Looks before it acts, so that whatever it has seen has been reconciled.
-        const auto awaited = find_awaited(host);
+        // Read before reconciling, so that the state which ends the wait has been applied too.
+        const auto pending = find_pending(host);
         {
             const Lock lock = Lock::take(host.paths);
             // Otherwise another command has changed the file, and has applied it too.
@@ -129,14 +129,14 @@ void await_online(const Host& host, Seconds limit) {
                 reconcile(host, config);
             }
         }
-        if (!awaited) {
+        if (!pending) {
             return;
         }
-        if (!awaited->needs_user) {
-            patience = Deadline(obstacle_patience);
+        if (!pending->needs_user) {
+            grace_period = Deadline(needs_user_timeout);
         }
-        if (deadline.passed() || patience.passed()) {
-            throw awaited->error();
+        if (deadline.passed() || grace_period.passed()) {
+            throw pending->error();
         }
         events.wait(Milliseconds(100));
     }

@@ -11,10 +11,10 @@
 namespace strixadm {
 
 // What is still to be waited for at this moment, if anything.
-std::optional<Finding> find_awaited(const Host& host);
+std::optional<Finding> find_pending(const Host& host);
 
-// Applies the configuration until nothing is awaited. Throws after `limit`, or soon if only a
-// person can remove the obstacle. Returns at once on a host that is down.
+// Applies the configuration until nothing is pending. Throws after `limit`, or soon if only a
+// person can fix the cause. Returns at once on a host that is down.
 void await_online(const Host& host, Seconds limit);
 
 }  // namespace strixadm

@@ -65,7 +65,7 @@ void check_address_is_free(const Host& host, const Topology& topology, const Cid
     const bool may_have_moved = !is_new || stack.on_upper(address);
     const auto used =
         stack.used_elsewhere({may_have_moved ? std::optional(address) : std::nullopt});
-    if (const UsedSubnet* other = find_collision(address, used, Claim::settled)) {
+    if (const UsedSubnet* other = find_collision(address, used, AddressStatus::established)) {
         throw Error(Exit::configuration,
                     fmt::format("address clash: {} overlaps {}, which this host uses{}",
                                 address.text(), other->subnet.text(),
@@ -100,9 +100,9 @@ void add_stream(Config& config, const StreamSetting& stream) {
                 "choose another name, or run `sudo strixadm stream remove " + stream.name + '`');
         }
     }
-    if (config.streams.size() == most_streams) {
+    if (config.streams.size() == max_streams) {
         throw Error(Exit::usage,
-                    fmt::format("this host has {} streams, which is the most", most_streams),
+                    fmt::format("this host has {} streams, which is the most", max_streams),
                     "remove one; each cable has rings for only one at a time");
     }
     config.streams.push_back(stream);
@@ -157,7 +157,7 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
 void plan_restart(Plan& plan, const Host& host, const Topology& topology, const Config& config,
                   const UpRequest& request) {
     const bool other_id = topology.up() && topology.host_id != config.host_id;
-    // A link keeps the rings that it has.
+    // A link keeps the rings that it has, so a change of lanes needs a restart.
     const bool other_lanes = topology.max_lanes != config.rdma_lanes() && topology.holds_rings();
     const std::string kernel = running_kernel(host.paths);
     const auto installed = host.modules->installed(our_module, kernel);
@@ -169,7 +169,7 @@ void plan_restart(Plan& plan, const Host& host, const Topology& topology, const 
         }
         return;
     }
-    // Nothing could bring the running module back.
+    // Without a file to load, unloading the running module could not be undone.
     if (!installed) {
         throw missing_module(our_module, kernel);
     }
@@ -185,7 +185,7 @@ void plan_restart(Plan& plan, const Host& host, const Topology& topology, const 
 
 void plan_thunderbolt_net(Plan& plan, const Host& host, const Config& config) {
     const bool blocked = thunderbolt_net::blocked(host.paths);
-    if (const auto reason = thunderbolt_net::wanted_because(host, config)) {
+    if (const auto reason = thunderbolt_net::reason_to_keep(host, config)) {
         plan.notes.push_back("thunderbolt-net is left alone, because " + *reason +
                              "; while its interface is up, strix-rdma has one lane of two");
         if (blocked) {
@@ -256,9 +256,9 @@ void store_access(const Paths& paths, const Config& config) {
 }
 
 // Holds back the signals with which a terminal or a lost connection would end the program.
-class Uninterrupted {
+class SignalBlocker {
   public:
-    Uninterrupted() {
+    SignalBlocker() {
         sigset_t signals;
         ::sigemptyset(&signals);
         for (const int number : {SIGHUP, SIGINT, SIGPIPE, SIGTERM}) {
@@ -266,9 +266,9 @@ class Uninterrupted {
         }
         ::pthread_sigmask(SIG_BLOCK, &signals, &before_);
     }
-    Uninterrupted(const Uninterrupted&) = delete;
-    Uninterrupted& operator=(const Uninterrupted&) = delete;
-    ~Uninterrupted() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+    SignalBlocker(const SignalBlocker&) = delete;
+    SignalBlocker& operator=(const SignalBlocker&) = delete;
+    ~SignalBlocker() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
   private:
     sigset_t before_{};
@@ -287,7 +287,7 @@ void Plan::add(std::string description, std::function<void()> action) {
 }
 
 void Plan::run() const {
-    const Uninterrupted uninterrupted;
+    const SignalBlocker signal_blocker;
     try {
         for (const Step& step : steps) {
             step.action();
@@ -311,7 +311,7 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     // The files come before anything that disturbs a running link: they are the likeliest to fail.
     plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
              [&host, config] { persist(host.paths, config); });
-    if (!thunderbolt_net::blocked(host.paths) && !thunderbolt_net::wanted_because(host, config)) {
+    if (!thunderbolt_net::blocked(host.paths) && !thunderbolt_net::reason_to_keep(host, config)) {
         plan.add(
             "keep thunderbolt-net from loading by itself, in " + host.paths.thunderbolt_net_block(),
             [&host] { thunderbolt_net::block(host); });

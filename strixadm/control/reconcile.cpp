@@ -18,7 +18,7 @@ namespace {
 
 // The module takes its rings as soon as it has an id, so they must be free by then.
 void start(const Host& host, const Config& config) {
-    if (thunderbolt_net::blocked(host.paths) && !thunderbolt_net::wanted_because(host, config)) {
+    if (thunderbolt_net::blocked(host.paths) && !thunderbolt_net::reason_to_keep(host, config)) {
         attempt([&] { thunderbolt_net::release_rings(host); });
     }
     host.modules->load("ib_uverbs");
@@ -68,7 +68,7 @@ void place_address(const Host& host, const Device& device, const InterfaceStack&
     const auto present = [&](const Cidr& address) {
         return std::count(interface.addresses.begin(), interface.addresses.end(), address) > 0;
     };
-    // The user may be about to move it.
+    // The bridge or bond has no address yet, and the user may be about to move this one there.
     if (wanted && stack.enslaved() && present(*wanted) && stack.addresses().empty()) {
         return;
     }
@@ -92,18 +92,18 @@ void place_address(const Host& host, const Device& device, const InterfaceStack&
 
 // An address of this pair of hosts that is on an upper device is the one to keep, even if the
 // store has lost it.
-std::optional<Cidr> address_to_keep(const InterfaceStack& stack, const Situation& situation) {
-    std::vector<std::optional<Cidr>> possible{situation.remembered};
-    if (situation.peer_offer && situation.peer_offer->pin) {
-        possible.emplace_back(situation.peer_offer->pin->companion());
+std::optional<Cidr> address_to_keep(const InterfaceStack& stack, const AddressInputs& inputs) {
+    std::vector<std::optional<Cidr>> possible{inputs.remembered};
+    if (inputs.peer_offer && inputs.peer_offer->pin) {
+        possible.emplace_back(inputs.peer_offer->pin->peer_address());
     }
     for (unsigned index = 0; index < candidate_count; ++index) {
-        possible.emplace_back(candidate(situation.host_id, situation.peer_host_id, index));
+        possible.emplace_back(candidate(inputs.host_id, inputs.peer_host_id, index));
     }
     const auto moved = std::find_if(possible.begin(), possible.end(), [&](const auto& address) {
         return address && stack.on_upper(*address);
     });
-    return moved != possible.end() ? *moved : situation.remembered;
+    return moved != possible.end() ? *moved : inputs.remembered;
 }
 
 void configure_interface(const Host& host, const Device& device, const std::string& host_id,
@@ -120,7 +120,7 @@ void configure_interface(const Host& host, const Device& device, const std::stri
         return;
     }
     PeerStore store(host.paths);
-    Situation situation{
+    AddressInputs inputs{
         .host_id = host_id,
         .peer_host_id = peer,
         .pin = pin,
@@ -129,9 +129,9 @@ void configure_interface(const Host& host, const Device& device, const std::stri
         .reserved = store.addresses_apart_from(peer),
         .peer_offer = parse_offer(device.peer_offer, host_id),
     };
-    situation.remembered = address_to_keep(stack, situation);
-    situation.used = stack.used_elsewhere({pin, situation.remembered});
-    Decision decision = decide(situation);
+    inputs.remembered = address_to_keep(stack, inputs);
+    inputs.used = stack.used_elsewhere({pin, inputs.remembered});
+    Decision decision = decide(inputs);
     place_address(host, device, stack, decision.address);
     if (const auto address = decision.address) {
         attempt([&store, &peer, address = *address] { store.remember(peer, address); });

@@ -28,14 +28,14 @@ void add_provider(Settings& settings, const Paths& paths, const Caller& caller) 
         throw Error(Exit::failure, "this host has no provider to lend to a container",
                     "install strix-rdma-provider");
     }
-    const auto lend = [&](const std::string& file) {
+    const auto mount = [&](const std::string& file) {
         settings.arguments.push_back(fmt::format("--volume={0}:{0}:ro", file));
     };
     for (const unsigned abi : provider->abis) {
-        lend(provider->library(abi));
+        mount(provider->library(abi));
     }
     if (!provider->driver_file.empty()) {
-        lend(provider->driver_file);
+        mount(provider->driver_file);
     }
     settings.arguments.push_back("--env=RDMAV_DRIVERS=" + provider->stem);
 }
@@ -53,7 +53,7 @@ void add_container(Settings& settings, const Paths& paths, const Device& device,
         arguments.push_back(fmt::format("--ulimit=memlock={0}:{0}", *caller.hard_memlock));
         settings.warning = fmt::format(
             "the container can lock only {}; `strixadm doctor` tells how to lift that limit",
-            amount(*caller.hard_memlock));
+            format_bytes(*caller.hard_memlock));
     } else {
         arguments.emplace_back("--ulimit=memlock=-1:-1");
     }

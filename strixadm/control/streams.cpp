@@ -37,8 +37,9 @@ unsigned free_index(const Paths& paths) {
     }
 }
 
-// A peer that advertises the key makes udev load that driver, whether or not anybody wants it.
-void take_upstreams_key(const Host& host) {
+// udev loads thunderbolt_stream as soon as a peer advertises its service key, even if nobody uses
+// it, and only one driver can own that key.
+void free_upstream_service_key(const Host& host) {
     if (!exists(host.paths.at("/sys/module/thunderbolt_stream"))) {
         return;
     }
@@ -85,7 +86,7 @@ void create_stream(const Host& host, const StreamSetting& stream) {
                                             stream.upstream ? "upstream" : "native", stream.name);
     int error = try_write_attribute(file, request);
     if (error == EADDRINUSE) {
-        take_upstreams_key(host);
+        free_upstream_service_key(host);
         error = try_write_attribute(file, request);
     }
     if (error == EOPNOTSUPP) {

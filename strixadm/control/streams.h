@@ -19,7 +19,7 @@ void unload_streams(const Host& host);
 // Unloads strix_rdma too. The module does the teardown, in the safe order and in bounded time.
 void unload_modules(const Host& host);
 
-// Creates the missing streams, destroys the others, and leaves none out if one fails.
+// Creates the missing streams, destroys the others, and only warns if one cannot be created.
 void match_streams(const Host& host, const Config& config);
 
 // Those of `nodes` that match_streams() would destroy.

@@ -8,7 +8,7 @@
 #include "base/deadline.h"
 #include "host/topology.h"
 
-// What happened between two looks at the host.
+// The events and rates between two snapshots of the host.
 namespace strixadm {
 
 struct Event {

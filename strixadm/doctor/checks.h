@@ -6,7 +6,7 @@
 namespace strixadm {
 
 // What every check may look at.
-struct Patient {
+struct DoctorContext {
     const Host& host;
     const Caller& caller;
     const VerbsLibrary& library;
@@ -15,27 +15,27 @@ struct Patient {
 };
 
 // In kernel.cpp: whether the module can be loaded, now and after the next boot.
-void check_dkms(const Patient& patient, Check& check);
-void check_secure_boot(const Patient& patient, Check& check);
+void check_dkms(const DoctorContext& context, Check& check);
+void check_secure_boot(const DoctorContext& context, Check& check);
 
 // In link.cpp: from the controller to a TCP connection.
-void check_module(const Patient& patient, Check& check);
-void check_controller(const Patient& patient, Check& check);
-void check_cable(const Patient& patient, Check& check);
-void check_peer(const Patient& patient, Check& check);
-void check_versions(const Patient& patient, Check& check);
-void check_rings(const Patient& patient, Check& check);
-void check_addresses(const Patient& patient, Check& check);
-void check_network_manager(const Patient& patient, Check& check);
-void check_firewall(const Patient& patient, Check& check);
+void check_module(const DoctorContext& context, Check& check);
+void check_controller(const DoctorContext& context, Check& check);
+void check_cable(const DoctorContext& context, Check& check);
+void check_peer(const DoctorContext& context, Check& check);
+void check_versions(const DoctorContext& context, Check& check);
+void check_rings(const DoctorContext& context, Check& check);
+void check_addresses(const DoctorContext& context, Check& check);
+void check_network_manager(const DoctorContext& context, Check& check);
+void check_firewall(const DoctorContext& context, Check& check);
 
 // In streams.cpp.
-void check_streams(const Patient& patient, Check& check);
+void check_streams(const DoctorContext& context, Check& check);
 
 // In program.cpp: what a verbs program needs besides.
-void check_provider(const Patient& patient, Check& check);
-void check_access(const Patient& patient, Check& check);
-void check_memlock(const Patient& patient, Check& check);
-void check_zero_copy(const Patient& patient, Check& check);
+void check_provider(const DoctorContext& context, Check& check);
+void check_access(const DoctorContext& context, Check& check);
+void check_memlock(const DoctorContext& context, Check& check);
+void check_zero_copy(const DoctorContext& context, Check& check);
 
 }  // namespace strixadm

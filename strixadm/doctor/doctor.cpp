@@ -11,8 +11,8 @@
 namespace strixadm {
 namespace {
 
-void check_configuration(const Patient& patient, Check& check) {
-    const Paths& paths = patient.host.paths;
+void check_configuration(const DoctorContext& context, Check& check) {
+    const Paths& paths = context.host.paths;
     if (is_forbidden(paths.config())) {
         check.skip("this user may not read " + paths.config());
         return;
@@ -25,7 +25,7 @@ void check_configuration(const Patient& patient, Check& check) {
         return;
     }
     check.summary = config.enabled ? "up at every boot" : "down at every boot";
-    const Topology& topology = patient.health.topology;
+    const Topology& topology = context.health.topology;
     if (topology.up() &&
         (!config.enabled || !exists(paths.load_at_boot()) || config.host_id != topology.host_id ||
          config.zero_copy != topology.zero_copy || config.rdma_lanes() != topology.max_lanes)) {
@@ -36,14 +36,14 @@ void check_configuration(const Patient& patient, Check& check) {
     }
 }
 
-struct Examination {
+struct CheckDefinition {
     const char* name;
-    void (*run)(const Patient&, Check&);
+    void (*run)(const DoctorContext&, Check&);
     bool host_only;  // a container has files of its own in those places
 };
 
 // Causes come before their effects, so the first failure is the one to fix first.
-constexpr std::array<Examination, 17> examinations{{
+constexpr std::array<CheckDefinition, 17> check_definitions{{
     {"dkms", check_dkms, true},
     {"secure_boot", check_secure_boot, true},
     {"configuration", check_configuration, true},
@@ -92,19 +92,20 @@ size_t Diagnosis::count(Verdict verdict) const {
 
 Diagnosis diagnose(const Host& host, const Caller& caller, const VerbsLibrary& library) {
     const NetworkState network = host.network->read();
-    const Patient patient{host, caller, library, network,
-                          assess(knock_on_cables(read_topology(host.paths), host.paths), network)};
+    const DoctorContext context{
+        host, caller, library, network,
+        assess(probe_cables(read_topology(host.paths), host.paths), network)};
     Diagnosis diagnosis{caller.in_container, {}};
-    for (const Examination& examination : examinations) {
+    for (const CheckDefinition& definition : check_definitions) {
         Check& check = diagnosis.checks.emplace_back();
-        check.name = examination.name;
-        if (examination.host_only && caller.in_container) {
+        check.name = definition.name;
+        if (definition.host_only && caller.in_container) {
             check.skip("run `strixadm doctor` on the host for this");
             continue;
         }
         // One check that cannot run must not cost the user the others.
         try {
-            examination.run(patient, check);
+            definition.run(context, check);
         } catch (const Error& error) {
             check.add(Verdict::warning, "not_checked", error.what(), error.fix());
         }

@@ -76,14 +76,14 @@ bool is_enrolled(const Paths& paths, const std::string& certificate) {
 
 }  // namespace
 
-void check_dkms(const Patient& patient, Check& check) {
-    const Paths& paths = patient.host.paths;
+void check_dkms(const DoctorContext& context, Check& check) {
+    const Paths& paths = context.host.paths;
     const std::string running = running_kernel(paths);
-    const bool loaded = patient.health.topology.module_loaded;
+    const bool loaded = context.health.topology.module_loaded;
     std::vector<std::string> states;
     for (const auto& kernel : installed_kernels(paths, running)) {
         const Verdict severity = kernel == running && !loaded ? Verdict::failure : Verdict::warning;
-        const auto file = patient.host.modules->installed(our_module, kernel);
+        const auto file = context.host.modules->installed(our_module, kernel);
         if (file) {
             states.push_back(kernel + " has " + file->version);
             if (file->version != STRIX_VERSION) {
@@ -107,19 +107,19 @@ void check_dkms(const Patient& patient, Check& check) {
     check.summary = "Linux " + join(states, ", ");
 }
 
-void check_secure_boot(const Patient& patient, Check& check) {
-    const Paths& paths = patient.host.paths;
+void check_secure_boot(const DoctorContext& context, Check& check) {
+    const Paths& paths = context.host.paths;
     if (!demands_signatures(paths)) {
         check.summary = "the kernel loads unsigned modules";
         return;
     }
-    if (patient.health.topology.module_loaded) {
+    if (context.health.topology.module_loaded) {
         check.summary = "the kernel demands signed modules, and has accepted this one";
         return;
     }
     check.summary = "the kernel demands signed modules";
     const std::string kernel = running_kernel(paths);
-    const auto file = patient.host.modules->installed(our_module, kernel);
+    const auto file = context.host.modules->installed(our_module, kernel);
     const std::string path = dkms_certificate(paths);
     const std::string certificate = read_if_possible(paths.at(path));
     if (file && !file->is_signed) {

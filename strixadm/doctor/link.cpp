@@ -13,36 +13,37 @@ namespace strixadm {
 namespace {
 
 // Beside the selftest's, so that a waiting selftest is not disturbed.
-constexpr uint16_t knock_port = 18619;
+constexpr uint16_t probe_port = 18619;
 // A path MTU of 4096 with RoCE's headers.
-constexpr unsigned least_mtu = 4200;
+constexpr unsigned min_recommended_mtu = 4200;
 constexpr unsigned usual_gid_index = 3;
 
-std::string on_the_host(const Patient& patient, const std::string& fix) {
-    return patient.caller.in_container && fix.starts_with("run `sudo") && !has(fix, "` on ")
+std::string on_the_host(const DoctorContext& context, const std::string& fix) {
+    return context.caller.in_container && fix.starts_with("run `sudo") && !has(fix, "` on ")
                ? "outside the container, " + fix
                : fix;
 }
 
-// Takes over those of `status`'s findings that belong to this check.
-void adopt(const Patient& patient, Check& check, const std::vector<std::string>& ids) {
-    const Health& health = patient.health;
+// Copies those of `status`'s findings that belong to this check.
+void copy_findings(const DoctorContext& context, Check& check,
+                   const std::vector<std::string>& ids) {
+    const Health& health = context.health;
     for (const Finding& finding : health.findings) {
         if (is_one_of(finding.id, ids)) {
             const bool shortfall =
                 is_one_of(finding.id, {"slow_link", "dead_lane", "shared_rings", "starved_driver"});
-            check.add(health.obstacle && !shortfall ? Verdict::failure : Verdict::warning,
-                      finding.id, finding.cause, on_the_host(patient, finding.fix));
+            check.add(health.blocker && !shortfall ? Verdict::failure : Verdict::warning,
+                      finding.id, finding.cause, on_the_host(context, finding.fix));
         }
     }
 }
 
 // Summarises the links for which `describe` has words, and skips the check if there is none.
 template <typename Describe>
-void summarise_links(const Patient& patient, Check& check, const char* otherwise,
+void summarise_links(const DoctorContext& context, Check& check, const char* otherwise,
                      Describe describe) {
     std::vector<std::string> parts;
-    for (const Link& link : patient.health.topology.links) {
+    for (const Link& link : context.health.topology.links) {
         if (const std::string text = describe(link); !text.empty()) {
             parts.push_back("link " + link.name + ": " + text);
         }
@@ -57,12 +58,12 @@ std::string netdev_attribute(const Device& device, const char* name) {
     return read_attribute(device.path + "/net/" + device.netdev + '/' + name);
 }
 
-void check_address(const Patient& patient, Check& check, const DeviceHealth& health,
+void check_address(const DoctorContext& context, Check& check, const DeviceHealth& health,
                    const Cidr& address) {
     const Device& device = health.device;
     const auto add = [&](Verdict verdict, const char* id, const std::string& cause,
                          const std::string& fix) {
-        check.add(verdict, id, cause, on_the_host(patient, fix));
+        check.add(verdict, id, cause, on_the_host(context, fix));
     };
     const auto index = find_gid_index(device, address);
     if (!index && !device.standby) {
@@ -75,18 +76,18 @@ void check_address(const Patient& patient, Check& check, const DeviceHealth& hea
             "give programs the settings that `strixadm env` prints; if the interface has no other "
             "address any more, `sudo strixadm reload` restores the order");
     }
-    const auto used = InterfaceStack(patient.network, device.netdev).used_elsewhere({address});
-    if (const UsedSubnet* other = find_collision(address, used, Claim::settled)) {
+    const auto used = InterfaceStack(context.network, device.netdev).used_elsewhere({address});
+    if (const UsedSubnet* other = find_collision(address, used, AddressStatus::established)) {
         add(Verdict::warning, "subnet_overlap",
             fmt::format("{} overlaps {}{}", address.text(), other->subnet.text(),
                         other->interface.empty() ? "" : " on " + other->interface),
             "run `sudo strixadm up --address auto`, which moves to a free subnet");
     }
     if (const auto mtu = parse_number<unsigned>(netdev_attribute(device, "mtu"));
-        mtu && *mtu < least_mtu) {
+        mtu && *mtu < min_recommended_mtu) {
         // A bond gives its members its own MTU.
-        const Interface* lower = patient.network.find(device.netdev);
-        const Interface* master = lower != nullptr ? patient.network.find(lower->master) : nullptr;
+        const Interface* lower = context.network.find(device.netdev);
+        const Interface* master = lower != nullptr ? context.network.find(lower->master) : nullptr;
         const bool bonded = master != nullptr && master->kind == "bond";
         add(Verdict::warning, "small_mtu",
             fmt::format("{} has an MTU of {}, which slows TCP and shrinks rdma_cm's path MTU",
@@ -121,75 +122,76 @@ void check_managers(const Paths& paths, Check& check, const Device& device) {
 
 }  // namespace
 
-void check_module(const Patient& patient, Check& check) {
-    const Topology& topology = patient.health.topology;
+void check_module(const DoctorContext& context, Check& check) {
+    const Topology& topology = context.health.topology;
     check.summary = !topology.module_loaded ? "not loaded"
                     : topology.up() ? topology.module_version + ", zero-copy " + topology.zero_copy
                                     : "loaded, without a host id";
-    adopt(patient, check, {"not_up"});
+    copy_findings(context, check, {"not_up"});
 }
 
-void check_controller(const Patient& patient, Check& check) {
-    const unsigned count = patient.health.topology.controllers;
+void check_controller(const DoctorContext& context, Check& check) {
+    const unsigned count = context.health.topology.controllers;
     if (count > 0) {
         check.summary =
-            fmt::format("{} found, IOMMU {}", count, read_machine(patient.host.paths).iommu);
+            fmt::format("{} found, IOMMU {}", count, read_machine(context.host.paths).iommu);
     }
-    adopt(patient, check, {"no_controller"});
+    copy_findings(context, check, {"no_controller"});
 }
 
-void check_cable(const Patient& patient, Check& check) {
-    const bool possible = patient.health.topology.controllers > 0;
-    summarise_links(patient, check, possible ? "" : "no controller", [](const Link& link) {
+void check_cable(const DoctorContext& context, Check& check) {
+    const bool possible = context.health.topology.controllers > 0;
+    summarise_links(context, check, possible ? "" : "no controller", [](const Link& link) {
         return fmt::format("{} Gb/s out, {} Gb/s in", link.tx.gbps(), link.rx.gbps());
     });
-    adopt(patient, check, {"no_cable", "slow_link"});
+    copy_findings(context, check, {"no_cable", "slow_link"});
 }
 
-void check_peer(const Patient& patient, Check& check) {
-    const Topology& topology = patient.health.topology;
-    summarise_links(patient, check, topology.up() ? "no cable" : "not up", [&](const Link& link) {
+void check_peer(const DoctorContext& context, Check& check) {
+    const Topology& topology = context.health.topology;
+    summarise_links(context, check, topology.up() ? "no cable" : "not up", [&](const Link& link) {
         return topology.up()
                    ? fmt::format("\"{}\", {}", link.peer_name, state_name(state_of(link, topology)))
                    : "";
     });
-    adopt(patient, check,
-          {"silent", "peer_not_running", "same_host_id", "connecting", "dead", "dead_lane"});
+    copy_findings(
+        context, check,
+        {"silent", "peer_not_running", "same_host_id", "connecting", "dead", "dead_lane"});
 }
 
-void check_versions(const Patient& patient, Check& check) {
-    const Topology& topology = patient.health.topology;
-    summarise_links(patient, check, "no peer has answered", [&](const Link& link) {
+void check_versions(const DoctorContext& context, Check& check) {
+    const Topology& topology = context.health.topology;
+    summarise_links(context, check, "no peer has answered", [&](const Link& link) {
         return link.peer_wire_version == 0
                    ? ""
                    : fmt::format("wire version {} here, {} on the peer", topology.wire_version,
                                  link.peer_wire_version);
     });
-    adopt(patient, check, {"version_mismatch", "offer_version"});
+    copy_findings(context, check, {"version_mismatch", "offer_version"});
     if (topology.module_loaded && topology.module_version != STRIX_VERSION) {
         check.add(Verdict::warning, "other_module",
                   fmt::format("module {} is running, and strixadm is {}", topology.module_version,
                               STRIX_VERSION),
-                  patient.caller.in_container ? "install the host's release in the container"
+                  context.caller.in_container ? "install the host's release in the container"
                                               : "run `sudo strixadm reload`");
     }
 }
 
-void check_rings(const Patient& patient, Check& check) {
-    summarise_links(patient, check, "no link has started", [](const Link& link) {
+void check_rings(const DoctorContext& context, Check& check) {
+    summarise_links(context, check, "no link has started", [](const Link& link) {
         const std::string others = join(link.other_drivers, ", ");
         return link.state.empty() ? ""
                                   : fmt::format("strix-rdma holds {} of 2 pairs{}", link.rings,
                                                 others.empty() ? "" : ", beside " + others);
     });
-    adopt(patient, check, {"no_rings", "peer_no_rings", "shared_rings", "starved_driver"});
+    copy_findings(context, check, {"no_rings", "peer_no_rings", "shared_rings", "starved_driver"});
 }
 
-void check_addresses(const Patient& patient, Check& check) {
+void check_addresses(const DoctorContext& context, Check& check) {
     std::vector<std::string> parts;
-    for (const DeviceHealth& health : patient.health.devices) {
+    for (const DeviceHealth& health : context.health.devices) {
         const Device& device = health.device;
-        if (!device.uverbs.empty() && patient.network.find(device.netdev) == nullptr) {
+        if (!device.uverbs.empty() && context.network.find(device.netdev) == nullptr) {
             check.add(Verdict::failure, "no_host_network",
                       "the cable's interface is in another network namespace",
                       "start the container with --network=host, as `strixadm env` prints");
@@ -199,24 +201,24 @@ void check_addresses(const Patient& patient, Check& check) {
             parts.push_back(
                 fmt::format("{} has {}", health.address_netdev, health.address->text()) +
                 (health.peer_address ? ", its peer " + health.peer_address->address_text() : ""));
-            check_address(patient, check, health, *health.address);
+            check_address(context, check, health, *health.address);
         }
     }
     check.summary = join(parts, "; ");
-    adopt(patient, check,
-          {"address_clash", "no_address", "not_enslaved", "duplicate_address", "no_peer_address",
-           "interface_down", "peer_interface_down"});
+    copy_findings(context, check,
+                  {"address_clash", "no_address", "not_enslaved", "duplicate_address",
+                   "no_peer_address", "interface_down", "peer_interface_down"});
     if (parts.empty() && check.problems.empty()) {
         check.skip("no link is ready");
     }
 }
 
-void check_network_manager(const Patient& patient, Check& check) {
-    const auto& devices = patient.health.topology.devices;
+void check_network_manager(const DoctorContext& context, Check& check) {
+    const auto& devices = context.health.topology.devices;
     for (const Device& device : devices) {
         // A bridge's port has no address to lose, and a manager is the usual way to make it one.
-        if (!InterfaceStack(patient.network, device.netdev).enslaved()) {
-            check_managers(patient.host.paths, check, device);
+        if (!InterfaceStack(context.network, device.netdev).enslaved()) {
+            check_managers(context.host.paths, check, device);
         }
     }
     if (devices.empty()) {
@@ -226,16 +228,18 @@ void check_network_manager(const Patient& patient, Check& check) {
     }
 }
 
-// Trying it needs no root and no knowledge of any firewall's rules, but shows one direction only.
-void check_firewall(const Patient& patient, Check& check) {
+// A test connection needs no root and no knowledge of any firewall's rules, but shows one direction
+// only.
+void check_firewall(const DoctorContext& context, Check& check) {
     bool tried = false;
-    for (const DeviceHealth& health : patient.health.devices) {
+    for (const DeviceHealth& health : context.health.devices) {
         if (!health.ready() || !health.peer_address) {
             continue;
         }
         tried = true;
         const Cidr& peer = *health.peer_address;
-        const Reply reply = patient.host.network->knock(health.address_netdev, peer, knock_port);
+        const Reply reply =
+            context.host.network->probe_tcp(health.address_netdev, peer, probe_port);
         if (reply != Reply::answered) {
             check.add(Verdict::warning, "firewall",
                       fmt::format("a firewall {} TCP to {}, which most RDMA programs need in "

@@ -13,8 +13,8 @@ namespace strixadm {
 namespace {
 
 // The usual default, and what the selftest needs. Models' runtimes lock far more.
-constexpr uint64_t least_memlock = uint64_t{8} << 20;
-constexpr uint64_t ample_memlock = uint64_t{1} << 30;
+constexpr uint64_t min_memlock = uint64_t{8} << 20;
+constexpr uint64_t recommended_memlock = uint64_t{1} << 30;
 
 constexpr const char* container_fix =
     "start the container with the options that `strixadm env podman` or `strixadm env docker` "
@@ -26,20 +26,20 @@ std::string grant_command(const Caller& caller) {
 }
 
 // libibverbs leaves out a device whose node is missing, whatever the provider says.
-bool has_node(const Patient& patient, const Device& device) {
+bool has_node(const DoctorContext& context, const Device& device) {
     return !device.name.empty() && !device.uverbs.empty() &&
-           exists(device_node(patient.host.paths, device));
+           exists(device_node(context.host.paths, device));
 }
 
-std::string memlock_fix(const Patient& patient) {
-    const Caller& caller = patient.caller;
-    if (caller.hard_memlock.value_or(ample_memlock) >= ample_memlock) {
+std::string memlock_fix(const DoctorContext& context) {
+    const Caller& caller = context.caller;
+    if (caller.hard_memlock.value_or(recommended_memlock) >= recommended_memlock) {
         return "run `ulimit -l hard` in this shell";
     }
     if (caller.in_container) {
         return container_fix;
     }
-    const std::string limits = read_attribute(patient.host.paths.user_limits());
+    const std::string limits = read_attribute(context.host.paths.user_limits());
     if (caller.in_rdma_group || !field(limits, caller.user, ' ').empty()) {
         return "log in again; a systemd service needs LimitMEMLOCK=infinity";
     }
@@ -47,63 +47,63 @@ std::string memlock_fix(const Patient& patient) {
 }
 
 // `option` is the one of packaging/build that takes the source.
-std::string rebuild_fix(const Patient& patient, const char* option) {
-    const std::string& release = patient.library.release;
+std::string rebuild_fix(const DoctorContext& context, const char* option) {
+    const std::string& release = context.library.release;
     return fmt::format(
         "install the strix-rdma-provider that `packaging/build {} SOURCE` makes, with the source "
         "for {}{}",
         option, release.empty() ? "this libibverbs" : "rdma-core " + release,
-        patient.caller.in_container ? "; do that on the host, and start the container again" : "");
+        context.caller.in_container ? "; do that on the host, and start the container again" : "");
 }
 
 }  // namespace
 
-void check_provider(const Patient& patient, Check& check) {
-    const VerbsLibrary& library = patient.library;
+void check_provider(const DoctorContext& context, Check& check) {
+    const VerbsLibrary& library = context.library;
     check.summary = fmt::format("{} is rdma-core {}, private ABI {}", library.path,
                                 library.release.empty() ? "of an unknown release" : library.release,
                                 library.abi);
     size_t listed = 0;
     std::vector<std::string> missing;
-    for (const Device& device : patient.health.topology.devices) {
+    for (const Device& device : context.health.topology.devices) {
         if (is_one_of(device.name, library.devices)) {
             ++listed;
-        } else if (has_node(patient, device)) {
+        } else if (has_node(context, device)) {
             missing.push_back(device.name);
         }
     }
     if (listed > 0 && missing.empty()) {
         return;
     }
-    const auto provider = find_provider(patient.host.paths, patient.caller.rdmav_drivers);
+    const auto provider = find_provider(context.host.paths, context.caller.rdmav_drivers);
     if (!provider || provider->abis.empty()) {
         check.add(Verdict::failure, "no_provider", "libibverbs has no provider for strix-rdma",
-                  patient.caller.in_container ? container_fix : "install strix-rdma-provider");
+                  context.caller.in_container ? container_fix : "install strix-rdma-provider");
     } else if (std::count(provider->abis.begin(), provider->abis.end(), library.abi) == 0) {
         check.add(Verdict::failure, "provider_abi",
                   fmt::format("this libibverbs loads {}, which is not installed",
                               provider->library(library.abi)),
-                  rebuild_fix(patient, "--also"));
+                  rebuild_fix(context, "--also"));
     } else if (!missing.empty()) {
         check.add(Verdict::failure, "provider_refused",
                   fmt::format("{} does not take {}: it was built for another rdma-core, C library "
                               "or module",
                               provider->library(library.abi), join(missing, ", ")),
-                  patient.caller.in_container
+                  context.caller.in_container
                       ? "install the strix-rdma-provider that `packaging/build` makes when run in "
                         "this image, and mount no other"
-                      : rebuild_fix(patient, "--rdma-core"));
+                      : rebuild_fix(context, "--rdma-core"));
     } else {
         check.skip("installed for private ABI " + std::to_string(library.abi) +
                    ", but there is no device to try it on");
     }
 }
 
-void check_access(const Patient& patient, Check& check) {
-    const Caller& caller = patient.caller;
-    const Paths& paths = patient.host.paths;
+void check_access(const DoctorContext& context, Check& check) {
+    const Caller& caller = context.caller;
+    const Paths& paths = context.host.paths;
     std::vector<std::string> nodes;
-    for (const Device& device : patient.health.topology.devices) {
+    for (const Device& device : context.health.topology.devices) {
         if (!device.uverbs.empty()) {
             nodes.push_back(device_node(paths, device));
         }
@@ -141,19 +141,19 @@ void check_access(const Patient& patient, Check& check) {
     }
 }
 
-void check_memlock(const Patient& patient, Check& check) {
-    const auto& limit = patient.caller.memlock;
-    check.summary = limit ? amount(*limit) : "unlimited";
-    if (limit && *limit < ample_memlock) {
-        check.add(*limit < least_memlock ? Verdict::failure : Verdict::warning, "low_memlock",
-                  "programs can lock only " + amount(*limit) +
+void check_memlock(const DoctorContext& context, Check& check) {
+    const auto& limit = context.caller.memlock;
+    check.summary = limit ? format_bytes(*limit) : "unlimited";
+    if (limit && *limit < recommended_memlock) {
+        check.add(*limit < min_memlock ? Verdict::failure : Verdict::warning, "low_memlock",
+                  "programs can lock only " + format_bytes(*limit) +
                       ", and all the memory that they register counts",
-                  memlock_fix(patient));
+                  memlock_fix(context));
     }
 }
 
-void check_zero_copy(const Patient& patient, Check& check) {
-    const auto& devices = patient.health.topology.devices;
+void check_zero_copy(const DoctorContext& context, Check& check) {
+    const auto& devices = context.health.topology.devices;
     if (devices.empty()) {
         check.skip("not up");
         return;
@@ -161,7 +161,7 @@ void check_zero_copy(const Patient& patient, Check& check) {
     std::string fix =
         "`sudo dmesg` has each one's size and error; free memory or raise the program's cgroup "
         "limit, and have it register again";
-    if (read_machine(patient.host.paths).iommu == "translated") {
+    if (read_machine(context.host.paths).iommu == "translated") {
         fix += "; if that does not help, boot with iommu=pt, which needs no IOMMU mappings";
     }
     for (const Device& device : devices) {

@@ -10,16 +10,16 @@
 namespace strixadm {
 namespace {
 
-void check_node(const Patient& patient, const StreamNode& stream, Check& check) {
+void check_node(const DoctorContext& context, const StreamNode& stream, Check& check) {
     const std::string node = "/dev/" + stream.node;
-    const Paths& paths = patient.host.paths;
+    const Paths& paths = context.host.paths;
     if (exists(paths.at("/sys/class/misc/" + stream.node))) {
         check.add(Verdict::failure, "stream_node_taken",
                   "thunderbolt_stream and the stream " + stream.name + " both claim " + node,
                   "run `sudo strixadm reload`, which moves ours to a free number");
     } else if (!exists(paths.at(node))) {
         check.add(Verdict::warning, "no_stream_node", node + " is missing here",
-                  patient.caller.in_container ? "start the container with --device " + node
+                  context.caller.in_container ? "start the container with --device " + node
                                               : "run `sudo strixadm reload`");
     } else if (::access(paths.at(node).c_str(), R_OK | W_OK) != 0) {
         check.add(Verdict::failure, "no_stream_access", "this user may not open " + node,
@@ -29,9 +29,9 @@ void check_node(const Patient& patient, const StreamNode& stream, Check& check) 
 
 }  // namespace
 
-void check_streams(const Patient& patient, Check& check) {
-    const Topology& topology = patient.health.topology;
-    const Paths& paths = patient.host.paths;
+void check_streams(const DoctorContext& context, Check& check) {
+    const Topology& topology = context.health.topology;
+    const Paths& paths = context.host.paths;
     std::vector<std::string> seen;
     Config config;
     try {
@@ -45,7 +45,7 @@ void check_streams(const Patient& patient, Check& check) {
             check.add(Verdict::warning, finding->id, finding->cause, finding->fix);
         }
         if (!stream.node.empty()) {
-            check_node(patient, stream, check);
+            check_node(context, stream, check);
         }
     }
     if (exists(paths.at("/sys/module/thunderbolt_stream"))) {

@@ -8,7 +8,7 @@ local -a streams=(/dev/strix-stream/*(N:t))
 local help='--help[show the options and examples]'
 local json='--json[print JSON]'
 local device='--device=[the RDMA device]:device:compadd -a devices'
-local -a meeting=(
+local -a rendezvous=(
     $help $json $device
     '--wait=[how long to wait for the peer]:seconds: '
     '--port=[the TCP port on which the hosts meet]:port: '
@@ -51,12 +51,12 @@ up | reload)
 down) _arguments $help '--force[even though programs use the device]' ;;
 status | doctor) _arguments $help $json ;;
 selftest)
-    _arguments $meeting \
+    _arguments $rendezvous \
         '--loopback[test this host alone]' \
         '--gpu[also verify memory that the GPU writes]'
     ;;
 bench)
-    _arguments $meeting \
+    _arguments $rendezvous \
         '--sizes=[message sizes]:list such as 64,4K,1M: ' \
         '--duration=[the time for each measurement]:seconds: '
     ;;

@@ -16,7 +16,7 @@
 namespace strixadm {
 namespace {
 
-// The capability lifts the limit, but only outside a user namespace.
+// CAP_IPC_LOCK lifts the limit on locked memory, but only outside a user namespace.
 bool may_lock_anything(const Paths& paths) {
     const std::string held = field(read_attribute(paths.at("/proc/self/status")), "CapEff", ':');
     const auto map = split(read_attribute(paths.at("/proc/self/uid_map")));

@@ -88,7 +88,7 @@ void read_streams(Config& config, const std::string& value) {
                 "each stream a name of its own");
         config.streams.push_back(stream);
     }
-    require(config.streams.size() <= most_streams, "at most 32 streams");
+    require(config.streams.size() <= max_streams, "at most 32 streams");
 }
 
 template <bool upstream>
@@ -126,7 +126,7 @@ constexpr std::array<Key, 10> keys{{
     {"upstream_streams", read_streams<true>, write_streams<true>, true},
 }};
 
-// One line of the file, taken apart. `content` is empty on a blank or comment line.
+// One line of the file, parsed. `content` is empty on a blank or comment line.
 struct Line {
     std::string raw;
     std::string content;
@@ -145,7 +145,7 @@ std::string unquote(std::string_view value) {
     return std::string(value);
 }
 
-Line take_apart(std::string_view raw) {
+Line parse_line(std::string_view raw) {
     Line line;
     line.raw = raw;
     // Text pasted from a web page brings no-break spaces along.
@@ -185,7 +185,7 @@ std::vector<Line> lines_of(std::string_view text) {
     std::vector<Line> lines;
     while (!text.empty()) {
         const auto length = std::min(text.find_first_of("\r\n"), text.size());
-        lines.push_back(take_apart(text.substr(0, length)));
+        lines.push_back(parse_line(text.substr(0, length)));
         text.remove_prefix(length);
         text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
     }
@@ -308,7 +308,7 @@ std::string update_config(std::string_view text, const Config& config) {
         const auto line = std::find_if(lines.begin(), lines.end(),
                                        [&](const Line& other) { return other.key == key.name; });
         if (line == lines.end()) {
-            lines.push_back(take_apart(setting));
+            lines.push_back(parse_line(setting));
         } else if (key.write(old) != key.write(config)) {
             rewrite(*line, setting, key.is_list);
         }

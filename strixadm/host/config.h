@@ -12,7 +12,7 @@
 
 namespace strixadm {
 
-inline constexpr size_t most_streams = 32;
+inline constexpr size_t max_streams = 32;
 
 struct StreamSetting {
     std::string name;
@@ -58,13 +58,13 @@ void store_disabled(const Paths& paths);
 // Reads "auto" or an assignable address. Throws std::invalid_argument, saying what is expected.
 std::optional<Cidr> parse_address_setting(std::string_view value);
 
-// Reads "send", "direct" or "off", which are the module's words too. Throws in the same way.
+// Reads "send", "direct" or "off", as the module does. Throws std::invalid_argument.
 std::string parse_zero_copy_setting(std::string_view value);
 
-// Our own streams' names are taken in lower case. Throws in the same way.
+// Our own streams' names are taken in lower case. Throws std::invalid_argument.
 StreamSetting parse_stream(std::string_view name, bool upstream);
 
-// Reads "auto", 1 or 2. Throws in the same way.
+// Reads "auto", 1 or 2. Throws std::invalid_argument.
 std::optional<unsigned> parse_lanes_setting(std::string_view value);
 
 bool is_host_id(std::string_view text);

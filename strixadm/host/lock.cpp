@@ -13,7 +13,7 @@
 namespace strixadm {
 namespace {
 
-constexpr Seconds patience(120);
+constexpr Seconds timeout(120);
 
 // Private to root: whoever can open a lock file can hold it.
 Fd open_lock_file(const std::string& path) {
@@ -41,7 +41,7 @@ bool try_lock(const Fd& file) {
 Lock Lock::take(const Paths& paths) {
     const std::string path = paths.runtime() + "/lock";
     Fd file = open_lock_file(path);
-    const Deadline deadline(patience);
+    const Deadline deadline(timeout);
     while (!try_lock(file)) {
         if (deadline.passed()) {
             throw Error(Exit::busy, "another strixadm has held " + path + " for two minutes",

@@ -14,8 +14,8 @@ class Lock {
     // Waits its turn, for a bounded time.
     static Lock take(const Paths& paths);
 
-    // The same for a run that answers an event, except that it gives nothing if another such run
-    // is waiting already. That one has yet to read the host's state, so it covers this event too.
+    // For a run that handles an event. Returns nothing if another such run is waiting already:
+    // that one has yet to read the host's state, so it covers this event too.
     static std::optional<Lock> take_unless_queued(const Paths& paths);
 
   private:

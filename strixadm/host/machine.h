@@ -8,7 +8,7 @@
 
 namespace strixadm {
 
-// What a result or a bug report is worth little without. Anything unknown is empty.
+// The description of the host in a benchmark result or a bug report. Anything unknown is empty.
 struct Machine {
     std::string kernel;
     std::string distribution;

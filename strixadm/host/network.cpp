@@ -123,8 +123,8 @@ class Netlink final : public Network {
         }
     }
 
-    Reply knock(const std::string& interface, const Cidr& peer, uint16_t port) override {
-        constexpr int patience_ms = 2500;
+    Reply probe_tcp(const std::string& interface, const Cidr& peer, uint16_t port) override {
+        constexpr int timeout_ms = 2500;
         const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
         const int index = index_of(interface);
         const int on = 1;
@@ -139,7 +139,7 @@ class Netlink final : public Network {
             return Reply::rejected;
         }
         pollfd entry{socket.get(), POLLOUT, 0};
-        if (::poll(&entry, 1, patience_ms) <= 0) {
+        if (::poll(&entry, 1, timeout_ms) <= 0) {
             return Reply::none;
         }
         // A firewall's ICMP message and a closed port's reset can give the same errno value.

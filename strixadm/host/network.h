@@ -56,7 +56,7 @@ class Network {
     // Has the kernel resolve the peer's address, if it has not yet. Does not wait, and may fail.
     virtual void resolve(const std::string& interface, const Cidr& peer) = 0;
     // Tries a port through that interface and no other, for a few seconds at most.
-    virtual Reply knock(const std::string& interface, const Cidr& peer, uint16_t port) = 0;
+    virtual Reply probe_tcp(const std::string& interface, const Cidr& peer, uint16_t port) = 0;
 };
 
 // The real one, over rtnetlink.

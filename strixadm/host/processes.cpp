@@ -79,12 +79,12 @@ bool is_running(const Paths& paths, const std::string& command) {
     });
 }
 
-// sudo drops the variable, but the shell that ran sudo has it still.
+// sudo drops SSH_CONNECTION, so this looks for it in the ancestors of the process too.
 std::vector<std::string> ssh_addresses(const Paths& paths) {
-    constexpr int most_generations = 64;
+    constexpr int max_ancestors = 64;
     constexpr std::string_view variable = "SSH_CONNECTION=";
     std::string process = "self";
-    for (int count = 0; count < most_generations && !process.empty() && process != "0"; ++count) {
+    for (int count = 0; count < max_ancestors && !process.empty() && process != "0"; ++count) {
         const std::string directory = paths.at("/proc/" + process);
         for (const auto& entry : split(read_attribute(directory + "/environ"), {"\0", 1})) {
             if (entry.starts_with(variable)) {

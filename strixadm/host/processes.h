@@ -18,7 +18,7 @@ struct DeviceUser {
 // The processes that have one of the devices open. Only root sees them all.
 std::vector<DeviceUser> find_device_users(const Paths& paths, const std::vector<Device>& devices);
 
-// Likewise, or have one of their pools mapped.
+// The processes that have one of the streams open, or one of its pools mapped.
 std::vector<DeviceUser> find_stream_users(const Paths& paths,
                                           const std::vector<StreamNode>& streams);
 

@@ -71,7 +71,7 @@ bool peer_offers_it(const Paths& paths) {
 
 }  // namespace
 
-std::optional<std::string> wanted_because(const Host& host, const Config& config) {
+std::optional<std::string> reason_to_keep(const Host& host, const Config& config) {
     if (config.keep_thunderbolt_net) {
         return "the configuration says thunderbolt_net = keep";
     }
@@ -132,7 +132,8 @@ void restore(const Host& host) {
     if (was_blocked && attempt([&] { remove_file(host.paths.thunderbolt_net_block()); })) {
         host.modules->reread_settings();
     }
-    // In this order, udev or we will see an offer that the peer is making just now.
+    // Read after the blacklist has gone, so that udev or this check sees a service that the peer
+    // advertises at this very moment.
     const bool would_have_loaded = was_blocked && peer_offers_it(host.paths);
     const auto were_up = read_file(record(host.paths));
     remove_file(record(host.paths));

@@ -12,7 +12,7 @@
 namespace strixadm::thunderbolt_net {
 
 // Why the user seems to want thunderbolt-net, if they do.
-std::optional<std::string> wanted_because(const Host& host, const Config& config);
+std::optional<std::string> reason_to_keep(const Host& host, const Config& config);
 
 // Whether it is kept from loading by itself.
 bool blocked(const Paths& paths);

@@ -128,7 +128,7 @@ Topology read_topology(const Paths& paths) {
     return topology;
 }
 
-Topology knock_on_cables(Topology topology, const Paths& paths) {
+Topology probe_cables(Topology topology, const Paths& paths) {
     if (std::all_of(topology.links.begin(), topology.links.end(),
                     [](const Link& link) { return link.state == "active"; })) {
         return topology;

@@ -27,7 +27,7 @@ struct Link {
     Rate rx;
     Rate tx;
     bool peer_advertises = false;
-    bool silent = false;                     // set only by knock_on_cables()
+    bool silent = false;                     // set only by probe_cables()
     std::vector<std::string> other_drivers;  // bound on this cable, so they may hold rings
 
     // From our driver, once it is bound.
@@ -100,7 +100,7 @@ using Counters = std::vector<std::pair<std::string, uint64_t>>;
 Topology read_topology(const Paths& paths);
 std::vector<StreamNode> read_streams(const Paths& paths);
 // Finds the cables over which nothing answers at all. That can take a second for each.
-Topology knock_on_cables(Topology topology, const Paths& paths);
+Topology probe_cables(Topology topology, const Paths& paths);
 Counters read_counters(const Device& device);
 
 // "lane0_tx_bytes" and the like.

@@ -57,7 +57,7 @@ class NodePipe : public Pipe {
 
     // Repeats a call that would have blocked, and returns its result, which is above 0.
     template <typename Call>
-    size_t insist(short event, Call call) const {
+    size_t call_blocking(short event, Call call) const {
         for (;;) {
             const ssize_t result = call();
             if (result > 0) {
@@ -67,7 +67,7 @@ class NodePipe : public Pipe {
                 throw failure(result == 0 ? EPIPE : errno);
             }
             pollfd waiting{fd(), event, 0};
-            if (::poll(&waiting, 1, static_cast<int>(patience.count())) == 0) {
+            if (::poll(&waiting, 1, static_cast<int>(timeout.count())) == 0) {
                 throw Error(Exit::not_ready, "the peer did not answer on the stream",
                             "run the same command on both hosts, or give a longer --wait");
             }
@@ -82,18 +82,18 @@ class BytePipe final : public NodePipe {
   public:
     using NodePipe::NodePipe;
 
-    std::span<std::byte> outbox(size_t size) override { return first(out_, size); }
+    std::span<std::byte> send_buffer(size_t size) override { return first(out_, size); }
 
     void send(size_t size) override {
         for (size_t at = 0; at < size;) {
-            at += insist(POLLOUT, [&] { return ::write(fd(), &out_[at], size - at); });
+            at += call_blocking(POLLOUT, [&] { return ::write(fd(), &out_[at], size - at); });
         }
     }
 
     std::span<const std::byte> receive(size_t size) override {
         const auto message = first(in_, size);
         for (size_t at = 0; at < size;) {
-            at += insist(POLLIN, [&] { return ::read(fd(), &message[at], size - at); });
+            at += call_blocking(POLLIN, [&] { return ::read(fd(), &message[at], size - at); });
         }
         return message;
     }
@@ -128,10 +128,10 @@ class PoolPipe final : public NodePipe {
             free_.push_back(slot);
             read_.push_back({slot, 0, 0, 0, 0});
         }
-        hand_over(STRIX_STREAM_POST_RX, read_);
+        submit(STRIX_STREAM_POST_RX, read_);
     }
 
-    std::span<std::byte> outbox(size_t size) override {
+    std::span<std::byte> send_buffer(size_t size) override {
         if (free_.empty()) {
             for (const strix_stream_message& message : reap(STRIX_STREAM_SENT, POLLOUT)) {
                 free_.push_back(message.slot);
@@ -143,12 +143,12 @@ class PoolPipe final : public NodePipe {
     void send(size_t size) override {
         Messages one{{free_.front(), static_cast<uint32_t>(size), 0, 0, 0}};
         free_.pop_front();
-        hand_over(STRIX_STREAM_SUBMIT_TX, one);
+        submit(STRIX_STREAM_SUBMIT_TX, one);
     }
 
     std::span<const std::byte> receive(size_t size) override {
         if (read_.size() >= std::max(slots_ / 4, 1U)) {
-            hand_over(STRIX_STREAM_POST_RX, read_);
+            submit(STRIX_STREAM_POST_RX, read_);
         }
         if (arrived_.empty()) {
             const Messages more = reap(STRIX_STREAM_RECEIVED, POLLIN);
@@ -189,7 +189,7 @@ class PoolPipe final : public NodePipe {
                 static_cast<uint32_t>(messages.size()), flags};
     }
 
-    void hand_over(unsigned long request, Messages& messages) const {
+    void submit(unsigned long request, Messages& messages) const {
         const strix_stream_batch batch = batch_of(messages, 0);
         if (::ioctl(fd(), request, &batch) != 0) {
             throw failure(errno);
@@ -200,7 +200,8 @@ class PoolPipe final : public NodePipe {
     [[nodiscard]] Messages reap(uint32_t kind, short event) const {
         Messages messages(std::min(slots_, 64U));
         const strix_stream_batch batch = batch_of(messages, kind);
-        messages.resize(insist(event, [&] { return ::ioctl(fd(), STRIX_STREAM_REAP, &batch); }));
+        messages.resize(
+            call_blocking(event, [&] { return ::ioctl(fd(), STRIX_STREAM_REAP, &batch); }));
         return messages;
     }
 

@@ -19,7 +19,7 @@ class Pipe {
     virtual ~Pipe() = default;
 
     // Where to write the message that is sent next.
-    virtual std::span<std::byte> outbox(size_t size) = 0;
+    virtual std::span<std::byte> send_buffer(size_t size) = 0;
     virtual void send(size_t size) = 0;
     // The next message, which must have that size. It is valid until the next call.
     virtual std::span<const std::byte> receive(size_t size) = 0;
@@ -27,7 +27,7 @@ class Pipe {
     virtual void finish() = 0;
 
     // How long the other end may keep this one waiting.
-    Milliseconds patience{30'000};
+    Milliseconds timeout{30'000};
 };
 
 // By read() and write().

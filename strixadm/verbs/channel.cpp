@@ -16,7 +16,7 @@
 namespace strixadm {
 namespace {
 
-constexpr Seconds reply_patience(30);
+constexpr Seconds reply_timeout(30);
 constexpr int socket_type = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 bool await(const Fd& socket, short events, const Deadline& deadline) {
@@ -94,7 +94,7 @@ Fd connect_to(const Cidr& own, const Cidr& peer, uint16_t port, const Deadline& 
 template <typename Move>
 void transfer(const Fd& socket, short events, Waiting waiting, std::span<std::byte> bytes,
               Move move) {
-    const Deadline deadline(reply_patience);
+    const Deadline deadline(reply_timeout);
     while (!bytes.empty()) {
         const ssize_t count = move(bytes);
         if (count > 0) {
@@ -118,8 +118,8 @@ PeerLeft::PeerLeft()
     : Error(Exit::selftest, "the other side ended the test early", "see its output for the cause") {
 }
 
-Channel Channel::meet(const std::string& command, const Cidr& own, const Cidr& peer, uint16_t port,
-                      const Deadline& deadline) {
+Channel Channel::rendezvous(const std::string& command, const Cidr& own, const Cidr& peer,
+                            uint16_t port, const Deadline& deadline) {
     const bool leads = own.address < peer.address;
     Fd socket = (leads ? accept_from : connect_to)(own, peer, port, deadline);
     if (!socket) {

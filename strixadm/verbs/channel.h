@@ -21,14 +21,14 @@ class PeerLeft : public Error {
 // Spinning gives the least latency. Sleeping shows what the transfer itself costs the CPUs.
 enum class Waiting { spin, sleep };
 
-// The side channel on which two sides introduce their queue pairs and keep in step. One side
+// The side channel on which two sides exchange queue pair numbers and keep in step. One side
 // leads and the other follows; they are otherwise alike.
 class Channel {
   public:
     // Over TCP on the cable. The lower address listens, so either host may come first.
     // `command` is the subcommand that both run, for messages.
-    static Channel meet(const std::string& command, const Cidr& own, const Cidr& peer,
-                        uint16_t port, const Deadline& deadline);
+    static Channel rendezvous(const std::string& command, const Cidr& own, const Cidr& peer,
+                              uint16_t port, const Deadline& deadline);
 
     // Both ends, for two threads of this process.
     static std::pair<Channel, Channel> pair();
@@ -44,7 +44,7 @@ class Channel {
     void receive(std::span<std::byte> bytes, Waiting waiting = Waiting::sleep);
 
     // Returns once the other side has come as far.
-    void meet_up() { exchange(uint64_t{0}); }
+    void barrier() { exchange(uint64_t{0}); }
 
     // Throws PeerLeft if the other side has closed its end.
     void check_open() const;

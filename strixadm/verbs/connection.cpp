@@ -20,7 +20,7 @@ constexpr int access_rights =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 constexpr size_t page = 4096;
 constexpr uint8_t reads_in_flight = 16;
-constexpr Seconds completion_patience(20);
+constexpr Seconds completion_timeout(20);
 
 template <typename T>
 T* created(T* object, const char* action) {
@@ -69,9 +69,9 @@ void Connection::connect(ibv_context* context, const Place& place, unsigned acce
     register_buffer(place, access_rights | access);
     create_queue_pair(context);
     const Endpoint own = describe(context);
-    remote_ = introduce(own);
+    remote_ = exchange_endpoints(own);
     start(own);
-    channel_.meet_up();
+    channel_.barrier();
 }
 
 void Connection::register_buffer(const Place& place, unsigned access) {
@@ -125,7 +125,7 @@ Connection::Endpoint Connection::describe(ibv_context* context) {
             region_->rkey};
 }
 
-Connection::Endpoint Connection::introduce(const Endpoint& own) {
+Connection::Endpoint Connection::exchange_endpoints(const Endpoint& own) {
     std::array<uint64_t, 8> words{own.qp_number,
                                   own.psn,
                                   own.lid,
@@ -228,7 +228,7 @@ void Connection::sleep_until_event() {
 }
 
 ibv_wc Connection::await(ibv_cq* queue, Waiting waiting) {
-    const Deadline deadline(completion_patience);
+    const Deadline deadline(completion_timeout);
     ibv_wc completion{};
     for (unsigned polls = 1;; ++polls) {
         const int count = ibv_poll_cq(queue, 1, &completion);
@@ -242,7 +242,7 @@ ibv_wc Connection::await(ibv_cq* queue, Waiting waiting) {
             throw verbs_failure("complete a request", ETIMEDOUT);
         }
         if (waiting == Waiting::sleep) {
-            // A poll comes between the two, for what completed just before the request.
+            // Arm, poll, then sleep: a completion from just before arming raises no event.
             if (polls % 2 == 1) {
                 check(ibv_req_notify_cq(queue, 0), "ask for a completion event");
             } else {

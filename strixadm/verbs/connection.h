@@ -57,7 +57,7 @@ class Connection {
     void register_buffer(const Place& place, unsigned access);
     void create_queue_pair(ibv_context* context);
     Endpoint describe(ibv_context* context);
-    Endpoint introduce(const Endpoint& own);
+    Endpoint exchange_endpoints(const Endpoint& own);
     void start(const Endpoint& own);
     void modify(ibv_qp_attr attributes, int mask, const char* state);
     ibv_sge element(Range range);

@@ -7,14 +7,14 @@
 namespace strixadm {
 namespace {
 
-// The first byte of a message, where the other side cannot tell the end otherwise.
+// A message's first byte tells the other side whether the timed run goes on.
 constexpr std::byte more_follow{1};
 constexpr std::byte last_one{0};
 
 // How much longer than agreed the other side may go on.
-constexpr Seconds overtime(30);
+constexpr Seconds overrun_limit(30);
 
-void check_ends(const Deadline& deadline) {
+void check_overrun(const Deadline& deadline) {
     if (deadline.passed()) {
         throw Error(Exit::selftest, "the other side does not end its timed run",
                     "install the same release on both hosts");
@@ -45,7 +45,7 @@ std::vector<uint64_t> ping(Connection& connection, Range out, Range in, Millisec
 }
 
 void pong(Connection& connection, Range out, Range in, Milliseconds duration) {
-    const Deadline deadline(duration + overtime);
+    const Deadline deadline(duration + overrun_limit);
     unsigned outstanding = 0;
     for (bool more = true; more;) {
         connection.await_receive();
@@ -58,7 +58,7 @@ void pong(Connection& connection, Range out, Range in, Milliseconds duration) {
         for (++outstanding; outstanding > (more ? 1U : 0U); --outstanding) {
             connection.await_posted();
         }
-        check_ends(deadline);
+        check_overrun(deadline);
     }
 }
 
@@ -67,8 +67,8 @@ uint64_t window_for(size_t size) {
     return std::clamp<uint64_t>((size_t{4} << 20) / size, 2, Connection::depth);
 }
 
-Stream stream(Connection& connection, Operation operation, size_t size, Milliseconds duration,
-              Waiting waiting) {
+Throughput run_throughput(Connection& connection, Operation operation, size_t size,
+                          Milliseconds duration, Waiting waiting) {
     const uint64_t window = window_for(size);
     const auto start = Clock::now();
     const Deadline deadline(duration);
@@ -94,40 +94,41 @@ void end_sends(Connection& connection) {
     }
 }
 
-void absorb_sends(Connection& connection, size_t size, Milliseconds duration) {
-    const Deadline deadline(duration + overtime);
+void receive_sends(Connection& connection, size_t size, Milliseconds duration) {
+    const Deadline deadline(duration + overrun_limit);
     for (unsigned posted = Connection::depth; posted > 0;) {
         if (connection.await_receive(Waiting::sleep) == 0) {
             --posted;
         } else {
             connection.post_receive({0, size});
         }
-        check_ends(deadline);
+        check_overrun(deadline);
     }
 }
 
 // Gives both sides the leader's figures.
 template <size_t count>
-std::array<uint64_t, count> share(Channel& channel, const std::array<uint64_t, count>& own) {
+std::array<uint64_t, count> leaders_result(Channel& channel,
+                                           const std::array<uint64_t, count>& own) {
     auto theirs = own;
     channel.exchange(theirs);
     return channel.leads() ? own : theirs;
 }
 
-Latency share(Channel& channel, const Latency& own) {
-    const auto all = share(channel, std::array{own.samples, own.min_ns, own.median_ns, own.p99_ns,
-                                               own.p999_ns, own.max_ns});
+Latency leaders_result(Channel& channel, const Latency& own) {
+    const auto all = leaders_result(channel, std::array{own.samples, own.min_ns, own.median_ns,
+                                                        own.p99_ns, own.p999_ns, own.max_ns});
     return {own.size, all[0], all[1], all[2], all[3], all[4], all[5]};
 }
 
-Stream share(Channel& channel, const Stream& own) {
-    const auto all = share(channel, std::array{own.messages, own.elapsed_ns});
+Throughput leaders_result(Channel& channel, const Throughput& own) {
+    const auto all = leaders_result(channel, std::array{own.messages, own.elapsed_ns});
     return {own.size, all[0], all[1]};
 }
 
 }  // namespace
 
-uint64_t Stream::per_second(size_t weight) const {
+uint64_t Throughput::per_second(size_t weight) const {
     const double rate = static_cast<double>(messages) * static_cast<double>(weight) * 1e9 /
                         static_cast<double>(std::max<uint64_t>(elapsed_ns, 1));
     // The figures may be the other side's.
@@ -148,46 +149,47 @@ Latency measure_latency(Connection& connection, size_t size, Milliseconds durati
     const Range in{size, size};
     Channel& channel = connection.channel();
     connection.post_receive(in);
-    channel.meet_up();
+    channel.barrier();
     if (channel.leads()) {
-        return share(channel, summarise(size, ping(connection, out, in, duration)));
+        return leaders_result(channel, summarise(size, ping(connection, out, in, duration)));
     }
     pong(connection, out, in, duration);
-    return share(channel, Latency{size});
+    return leaders_result(channel, Latency{size});
 }
 
-Stream measure_stream(Connection& connection, Operation operation, size_t size,
-                      Milliseconds duration) {
+Throughput measure_throughput(Connection& connection, Operation operation, size_t size,
+                              Milliseconds duration) {
     Channel& channel = connection.channel();
     const bool sends = operation == Operation::send;
     if (channel.leads()) {
-        channel.meet_up();
-        const Stream result = stream(connection, operation, size, duration, Waiting::sleep);
+        channel.barrier();
+        const Throughput result =
+            run_throughput(connection, operation, size, duration, Waiting::sleep);
         if (sends) {
             end_sends(connection);
         }
-        return share(channel, result);
+        return leaders_result(channel, result);
     }
     for (unsigned count = 0; sends && count < Connection::depth; ++count) {
         connection.post_receive({0, size});
     }
-    channel.meet_up();
+    channel.barrier();
     if (sends) {
-        absorb_sends(connection, size, duration);
+        receive_sends(connection, size, duration);
     }
-    return share(channel, Stream{size});
+    return leaders_result(channel, Throughput{size});
 }
 
 Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration) {
-    channel.meet_up();
+    channel.barrier();
     if (!channel.leads()) {
-        const Deadline deadline(duration + overtime);
+        const Deadline deadline(duration + overrun_limit);
         do {
             channel.receive(message, Waiting::spin);
             channel.send(message);
-            check_ends(deadline);
+            check_overrun(deadline);
         } while (message[0] == more_follow);
-        return share(channel, Latency{message.size()});
+        return leaders_result(channel, Latency{message.size()});
     }
     std::vector<uint64_t> times;
     const Deadline deadline(duration);
@@ -199,28 +201,29 @@ Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Mill
         channel.receive(message, Waiting::spin);
         times.push_back(nanoseconds_since(start));
     }
-    return share(channel, summarise(message.size(), std::move(times)));
+    return leaders_result(channel, summarise(message.size(), std::move(times)));
 }
 
-Stream measure_tcp_stream(Channel& channel, std::span<std::byte> message, Milliseconds duration) {
-    Stream result{message.size()};
-    channel.meet_up();
+Throughput measure_tcp_throughput(Channel& channel, std::span<std::byte> message,
+                                  Milliseconds duration) {
+    Throughput result{message.size()};
+    channel.barrier();
     const auto start = Clock::now();
-    const Deadline deadline(channel.leads() ? duration : duration + overtime);
+    const Deadline deadline(channel.leads() ? duration : duration + overrun_limit);
     do {
         if (channel.leads()) {
             message[0] = deadline.passed() ? last_one : more_follow;
             channel.send(message);
         } else {
             channel.receive(message);
-            check_ends(deadline);
+            check_overrun(deadline);
         }
         ++result.messages;
     } while (message[0] == more_follow);
     // What waits in a socket's buffer has not arrived yet.
-    channel.meet_up();
+    channel.barrier();
     result.elapsed_ns = nanoseconds_since(start);
-    return share(channel, result);
+    return leaders_result(channel, result);
 }
 
 Bandwidth measure_bandwidth(Connection& connection, size_t size, Milliseconds duration) {
@@ -228,8 +231,9 @@ Bandwidth measure_bandwidth(Connection& connection, size_t size, Milliseconds du
     Bandwidth bandwidth{size, 0, 0};
     for (const bool leader_writes : {true, false}) {
         if (channel.leads() == leader_writes) {
-            bandwidth.tx = stream(connection, Operation::write, size, duration, Waiting::spin)
-                               .bytes_per_second();
+            bandwidth.tx =
+                run_throughput(connection, Operation::write, size, duration, Waiting::spin)
+                    .bytes_per_second();
             channel.exchange(bandwidth.tx);
         } else {
             bandwidth.rx = channel.exchange(uint64_t{0});

@@ -23,7 +23,7 @@ struct Latency {
 };
 
 // Messages that the leading side kept in flight, until the last had arrived.
-struct Stream {
+struct Throughput {
     size_t size = 0;
     uint64_t messages = 0;
     uint64_t elapsed_ns = 0;
@@ -45,16 +45,17 @@ struct Bandwidth {
 // There must be at least one round trip.
 Latency summarise(size_t size, std::vector<uint64_t> round_trips_ns);
 
-// Of SEND. The buffer must hold two messages.
+// Measures SENDs. The buffer must hold two messages.
 Latency measure_latency(Connection& connection, size_t size, Milliseconds duration);
-Stream measure_stream(Connection& connection, Operation operation, size_t size,
-                      Milliseconds duration);
+Throughput measure_throughput(Connection& connection, Operation operation, size_t size,
+                              Milliseconds duration);
 
-// The same two over the channel's own socket, with `message` as the buffer.
+// Latency and throughput over the channel's own socket, with `message` as the buffer.
 Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration);
-Stream measure_tcp_stream(Channel& channel, std::span<std::byte> message, Milliseconds duration);
+Throughput measure_tcp_throughput(Channel& channel, std::span<std::byte> message,
+                                  Milliseconds duration);
 
-// Of WRITE, for `duration` in each direction.
+// Measures WRITEs, for `duration` in each direction.
 Bandwidth measure_bandwidth(Connection& connection, size_t size, Milliseconds duration);
 
 }  // namespace strixadm

@@ -14,7 +14,8 @@ constexpr std::array operations{Operation::send, Operation::write, Operation::re
 
 // `measure` fills in the point's figures.
 template <typename Measure>
-void take(const Sweep& sweep, Channel& channel, const std::string& method, Measure measure) {
+void measure_point(const Sweep& sweep, Channel& channel, const std::string& method,
+                   Measure measure) {
     Point point;
     point.method = method;
     const auto start = Clock::now();
@@ -54,20 +55,22 @@ void Sweep::run(ibv_context* context, Channel channel) const {
     Connection connection(context, channel, 2 * *std::max_element(sizes.begin(), sizes.end()),
                           IBV_ACCESS_RELAXED_ORDERING);
     for (const size_t size : sizes) {
-        take(*this, channel, "send",
-             [&](Point& point) { point.latency = measure_latency(connection, size, duration); });
-        take(*this, channel, "tcp", [&](Point& point) {
+        measure_point(*this, channel, "send", [&](Point& point) {
+            point.latency = measure_latency(connection, size, duration);
+        });
+        measure_point(*this, channel, "tcp", [&](Point& point) {
             point.latency = measure_tcp_latency(channel, connection.buffer().first(size), duration);
         });
     }
     for (const size_t size : sizes) {
         for (const Operation operation : operations) {
-            take(*this, channel, operation_name(operation), [&](Point& point) {
-                point.stream = measure_stream(connection, operation, size, duration);
+            measure_point(*this, channel, operation_name(operation), [&](Point& point) {
+                point.throughput = measure_throughput(connection, operation, size, duration);
             });
         }
-        take(*this, channel, "tcp", [&](Point& point) {
-            point.stream = measure_tcp_stream(channel, connection.buffer().first(size), duration);
+        measure_point(*this, channel, "tcp", [&](Point& point) {
+            point.throughput =
+                measure_tcp_throughput(channel, connection.buffer().first(size), duration);
         });
     }
 }

@@ -8,14 +8,14 @@
 
 #include "verbs/measure.h"
 
-// The benchmark proper: every size with every method, over RDMA and over TCP.
+// The benchmark: every size with every method, over RDMA and over TCP.
 namespace strixadm {
 
-// One measurement, of which exactly one of `latency` and `stream` is set.
+// One measurement, of which exactly one of `latency` and `throughput` is set.
 struct Point {
     std::string method;  // "send", "write", "read" or "tcp"
     std::optional<Latency> latency;
-    std::optional<Stream> stream;
+    std::optional<Throughput> throughput;
     // Of one CPU, and for the whole host: much of the work is done in interrupts.
     uint64_t cpu_percent = 0;
     uint64_t peer_cpu_percent = 0;
@@ -27,7 +27,7 @@ struct Sweep {
 
     // The time that this host's CPUs have worked so far.
     std::function<Milliseconds()> busy_time;
-    // Called with each point as it comes: first all latencies, then all streams.
+    // Called with each point as it comes: first all latencies, then all throughputs.
     std::function<void(const Point&)> report;
 
     [[nodiscard]] size_t points() const;

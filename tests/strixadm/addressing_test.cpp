@@ -23,15 +23,15 @@ class Addressing : public testing::Test {
     }
 
     void expect_ready() const {
-        EXPECT_EQ(a.obstacle().cause, "");
-        EXPECT_EQ(b.obstacle().cause, "");
+        EXPECT_EQ(a.blocker().cause, "");
+        EXPECT_EQ(b.blocker().cause, "");
         EXPECT_TRUE(are_neighbours(cidr(a.addresses()), cidr(b.addresses())));
     }
 
     void expect_clash(const std::string& words) const {
         for (const FakeHost* host : {&a, &b}) {
-            EXPECT_EQ(host->obstacle().code, Exit::configuration);
-            EXPECT_TRUE(contains(host->obstacle().cause, words));
+            EXPECT_EQ(host->blocker().code, Exit::configuration);
+            EXPECT_TRUE(contains(host->blocker().cause, words));
         }
     }
 
@@ -67,7 +67,7 @@ TEST_F(Addressing, IsNotReadyUntilThePeerHasItsAddress) {
     a.apply();
     EXPECT_NE(a.addresses(), "");
     EXPECT_EQ(b.addresses(), "");
-    EXPECT_EQ(a.obstacle().id, "no_peer_address");
+    EXPECT_EQ(a.blocker().id, "no_peer_address");
 }
 
 TEST_F(Addressing, AvoidsWhatEitherHostUses) {
@@ -181,11 +181,11 @@ TEST_F(Addressing, LeavesTheUsersOwnAddressAlone) {
 
 TEST(Agreement, ConvergesFromAnyHistoryInAnyOrder) {
     std::mt19937 random(testing::UnitTest::GetInstance()->random_seed());
-    for (int trial = 0; trial < 100; ++trial) {
-        std::array<Situation, 2> sides;
+    for (int round = 0; round < 100; ++round) {
+        std::array<AddressInputs, 2> sides;
         sides[0].host_id = sides[1].peer_host_id = low_id;
         sides[1].host_id = sides[0].peer_host_id = high_id;
-        for (Situation& side : sides) {
+        for (AddressInputs& side : sides) {
             side.remembered = candidate(side.host_id, side.peer_host_id, random() % 4);
             side.used.push_back({candidate(low_id, high_id, random() % 4), "eth0"});
         }

@@ -32,7 +32,7 @@ class Doctor : public testing::Test {
         a.put("/dev/infiniband/rdma_cm", "");
         caller.user = "alice";
         caller.try_access = [this](const std::string& path) {
-            return exists(path) ? denial : ENOENT;
+            return exists(path) ? access_error : ENOENT;
         };
     }
 
@@ -75,7 +75,7 @@ class Doctor : public testing::Test {
     const std::string device = FakeHost::device;
     Caller caller;
     VerbsLibrary library{"/usr/lib/libibverbs.so.1.14.56.1", "56.1", 34, {"renamed"}};
-    int denial = 0;
+    int access_error = 0;
     std::string text;  // of the last findings
 };
 
@@ -89,7 +89,7 @@ TEST_F(Doctor, FindsNothingOnAHealthyHostAndChangesNothing) {
     };
     const auto before = files();
     EXPECT_EQ(findings(), "");
-    EXPECT_EQ(a.knocks, std::vector<std::string>{"cable7 10.77.0.2"});
+    EXPECT_EQ(a.probes, std::vector<std::string>{"cable7 10.77.0.2"});
     EXPECT_EQ(checks_with(Verdict::skipped), "");
     EXPECT_TRUE(files() == before);
     EXPECT_TRUE(
@@ -109,7 +109,7 @@ TEST_F(Doctor, NoPeerNoCableNoController) {
     a.erase("/sys/bus/thunderbolt");
     EXPECT_EQ(findings(), "controller failure no_controller");
     EXPECT_EQ(checks_with(Verdict::skipped), "cable peer versions rings addresses firewall");
-    EXPECT_TRUE(a.knocks.empty());
+    EXPECT_TRUE(a.probes.empty());
 }
 
 TEST_F(Doctor, EveryStateOfALink) {
@@ -233,10 +233,10 @@ TEST_F(Doctor, TheProviderAgainstTheLoadedLibrary) {
 }
 
 TEST_F(Doctor, DevicePermissions) {
-    denial = EACCES;
+    access_error = EACCES;
     EXPECT_EQ(findings(), "access failure no_access");
     EXPECT_TRUE(contains(text, "`sudo strixadm access grant alice`"));
-    denial = 0;
+    access_error = 0;
     a.erase("/dev/infiniband/rdma_cm");
     EXPECT_EQ(findings(), "access warning no_rdma_cm");
 }
@@ -323,7 +323,7 @@ TEST_F(Doctor, Addresses) {
     b.up(request);
     converge(a, b);
     EXPECT_EQ(findings(), "addresses failure address_clash");
-    EXPECT_TRUE(a.knocks.empty());
+    EXPECT_TRUE(a.probes.empty());
 }
 
 TEST_F(Doctor, AnAddressOnABridgeOrBondIsNoFault) {
@@ -341,7 +341,7 @@ TEST_F(Doctor, AnAddressOnABridgeOrBondIsNoFault) {
     a.put("/run/NetworkManager/devices/7", "[device]\nmanaged=true");
     a.put("/proc/50/comm", "NetworkManager");
     EXPECT_EQ(findings(), "");
-    EXPECT_EQ(a.knocks.back(), "bond0 10.77.0.2");
+    EXPECT_EQ(a.probes.back(), "bond0 10.77.0.2");
     a.put(device + "/net/cable7/mtu", "1500");
     EXPECT_EQ(findings(), "addresses warning small_mtu");
     EXPECT_TRUE(contains(text, "ip link set bond0 mtu 9000"));
@@ -402,8 +402,8 @@ TEST_F(Doctor, TheInTreeStreamDriverWithoutARingPair) {
 }
 
 TEST_F(Doctor, ACheckThatCannotRunLeavesTheOthers) {
-    a.knock_error = EMFILE;
-    denial = EACCES;
+    a.probe_error = EMFILE;
+    access_error = EACCES;
     EXPECT_EQ(findings(), "firewall warning not_checked, access failure no_access");
 }
 

@@ -37,10 +37,10 @@ class FakeNetwork final : public Network {
         std::erase(find(name).addresses, address);
     }
     void resolve(const std::string& /*name*/, const Cidr& /*peer*/) override {}
-    Reply knock(const std::string& name, const Cidr& peer, uint16_t /*port*/) override {
-        owner_.knocks.push_back(name + ' ' + peer.address_text());
-        if (owner_.knock_error != 0) {
-            throw system_failure("open a socket", owner_.knock_error);
+    Reply probe_tcp(const std::string& name, const Cidr& peer, uint16_t /*port*/) override {
+        owner_.probes.push_back(name + ' ' + peer.address_text());
+        if (owner_.probe_error != 0) {
+            throw system_failure("open a socket", owner_.probe_error);
         }
         return owner_.reply;
     }
@@ -275,8 +275,8 @@ Health FakeHost::health() const {
     return assess(read_topology(host.paths), network);
 }
 
-Finding FakeHost::obstacle() const {
-    return health().obstacle.value_or(Finding{"none", "", ""});
+Finding FakeHost::blocker() const {
+    return health().blocker.value_or(Finding{"none", "", ""});
 }
 
 std::string FakeHost::addresses() const {

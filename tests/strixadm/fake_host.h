@@ -59,7 +59,7 @@ class FakeHost {
     void down(bool force = false) const;
     void apply() const;
     [[nodiscard]] Health health() const;
-    [[nodiscard]] Finding obstacle() const;
+    [[nodiscard]] Finding blocker() const;
     // The interface's addresses, separated by spaces.
     [[nodiscard]] std::string addresses() const;
 
@@ -71,8 +71,8 @@ class FakeHost {
     bool udev_blocks_thunderbolt_net = false;
     std::map<std::string, ModuleFile> built;  // by kernel
     Reply reply = Reply::answered;
-    int knock_error = 0;
-    std::vector<std::string> knocks;
+    int probe_error = 0;
+    std::vector<std::string> probes;
 };
 
 // Does what the modules do once a cable joins the hosts: delivers ids and offers.

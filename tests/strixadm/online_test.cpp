@@ -25,8 +25,8 @@ class Online : public testing::Test {
                                          std::filesystem::file_time_type::clock::now() - age);
     }
 
-    [[nodiscard]] std::string awaited() const {
-        return find_awaited(a.host).value_or(Finding{"nothing", "", ""}).id;
+    [[nodiscard]] std::string pending() const {
+        return find_pending(a.host).value_or(Finding{"nothing", "", ""}).id;
     }
 
     FakeHost a{low_id};
@@ -38,26 +38,26 @@ TEST_F(Online, FollowsABootFromTheControllerToTheGid) {
     a.apply();
     a.add_controller();
     set_age("domain0", Seconds(0));
-    EXPECT_EQ(awaited(), "discovering");
+    EXPECT_EQ(pending(), "discovering");
     set_age("domain0", Seconds(5));
     a.put(devices + "0-0/usb4_port1/link", "usb4");
-    EXPECT_EQ(awaited(), "discovering");
+    EXPECT_EQ(pending(), "discovering");
     a.put(devices + "0-0/0-1/unique_id", "");
     a.plug_cable();
-    EXPECT_EQ(awaited(), "discovering");
+    EXPECT_EQ(pending(), "discovering");
     a.set_link("connecting");
-    EXPECT_EQ(awaited(), "connecting");
+    EXPECT_EQ(pending(), "connecting");
     deliver(b, a);
-    EXPECT_EQ(awaited(), "no_address");
+    EXPECT_EQ(pending(), "no_address");
     a.apply();
     a.network.interfaces.back().running = false;
-    EXPECT_EQ(awaited(), "no_carrier");
+    EXPECT_EQ(pending(), "no_carrier");
     a.network.interfaces.back().running = true;
-    EXPECT_EQ(awaited(), "no_gid");
+    EXPECT_EQ(pending(), "no_gid");
     a.set_gid(3, "::ffff:10.77.0.1", "RoCE v2");
-    EXPECT_EQ(awaited(), "nothing");
+    EXPECT_EQ(pending(), "nothing");
     a.put(std::string(FakeHost::device) + "/peer_offer", "");
-    EXPECT_EQ(awaited(), "no_peer_address");
+    EXPECT_EQ(pending(), "no_peer_address");
 }
 
 TEST_F(Online, DoesNotWaitWithoutACableOrPeerAndPutsAChosenAddressInPlace) {
@@ -66,19 +66,19 @@ TEST_F(Online, DoesNotWaitWithoutACableOrPeerAndPutsAChosenAddressInPlace) {
     a.add_controller();
     a.put(devices + "0-0/usb4_port1/link", "none");
     set_age("domain0", Seconds(4));
-    EXPECT_EQ(awaited(), "nothing") << "no cable";
+    EXPECT_EQ(pending(), "nothing") << "no cable";
     a.put(devices + "0-0/usb4_port1/link", "usb4");
     set_age("domain0", Seconds(21));
-    EXPECT_EQ(awaited(), "nothing") << "a host that never answers";
+    EXPECT_EQ(pending(), "nothing") << "a host that never answers";
     set_age("domain0", Seconds(4));
     a.put(devices + "0-0/0-1/unique_id", "");
-    EXPECT_EQ(awaited(), "nothing") << "a dock";
+    EXPECT_EQ(pending(), "nothing") << "a dock";
     a.plug_cable();
     set_age("0-1", Seconds(4));
-    EXPECT_EQ(awaited(), "nothing") << "a host without strix-rdma";
+    EXPECT_EQ(pending(), "nothing") << "a host without strix-rdma";
     a.erase("/var/lib/strix-rdma");
     set_age("domain0", Seconds(0));
-    EXPECT_EQ(awaited(), "nothing") << "there has never been a peer";
+    EXPECT_EQ(pending(), "nothing") << "there has never been a peer";
 }
 
 TEST_F(Online, EndsAtItsLimitAndNeverStartsAHostThatIsDown) {

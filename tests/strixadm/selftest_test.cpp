@@ -5,8 +5,8 @@
 #include "fake_host.h"
 #include "host/machine.h"
 #include "verbs/channel.h"
-#include "verbs/exercise.h"
 #include "verbs/pattern.h"
+#include "verbs/selftest.h"
 #include "verbs/sweep.h"
 
 namespace strixadm {
@@ -55,7 +55,7 @@ TEST(SideChannel, ExchangesWordsAndNoticesTheOtherSideLeaving) {
     EXPECT_EQ(ends.first.exchange(uint64_t{1} << 40), 2U);
     EXPECT_EQ(other.get(), uint64_t{1} << 40);
     EXPECT_EQ(error_of([&] { ends.first.check_open(); }).code(), Exit::selftest);
-    EXPECT_EQ(error_of([&] { ends.first.meet_up(); }).code(), Exit::selftest);
+    EXPECT_EQ(error_of([&] { ends.first.barrier(); }).code(), Exit::selftest);
 }
 
 TEST(GpuCheck, NamesThePackageThatIsMissingOrBroken) {
@@ -78,7 +78,7 @@ TEST(GpuCheck, BothSidesRefuseIfOnlyOneAsksForIt) {
         std::unique_ptr<Memory> device_memory(size_t /*size*/) override { return nullptr; }
     } gpu;
     const auto side = [](Channel channel, Gpu* own) -> std::string {
-        return error_of([&] { exercise(nullptr, std::move(channel), own); }).what();
+        return error_of([&] { selftest_one_side(nullptr, std::move(channel), own); }).what();
     };
     auto ends = Channel::pair();
     auto other = std::async(std::launch::async, side, std::move(ends.second), nullptr);
@@ -105,16 +105,16 @@ TEST(Bench, PercentilesAreOfHalfARoundTrip) {
                            latency.p999_ns, latency.max_ns}),
               (std::vector<uint64_t>{2000, 0, 1000, 1980, 1998, 1999}));
     EXPECT_EQ(summarise(64, {10}).p999_ns, 5U);
-    EXPECT_EQ((Stream{1000, 30, 500'000'000}.bytes_per_second()), 60'000U);
+    EXPECT_EQ((Throughput{1000, 30, 500'000'000}.bytes_per_second()), 60'000U);
 }
 
 TEST(Bench, BothSidesGetTheSameTcpFiguresAndStayInStep) {
     const auto side = [](Channel channel) {
         std::vector<std::byte> message(300'001);
         const Latency latency = measure_tcp_latency(channel, message, Milliseconds(5));
-        const Stream stream = measure_tcp_stream(channel, message, Milliseconds(5));
-        return std::vector{latency.samples, latency.max_ns, stream.messages, stream.elapsed_ns,
-                           channel.exchange(uint64_t{7})};
+        const Throughput throughput = measure_tcp_throughput(channel, message, Milliseconds(5));
+        return std::vector{latency.samples, latency.max_ns, throughput.messages,
+                           throughput.elapsed_ns, channel.exchange(uint64_t{7})};
     };
     auto ends = Channel::pair();
     auto other = std::async(std::launch::async, side, std::move(ends.second));

@@ -22,8 +22,8 @@ class UpperDevice : public testing::Test {
         converge(a, b);
         EXPECT_EQ(a.addresses(), "");
         EXPECT_EQ(b.addresses(), peers);
-        EXPECT_EQ(a.obstacle().id, "none");
-        EXPECT_EQ(b.obstacle().id, "none");
+        EXPECT_EQ(a.blocker().id, "none");
+        EXPECT_EQ(b.blocker().id, "none");
         const DeviceHealth health = a.health().devices.at(0);
         EXPECT_EQ(health.address.value_or(Cidr{}).address, own.address);
         EXPECT_EQ(health.address_netdev, holder);
@@ -41,7 +41,7 @@ class EachUpperDevice : public UpperDevice, public testing::WithParamInterface<c
 TEST_P(EachUpperDevice, KeepsTheAddressThatWasMovedToIt) {
     a.add_upper("upper0", GetParam());
     a.move_address(own, "upper0");
-    EXPECT_EQ(a.obstacle().id, "none");
+    EXPECT_EQ(a.blocker().id, "none");
     expect_nothing_moves("upper0");
     a.erase("/var/lib/strix-rdma");
     expect_nothing_moves("upper0");
@@ -73,9 +73,9 @@ TEST_F(UpperDevice, KeepsAChosenAddressOnEitherHostEvenAcrossAReload) {
     for (FakeHost* host : {&a, &b}) {
         host->up(request);
         converge(a, b);
-        EXPECT_EQ(host->obstacle().id, "not_enslaved");
+        EXPECT_EQ(host->blocker().id, "not_enslaved");
         host->enslave(FakeHost::netdev, "br0");
-        EXPECT_EQ(host->obstacle().id, "none");
+        EXPECT_EQ(host->blocker().id, "none");
         EXPECT_EQ(host->addresses(), "");
     }
     a.set_gid(5, "::ffff:10.77.0.1", "RoCE v2");
@@ -101,17 +101,17 @@ TEST_F(UpperDevice, AnEventAtAnyStepOfTheMoveDoesNoHarm) {
     EXPECT_EQ(a.addresses(), own.text());
     a.host.network->remove_address(FakeHost::netdev, own);
     converge(a, b);
-    EXPECT_EQ(a.obstacle().id, "no_address");
-    EXPECT_TRUE(contains(a.obstacle().fix, own.text() + " dev br0"));
+    EXPECT_EQ(a.blocker().id, "no_address");
+    EXPECT_TRUE(contains(a.blocker().fix, own.text() + " dev br0"));
     a.host.network->add_address("br0", own);
-    EXPECT_EQ(a.obstacle().id, "none");
+    EXPECT_EQ(a.blocker().id, "none");
     expect_nothing_moves("br0");
 }
 
 TEST_F(UpperDevice, ACopyLeftOnThePortIsFoundAndRemoved) {
     a.add_upper("br0", "bridge");
     a.host.network->add_address("br0", own);
-    EXPECT_EQ(a.obstacle().id, "duplicate_address");
+    EXPECT_EQ(a.blocker().id, "duplicate_address");
     expect_nothing_moves("br0");
 }
 
@@ -120,11 +120,11 @@ TEST_F(UpperDevice, MayHaveAddressesOfTheUsersOwn) {
         host->add_upper("br0", "bridge");
         host->host.network->remove_address(FakeHost::netdev, cidr(host->addresses()));
         host->host.network->add_address("br0", cidr(address));
-        EXPECT_EQ(host->obstacle().id, "none");
+        EXPECT_EQ(host->blocker().id, "none");
     }
     converge(a, b);
     EXPECT_EQ(a.addresses() + b.addresses(), "");
-    EXPECT_EQ(a.obstacle().id, "none");
+    EXPECT_EQ(a.blocker().id, "none");
     EXPECT_EQ(a.health().devices.at(0).peer_address, cidr("192.168.5.2/24"));
 }
 
@@ -133,15 +133,15 @@ TEST_F(UpperDevice, ThatHasAnotherAddressOfTheSubnetStillClashes) {
     a.host.network->add_address("cable7.5", {own.address + 8, 24});
     converge(a, b);
     EXPECT_FALSE(cidr(a.addresses()).overlaps({own.address, 24}));
-    EXPECT_EQ(a.obstacle().id, "none");
+    EXPECT_EQ(a.blocker().id, "none");
 }
 
 TEST_F(UpperDevice, AnInterfaceThatWasSetDownStaysDownUntilUp) {
     a.host.network->set_up(FakeHost::netdev, false);
     converge(a, b);
-    EXPECT_EQ(a.obstacle().id, "interface_down");
+    EXPECT_EQ(a.blocker().id, "interface_down");
     a.up();
-    EXPECT_EQ(a.obstacle().id, "none");
+    EXPECT_EQ(a.blocker().id, "none");
 }
 
 }  // namespace

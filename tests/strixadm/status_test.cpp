@@ -39,7 +39,7 @@ TEST_F(Status, TellsEveryStateApart) {
          {"connecting", "version_mismatch", "same_host_id", "no_rings", "peer_no_rings", "dead"}) {
         a.set_link(link);
         EXPECT_EQ(state(), link);
-        EXPECT_EQ(a.obstacle().id, link);
+        EXPECT_EQ(a.blocker().id, link);
     }
     a.set_link("a_later_state");
     EXPECT_EQ(state(), "connecting");
@@ -98,9 +98,9 @@ TEST_F(Status, FlagsASlowLinkAndALostAddress) {
     connect(a, b);
     a.put(xdomain + "/rx_speed", "10.0 Gb/s");
     EXPECT_TRUE(contains(text(), "trained at only 20 Gb/s"));
-    EXPECT_EQ(a.obstacle().id, "none");
+    EXPECT_EQ(a.blocker().id, "none");
     a.host.network->remove_address(FakeHost::netdev, cidr("10.77.0.1/30"));
-    EXPECT_EQ(a.obstacle().id, "no_address");
+    EXPECT_EQ(a.blocker().id, "no_address");
     EXPECT_EQ(json("/devices/0/address"), "null");
 }
 

@@ -107,7 +107,7 @@ TEST_F(Monitor, TellsRdmaIpAndLanesApartAndSurvivesACounterReset) {
 
 TEST_F(Monitor, ReportsEachChangeOnce) {
     Topology seen = read_topology(paths);
-    const auto news = [&] {
+    const auto changes = [&] {
         std::vector<std::string> lines;
         const Topology now = read_topology(paths);
         for (const Event& event : find_events(seen, now)) {
@@ -116,14 +116,14 @@ TEST_F(Monitor, ReportsEachChangeOnce) {
         seen = now;
         return join(lines, ", ");
     };
-    EXPECT_EQ(news(), "");
+    EXPECT_EQ(changes(), "");
     a.put(xdomain + "/rx_lanes", "1");
-    EXPECT_EQ(news(), "0-1 gbps 40 20");
+    EXPECT_EQ(changes(), "0-1 gbps 40 20");
     a.erase(xdomain);
     a.put(device + "/state", "down");
-    EXPECT_EQ(news(), "renamed state active down, 0-1 state active absent");
+    EXPECT_EQ(changes(), "renamed state active down, 0-1 state active absent");
     a.plug_cable();
-    EXPECT_EQ(news(), "0-1 state absent peer_not_running");
+    EXPECT_EQ(changes(), "0-1 state absent peer_not_running");
 }
 
 class Env : public Connected {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "control/settle.h"
+#include "control/wait.h"
 
 #include "base/files.h"
 #include "base/text.h"
@@ -12,13 +12,13 @@ namespace {
 
 constexpr Milliseconds interval(250);
 // For the module to make its first device.
-constexpr Seconds device_patience(20);
+constexpr Seconds device_timeout(20);
 // For Thunderbolt to notice a peer that came up just before this host did.
-constexpr Seconds discovery_patience(3);
+constexpr Seconds discovery_timeout(3);
 // For a peer that is known to run strix-rdma.
-constexpr Seconds handshake_patience(30);
+constexpr Seconds handshake_timeout(30);
 // For the other host's user, who may be fixing an obstacle at this moment.
-constexpr Seconds obstacle_patience(5);
+constexpr Seconds needs_user_timeout(5);
 
 bool has_device(const Paths& paths, const Topology& topology) {
     return !topology.devices.empty() && topology.devices.front().complete() &&
@@ -32,12 +32,12 @@ void require_gid(Health& health) {
         return;
     }
     if (!ready->device.standby && !find_gid_index(ready->device, *ready->address)) {
-        health.obstacle = missing_gid(ready->device);
+        health.blocker = missing_gid(ready->device);
     }
 }
 
-// Looks before it acts, so that whatever the assessment shows has been reconciled.
-Health look_and_reconcile(const Host& host) {
+// Assesses before reconciling, so that the state which it returns has been applied too.
+Health assess_and_reconcile(const Host& host) {
     const Lock lock = Lock::take(host.paths);
     const Config config = load_config(host.paths);
     if (!config.enabled) {
@@ -46,7 +46,7 @@ Health look_and_reconcile(const Host& host) {
     }
     Health health = assess(read_topology(host.paths), host.network->read());
     if (!has_device(host.paths, health.topology)) {
-        health.obstacle = missing_device();
+        health.blocker = missing_device();
     } else {
         require_gid(health);
     }
@@ -64,16 +64,16 @@ void resolve_peers(const Host& host, const Health& health) {
     }
 }
 
-Seconds patience_for(State state) {
+Seconds timeout_for(State state) {
     if (state == State::no_controller) {
         return Seconds(0);
     }
-    return state <= State::peer_not_running ? discovery_patience : handshake_patience;
+    return state <= State::peer_not_running ? discovery_timeout : handshake_timeout;
 }
 
 }  // namespace
 
-Health assess_choice(const Host& host, const std::string& name) {
+Health assess_named_device(const Host& host, const std::string& name) {
     Topology topology = read_topology(host.paths);
     if (!topology.up()) {
         throw Error(Exit::not_ready, "strix-rdma is not up on this host", "run `sudo strixadm up`");
@@ -93,42 +93,42 @@ DeviceHealth await_link(const Host& host, const std::string& name, const Deadlin
                         const std::string& alternative) {
     Events events;
     while (true) {
-        const Health health = assess_choice(host, name);
-        if (!health.obstacle) {
+        const Health health = assess_named_device(host, name);
+        if (!health.blocker) {
             if (!health.first_ready()->peer_address) {
                 throw unconfirmed_addresses().error();
             }
             return *health.first_ready();
         }
-        const Finding& obstacle = *health.obstacle;
-        if (obstacle.needs_user || health.state <= State::peer_not_running || deadline.passed()) {
-            throw Error(obstacle.code, "cannot test across the cable: " + obstacle.cause,
+        const Finding& blocker = *health.blocker;
+        if (blocker.needs_user || health.state <= State::peer_not_running || deadline.passed()) {
+            throw Error(blocker.code, "cannot test across the cable: " + blocker.cause,
                         health.state == State::no_controller || alternative.empty()
-                            ? obstacle.fix
-                            : obstacle.fix + "; " + alternative);
+                            ? blocker.fix
+                            : blocker.fix + "; " + alternative);
         }
         events.wait(interval);
     }
 }
 
-Health settle(const Host& host, std::optional<Seconds> limit) {
+Health wait_until_ready(const Host& host, std::optional<Seconds> limit) {
     Events events;
     const auto start = Clock::now();
-    auto last_hope = start;
+    auto last_transient = start;
     while (true) {
-        Health health = look_and_reconcile(host);
-        if (!health.obstacle) {
+        Health health = assess_and_reconcile(host);
+        if (!health.blocker) {
             resolve_peers(host, health);
             return health;
         }
         const auto now = Clock::now();
-        if (!health.obstacle->needs_user) {
-            last_hope = now;
+        if (!health.blocker->needs_user) {
+            last_transient = now;
         }
-        const bool starting = health.obstacle->code == Exit::module;
-        const Seconds patience =
-            starting ? device_patience : limit.value_or(patience_for(health.state));
-        if (now - start >= patience || now - last_hope >= obstacle_patience) {
+        const bool starting = health.blocker->code == Exit::module;
+        const Seconds timeout =
+            starting ? device_timeout : limit.value_or(timeout_for(health.state));
+        if (now - start >= timeout || now - last_transient >= needs_user_timeout) {
             return health;
         }
         events.wait(interval);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "verbs/exercise.h"
+#include "verbs/selftest.h"
 
 #include <fmt/core.h>
 
@@ -56,7 +56,9 @@ struct Message {
     Pattern pattern;
     bool posted_here;
 
-    [[nodiscard]] bool lands_here() const { return posted_here == (operation == Operation::read); }
+    [[nodiscard]] bool arrives_here() const {
+        return posted_here == (operation == Operation::read);
+    }
     [[nodiscard]] Range with_margins() const {
         return {range.offset - margin, range.size + 2 * margin};
     }
@@ -70,7 +72,7 @@ struct Message {
                 "`sudo strixadm report` on both hosts");
 }
 
-void check_landing(Memory& memory, const Message& message) {
+void check_arrival(Memory& memory, const Message& message) {
     const auto bytes = memory.read(message.with_margins());
     const size_t size = message.range.size;
     if (const auto at = message.pattern.first_mismatch(bytes.subspan(margin, size), margin)) {
@@ -84,26 +86,26 @@ void check_landing(Memory& memory, const Message& message) {
 }
 
 void verify(Connection& connection, Memory& memory, const Message& message) {
-    const bool receives = message.operation == Operation::send && message.lands_here();
+    const bool receives = message.operation == Operation::send && message.arrives_here();
     memory.fill(message.with_margins(),
-                message.lands_here() ? message.pattern.inverse() : message.pattern);
+                message.arrives_here() ? message.pattern.inverse() : message.pattern);
     if (receives) {
         connection.post_receive(message.range);
     }
-    connection.channel().meet_up();
+    connection.channel().barrier();
     if (message.posted_here) {
         connection.post(message.operation, message.range);
         connection.await_posted();
     }
     // The other side makes no verbs call until here: the data must land without its help.
-    connection.channel().meet_up();
+    connection.channel().barrier();
     if (receives) {
         if (const size_t length = connection.await_receive(); length != message.range.size) {
             fail(message, fmt::format("was received as {} bytes", length));
         }
     }
-    if (message.lands_here()) {
-        check_landing(memory, message);
+    if (message.arrives_here()) {
+        check_arrival(memory, message);
     }
 }
 
@@ -145,7 +147,7 @@ void agree(Channel& channel, uint64_t own) {
     }
 }
 
-Results exercise_cpu(ibv_context* context, Channel& channel) {
+Results selftest_cpu_memory(ibv_context* context, Channel& channel) {
     Connection connection(context, channel, buffer_size);
     CpuMemory memory(connection.buffer());
     Results results;
@@ -156,13 +158,13 @@ Results exercise_cpu(ibv_context* context, Channel& channel) {
 }
 
 // `stage` tells the user what had passed by the time of a failure.
-std::vector<Verified> exercise_gpu(ibv_context* context, Channel& channel, Memory& memory,
-                                   const std::string& stage) {
+std::vector<Verified> selftest_gpu_memory(ibv_context* context, Channel& channel, Memory& memory,
+                                          const std::string& stage) {
     try {
         Connection connection(context, channel, memory.place());
         std::vector<Verified> verified = verify_all(connection, memory);
         // A side must not pass while the other is about to find its last message wrong.
-        channel.meet_up();
+        channel.barrier();
         return verified;
     } catch (const PeerLeft&) {
         throw;
@@ -173,26 +175,28 @@ std::vector<Verified> exercise_gpu(ibv_context* context, Channel& channel, Memor
 
 }  // namespace
 
-Results exercise(ibv_context* context, Channel channel, Gpu* gpu) {
+Results selftest_one_side(ibv_context* context, Channel channel, Gpu* gpu) {
     agree(channel, gpu != nullptr ? gpu_protocol : protocol);
-    Results results = exercise_cpu(context, channel);
+    Results results = selftest_cpu_memory(context, channel);
     if (gpu != nullptr) {
         GpuResults& found = results.gpu.emplace();
         found.name = gpu->name();
-        found.host_memory = exercise_gpu(context, channel, *gpu->host_memory(buffer_size),
-                                         "ordinary memory passed, but in hipHostRegister memory");
+        found.host_memory =
+            selftest_gpu_memory(context, channel, *gpu->host_memory(buffer_size),
+                                "ordinary memory passed, but in hipHostRegister memory");
         found.device_memory =
-            exercise_gpu(context, channel, *gpu->device_memory(buffer_size),
-                         "hipHostRegister memory passed, but in hipMalloc memory");
+            selftest_gpu_memory(context, channel, *gpu->device_memory(buffer_size),
+                                "hipHostRegister memory passed, but in hipMalloc memory");
     }
     return results;
 }
 
-Results exercise_loopback(ibv_context* context, Gpu* gpu) {
+Results selftest_loopback(ibv_context* context, Gpu* gpu) {
     auto ends = Channel::pair();
-    auto follower = std::async(std::launch::async, exercise, context, std::move(ends.second), gpu);
+    auto follower =
+        std::async(std::launch::async, selftest_one_side, context, std::move(ends.second), gpu);
     try {
-        Results results = exercise(context, std::move(ends.first), gpu);
+        Results results = selftest_one_side(context, std::move(ends.first), gpu);
         follower.get();
         return results;
     } catch (const PeerLeft&) {

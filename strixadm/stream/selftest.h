@@ -7,11 +7,11 @@
 
 #include "base/deadline.h"
 
-// Verified ping-pong and throughput over a stream. The hosts meet on the stream itself. One leads
-// with its own settings, and both get the same figures.
+// Verified ping-pong and throughput over a stream, for `selftest` and `bench`. The hosts shake
+// hands on the stream itself. One leads with its own settings, and both get the same figures.
 namespace strixadm {
 
-struct TrialPoint {
+struct StreamPoint {
     uint64_t zero_copy = 0;
     uint64_t size = 0;
     uint64_t median_ns = 0;  // half a round trip
@@ -20,15 +20,15 @@ struct TrialPoint {
     uint64_t verified_bytes = 0;    // in full, each way
 };
 
-struct Trial {
+struct StreamSelftest {
     std::string node;
     bool has_pools = false;
-    bool verifies_all =
-        false;  // otherwise a few messages in full, and a word in each frame of the rest
+    // Otherwise it verifies a few messages in full, and a word in each frame of the rest.
+    bool verifies_all = false;
     std::vector<size_t> sizes;
     Milliseconds duration{};
     Milliseconds wait{};
-    std::function<void(const TrialPoint&)> report;
+    std::function<void(const StreamPoint&)> report;
 
     void run() const;
 };

@@ -10,7 +10,7 @@
 namespace strixadm {
 namespace {
 
-void say_point(const TrialPoint& point, bool first) {
+void say_point(const StreamPoint& point, bool first) {
     constexpr const char* row = "{:<10}{:>11}{:>13}{:>10}{:>10}{:>12}";
     const auto tenths = [](uint64_t value, double unit) {
         return fmt::format("{:.1f}", static_cast<double>(value) / unit);
@@ -18,12 +18,13 @@ void say_point(const TrialPoint& point, bool first) {
     if (first) {
         say(fmt::format(row, "method", "size", "one way, us", "99%", "MiB/s", "verified"));
     }
-    say(fmt::format(row, point.zero_copy != 0 ? "zero-copy" : "copied", amount(point.size),
+    say(fmt::format(row, point.zero_copy != 0 ? "zero-copy" : "copied", format_bytes(point.size),
                     tenths(point.median_ns, 1000), tenths(point.p99_ns, 1000),
-                    tenths(point.bytes_per_second, 1 << 20), amount(point.verified_bytes)));
+                    tenths(point.bytes_per_second, 1 << 20), format_bytes(point.verified_bytes)));
 }
 
-void try_stream(const Host& host, const MeetingOptions& options, Trial trial, TrialReport& report) {
+void run_on_stream(const Host& host, const RendezvousOptions& options, StreamSelftest selftest,
+                   StreamSelftestReport& report) {
     const Deadline deadline(options.wait);
     const StreamNode stream = await_stream(host.paths, options.stream.value_or(""), deadline);
     report.stream = stream;
@@ -35,50 +36,51 @@ void try_stream(const Host& host, const MeetingOptions& options, Trial trial, Tr
         say(fmt::format("waiting up to {} s for the same command at the other end of {}",
                         options.wait.count(), stream.name));
     }
-    trial.node = host.paths.at("/dev/" + stream.node);
-    trial.has_pools = !stream.upstream;
-    trial.wait = deadline.remaining();
-    trial.report = [&](const TrialPoint& point) {
+    selftest.node = host.paths.at("/dev/" + stream.node);
+    selftest.has_pools = !stream.upstream;
+    selftest.wait = deadline.remaining();
+    selftest.report = [&](const StreamPoint& point) {
         report.points.push_back(point);
         if (!options.json) {
             say_point(point, report.points.size() == 1);
         }
     };
-    trial.run();
+    selftest.run();
 }
 
-void run_trial(const Host& host, const MeetingOptions& options, const Trial& trial) {
-    TrialReport report;
+void run_and_report(const Host& host, const RendezvousOptions& options,
+                    const StreamSelftest& selftest) {
+    StreamSelftestReport report;
     try {
-        try_stream(host, options, trial, report);
+        run_on_stream(host, options, selftest, report);
     } catch (const Error& error) {
         if (options.json) {
-            say(trial_json(report, &error));
+            say(stream_selftest_json(report, &error));
         }
         throw;
     }
     if (options.json) {
-        say(trial_json(report, nullptr));
-    } else if (trial.verifies_all) {
+        say(stream_selftest_json(report, nullptr));
+    } else if (selftest.verifies_all) {
         say("selftest passed on the stream " + report.stream.name + "; every byte was correct");
     }
 }
 
 }  // namespace
 
-void run_stream_selftest(const Host& host, const MeetingOptions& options) {
-    Trial trial;
-    trial.verifies_all = true;
-    trial.sizes = {1, 4097, 1 << 20};
-    trial.duration = Milliseconds(200);
-    run_trial(host, options, trial);
+void run_stream_selftest(const Host& host, const RendezvousOptions& options) {
+    StreamSelftest selftest;
+    selftest.verifies_all = true;
+    selftest.sizes = {1, 4097, 1 << 20};
+    selftest.duration = Milliseconds(200);
+    run_and_report(host, options, selftest);
 }
 
 void run_stream_bench(const Host& host, const BenchOptions& options) {
-    Trial trial;
-    trial.sizes = options.sizes;
-    trial.duration = options.duration;
-    run_trial(host, options, trial);
+    StreamSelftest selftest;
+    selftest.sizes = options.sizes;
+    selftest.duration = options.duration;
+    run_and_report(host, options, selftest);
 }
 
 }  // namespace strixadm

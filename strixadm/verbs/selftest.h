@@ -9,7 +9,7 @@
 #include "gpu/plugin.h"
 #include "verbs/measure.h"
 
-// The selftest proper: verifies the three operations in both directions, then times them.
+// The selftest of RDMA: verifies the three operations in both directions, then times them.
 namespace strixadm {
 
 struct Verified {
@@ -33,9 +33,9 @@ struct Results {
 
 // One side's part, against the same call at the other end of `channel`. Throws on any failure,
 // on both sides. With a `gpu`, it then verifies them again in each kind of the GPU's memory.
-Results exercise(ibv_context* context, Channel channel, Gpu* gpu);
+Results selftest_one_side(ibv_context* context, Channel channel, Gpu* gpu);
 
 // Both sides, on one device.
-Results exercise_loopback(ibv_context* context, Gpu* gpu);
+Results selftest_loopback(ibv_context* context, Gpu* gpu);
 
 }  // namespace strixadm

@@ -12,15 +12,15 @@ namespace strixadm {
 // Reconciles until a device is ready for verbs programs, and returns the last assessment.
 //
 // With a `limit`, it waits that long for the peer. Without, it waits only while the peer shows
-// signs of coming. Either way it gives up early on an obstacle that waiting cannot remove.
-Health settle(const Host& host, std::optional<Seconds> limit);
+// signs of coming. Either way it gives up early on a problem that waiting cannot fix.
+Health wait_until_ready(const Host& host, std::optional<Seconds> limit);
 
 // The host as if it had only the device of that name, or all if there is no name. Throws unless
 // there is at least one.
-Health assess_choice(const Host& host, const std::string& name);
+Health assess_named_device(const Host& host, const std::string& name);
 
 // Changes nothing. It waits for a link that is on its way, and throws for one that needs the
-// user's hand, adding `alternative` to the fix.
+// user to act, adding `alternative` to the fix.
 DeviceHealth await_link(const Host& host, const std::string& name, const Deadline& deadline,
                         const std::string& alternative = "");
 
