@@ -16,6 +16,21 @@ bool is_link_local(const uint8_t* gid) {
     return gid[0] == 0xfe && gid[1] == 0x80;
 }
 
+// How the kernel's IP stack fails to resolve a link-local IPv6 address.
+bool is_resolution_failure(int error) {
+    switch (error) {
+        case EAFNOSUPPORT:   // booted with ipv6.disable=1
+        case EADDRNOTAVAIL:  // built without IPv6, or the interface has no address
+        case ENETUNREACH:    // no route: the interface is down, or has IPv6 disabled
+        case EHOSTUNREACH:
+        case ENODEV:     // the route has no interface
+        case ETIMEDOUT:  // the peer does not answer neighbour discovery
+            return true;
+        default:
+            return false;
+    }
+}
+
 }  // namespace
 
 int strix_address_complete(ibv_context* context, ibv_ah_attr* address) {
@@ -43,8 +58,10 @@ int strix_address_complete(ibv_context* context, ibv_ah_attr* address) {
 }
 
 // Programs hard-code index 1, which cannot be resolved while IPv6 is disabled or the link is down.
+// errno must still be that of the failed command: any other failure would only recur with index 0.
 bool strix_address_fall_back(ibv_ah_attr* address) {
-    if (address->grh.sgid_index != kLinkLocalV2 || !is_link_local(address->grh.dgid.raw)) {
+    if (!is_resolution_failure(errno) || address->grh.sgid_index != kLinkLocalV2 ||
+        !is_link_local(address->grh.dgid.raw)) {
         return false;
     }
     address->grh.sgid_index = kLinkLocalV1;
