@@ -22,9 +22,11 @@ add_library(strixadm_core STATIC
     host/events.cpp
     host/lock.cpp
     host/machine.cpp
+    host/managers.cpp
     host/modules.cpp
     host/network.cpp
     host/processes.cpp
+    host/program.cpp
     host/provider.cpp
     host/thunderbolt_net.cpp
     host/topology.cpp
@@ -39,15 +41,15 @@ add_library(strixadm_core STATIC
     control/plan.cpp
     control/reconcile.cpp
     control/settings.cpp
-    control/wait.cpp
     control/streams.cpp
+    control/wait.cpp
     control/watch.cpp
     verbs/channel.cpp
     verbs/connection.cpp
     verbs/context.cpp
-    verbs/selftest.cpp
     verbs/measure.cpp
     verbs/pattern.cpp
+    verbs/selftest.cpp
     verbs/sweep.cpp
     stream/pipe.cpp
     stream/selftest.cpp
@@ -77,7 +79,7 @@ target_include_directories(strixadm_core PUBLIC .)
 target_compile_definitions(strixadm_core PUBLIC STRIX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(strixadm_core
     PUBLIC PkgConfig::STRIXADM_LIBS
-    PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+    PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 set_source_files_properties(stream/pipe.cpp PROPERTIES
     INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernel)

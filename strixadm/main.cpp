@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-// The command line. Nothing else includes CLI11.
-#include <fmt/core.h>
+// The command line.
 #include <sys/stat.h>
 
 #include <CLI/CLI.hpp>
+#include <limits>
 
 #include "base/text.h"
 #include "commands/commands.h"
@@ -23,6 +23,8 @@ Exit codes:
   2 bad usage          6 bad configuration,        9 doctor found a failure
   3 permission denied    or address clash)";
 
+constexpr unsigned max_timeout_seconds = 24 * 60 * 60;
+
 struct Arguments {
     UpOptions up;
     SelftestOptions selftest;
@@ -37,40 +39,47 @@ struct Arguments {
     bool json = false;
 };
 
-Seconds parse_wait(const std::string& text, const std::string& option = "--wait") {
-    constexpr unsigned day = 24 * 60 * 60;
-    const auto seconds = parse_number<unsigned>(text);
-    if (!seconds || *seconds > day) {
-        throw Error(Exit::usage, "bad " + option + " \"" + text + '"',
-                    "give a whole number of seconds, up to 86400");
+// Goes before CLI::Range, which would take "010" for octal and "nan" for a number in any range.
+std::string make_decimal(std::string text) {
+    if (text.empty() || text.find_first_not_of("0123456789.e-") != std::string::npos) {
+        throw CLI::ValidationError('"' + text + "\" is not a number");
     }
-    return Seconds(*seconds);
+    while (text.size() > 1 && text.front() == '0' && text[1] != '.') {
+        text.erase(0, 1);
+    }
+    return text;
 }
 
-unsigned parse_count(const std::string& text) {
-    const unsigned count = parse_number<unsigned>(text).value_or(0);
-    if (count == 0) {
-        throw Error(Exit::usage, "bad --count \"" + text + '"', "give a whole number above 0");
-    }
-    return count;
+// `store` gets the option's value, which is from `min` to `max`.
+template <typename Number, typename Store>
+CLI::Option* add_number(CLI::App& command, const char* name, Number min, Number max, Store store,
+                        const char* description) {
+    return command.add_option_function<Number>(name, store, description)
+        ->transform(make_decimal)
+        ->check(CLI::Range(min, max));
 }
 
-Milliseconds parse_seconds(const char* option, const std::string& text, double min, double max) {
-    double seconds = 0;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, seconds).ptr != end ||
-        !(seconds >= min && seconds <= max)) {
-        throw Error(Exit::usage, fmt::format("bad {} \"{}\"", option, text),
-                    fmt::format("give a number of seconds from {} to {}", min, max));
-    }
-    return std::chrono::round<Milliseconds>(std::chrono::duration<double>(seconds));
+void add_timeout(CLI::App& command, const char* name, Seconds& timeout, const char* description) {
+    const auto store = [&timeout](unsigned seconds) { timeout = Seconds(seconds); };
+    add_number(command, name, 0U, max_timeout_seconds, store, description)->option_text("SECONDS");
+}
+
+void add_duration(CLI::App& command, const char* name, Milliseconds& duration, double min_seconds,
+                  double max_seconds, const char* description) {
+    const auto store = [&duration](double seconds) {
+        duration = std::chrono::round<Milliseconds>(std::chrono::duration<double>(seconds));
+    };
+    add_number(command, name, min_seconds, max_seconds, store, description)->option_text("SECONDS");
 }
 
 void add_optional_wait(CLI::App& command, std::optional<Seconds>& wait, const char* description) {
-    const auto set_wait = [&wait](const std::string& text) {
-        wait = text.empty() ? Seconds(60) : parse_wait(text);
+    // CLI11 does not validate an empty value, as in --wait "", which means the default too.
+    const auto store = [&wait](const std::string& text) {
+        wait = Seconds(parse_number<unsigned>(text).value_or(60));
     };
-    command.add_option_function<std::string>("--wait", set_wait, description)
+    command.add_option_function<std::string>("--wait", store, description)
+        ->transform(make_decimal)
+        ->check(CLI::Range(0U, max_timeout_seconds))
         ->expected(0, 1)
         ->default_str("60")
         ->option_text("[SECONDS]");
@@ -107,11 +116,8 @@ void add_rendezvous_options(CLI::App& command, RendezvousOptions& options) {
     command.add_flag("--json", options.json, "Print the result as JSON");
     command.add_option("--device", options.device, "The RDMA device, if there are several")
         ->option_text("NAME");
-    command
-        .add_option_function<std::string>(
-            "--wait", [&options](const std::string& text) { options.wait = parse_wait(text); },
-            "How long to wait for the peer to run it too (default 60)")
-        ->option_text("SECONDS");
+    add_timeout(command, "--wait", options.wait,
+                "How long to wait for the peer to run it too (default 60)");
     command
         .add_option("--port", options.port, "The TCP port on which the hosts meet (default 18620)")
         ->check(CLI::Range(1024, 65535))
@@ -132,14 +138,8 @@ void add_bench_options(CLI::App& command, BenchOptions& options) {
             "--sizes", [&options](const std::string& text) { options.sizes = parse_sizes(text); },
             "Message sizes, such as 64,4K,1M (default: eight, from 64 to 1M)")
         ->option_text("LIST");
-    command
-        .add_option_function<std::string>(
-            "--duration",
-            [&options](const std::string& text) {
-                options.duration = parse_seconds("--duration", text, 0.01, 10);
-            },
-            "The time for each measurement (default 0.5)")
-        ->option_text("SECONDS");
+    add_duration(command, "--duration", options.duration, 0.01, 10,
+                 "The time for each measurement (default 0.5)");
 }
 
 // `examples` are lines of text.
@@ -203,18 +203,11 @@ void add_measuring_commands(CLI::App& app, Arguments& arguments) {
         {"strixadm monitor --interval 0.5", "strixadm monitor --json --count 60 >minute.jsonl"});
     MonitorOptions& options = arguments.monitor;
     monitor->add_flag("--json", options.json, "Print a line of JSON for each sample and event");
-    monitor
-        ->add_option_function<std::string>(
-            "--interval",
-            [&options](const std::string& text) {
-                options.interval = parse_seconds("--interval", text, 0.1, 3600);
-            },
-            "The time between samples (default 1)")
-        ->option_text("SECONDS");
-    monitor
-        ->add_option_function<std::string>(
-            "--count", [&options](const std::string& text) { options.count = parse_count(text); },
-            "Stop after this many samples")
+    add_duration(*monitor, "--interval", options.interval, 0.1, 3600,
+                 "The time between samples (default 1)");
+    add_number(
+        *monitor, "--count", 1U, std::numeric_limits<unsigned>::max(),
+        [&options](unsigned count) { options.count = count; }, "Stop after this many samples")
         ->option_text("N");
     monitor->callback([&] { run_monitor(Host::real(), options); });
 }
@@ -295,12 +288,7 @@ void add_support_commands(CLI::App& app, Arguments& arguments) {
     auto* online = add_command(
         app, "wait-online", "Wait for the cable's address, if there is a peer; systemd runs this",
         {"sudo strixadm wait-online --timeout 20"});
-    online
-        ->add_option_function<std::string>(
-            "--timeout",
-            [&](const std::string& text) { arguments.timeout = parse_wait(text, "--timeout"); },
-            "The longest wait (default 60)")
-        ->option_text("SECONDS");
+    add_timeout(*online, "--timeout", arguments.timeout, "The longest wait (default 60)");
     online->callback([&] { run_wait_online(Host::real(), arguments.timeout); });
 }
 

@@ -12,12 +12,12 @@ std::string errno_text(int number) {
     return std::generic_category().message(number);
 }
 
-bool attempt(const std::function<void()>& step) {
+bool attempt(const std::function<void()>& step, const std::string& context) {
     try {
         step();
         return true;
     } catch (const Error& error) {
-        warn(std::string("warning: ") + error.what() + "; " + error.fix());
+        warn("warning: " + context + error.what() + "; " + error.fix());
         return false;
     }
 }

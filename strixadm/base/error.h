@@ -39,9 +39,9 @@ class Error : public std::runtime_error {
 // The error for a system call that failed with `number`. `action` completes "cannot ...".
 Error system_failure(const std::string& action, int number);
 
-// Runs a step whose failure must not stop the command, and warns of that failure. False if it
-// failed.
-bool attempt(const std::function<void()>& step);
+// Runs a step whose failure must not stop the command, and warns of that failure, with `context`
+// before its cause. False if it failed.
+bool attempt(const std::function<void()>& step, const std::string& context = "");
 
 // Describes an errno value.
 std::string errno_text(int number);

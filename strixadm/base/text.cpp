@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "base/text.h"
 
-#include <fmt/core.h>
+#include <fmt/color.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,6 +24,12 @@ void write_line(std::FILE* stream, const std::string& line) {
 
 bool is_capable_terminal(std::FILE* stream) {
     return ::isatty(::fileno(stream)) != 0 && environment("TERM") != "dumb";
+}
+
+fmt::terminal_color terminal_colour(Colour colour) {
+    constexpr std::array colours{fmt::terminal_color::red, fmt::terminal_color::green,
+                                 fmt::terminal_color::yellow};
+    return colours.at(static_cast<size_t>(colour));
 }
 
 }  // namespace
@@ -64,14 +71,7 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 }
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
-    std::string result;
-    for (const auto& piece : pieces) {
-        if (!result.empty()) {
-            result += separator;
-        }
-        result += piece;
-    }
-    return result;
+    return fmt::format("{}", fmt::join(pieces, separator));
 }
 
 std::string field(std::string_view text, std::string_view key, char separator) {
@@ -127,7 +127,7 @@ void say(std::string_view line) {
 void say(std::string_view before, Colour colour, std::string_view middle, std::string_view after) {
     std::string painted = printable(middle);
     if (is_capable_terminal(stdout) && environment("NO_COLOR").empty()) {
-        painted = fmt::format("\033[{}m{}\033[0m", static_cast<int>(colour), painted);
+        painted = fmt::format(fmt::fg(terminal_colour(colour)), "{}", painted);
     }
     write_line(stdout, printable(before) + painted + printable(after));
 }

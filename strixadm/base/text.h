@@ -59,7 +59,7 @@ std::string format_bytes(uint64_t bytes);
 void say(std::string_view line);
 void warn(std::string_view line);
 
-enum class Colour { red = 31, green = 32, yellow = 33 };
+enum class Colour { red, green, yellow };
 
 // Like `say`, with the middle in colour if that goes to a terminal and NO_COLOR does not forbid it.
 void say(std::string_view before, Colour colour, std::string_view middle,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fmt/core.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 
 #include "base/text.h"
@@ -135,18 +136,19 @@ std::vector<size_t> parse_sizes(const std::string& text) {
                      "give up to 64 sizes from 1 to 64M, separated by commas, such as 64,4K,1M");
     };
     std::vector<size_t> sizes;
-    for (const auto& piece : split(lower_case(text), ",")) {
-        const std::string_view word = trim(piece);
-        const auto digits = std::min(word.find_first_not_of("0123456789"), word.size());
-        const std::string_view unit = trim(word.substr(digits));
-        size_t size = parse_number<uint32_t>(word.substr(0, digits)).value_or(0);
-        if (unit == "k" || unit == "kib") {
-            size <<= 10;
-        } else if (unit == "m" || unit == "mib") {
-            size <<= 20;
-        } else if (!unit.empty() && unit != "b") {
+    for (const auto& piece : split(text, ",")) {
+        std::string word(trim(piece));
+        // CLI11 would take a leading zero for octal, and a unit alone for one of that unit.
+        word.erase(0, word.find_first_not_of('0'));
+        if (word.find_first_of("123456789") != 0) {
             throw refusal();
         }
+        try {
+            CLI::AsSizeValue(/*kb_is_1000=*/false)(word);
+        } catch (const CLI::ValidationError&) {
+            throw refusal();
+        }
+        const size_t size = parse_number<size_t>(word).value_or(0);
         if (size == 0 || size > largest_size) {
             throw refusal();
         }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "control/checkpoint.h"
 
-#include "base/text.h"
 #include "control/reconcile.h"
 #include "control/streams.h"
 #include "host/thunderbolt_net.h"
@@ -10,11 +9,7 @@ namespace strixadm {
 namespace {
 
 void undo(const std::function<void()>& step) {
-    try {
-        step();
-    } catch (const Error& error) {
-        warn(std::string("warning: while undoing this command: ") + error.what());
-    }
+    attempt(step, "while undoing this command: ");
 }
 
 }  // namespace

@@ -30,6 +30,12 @@ Finding persistent(State state, std::string cause, std::string fix) {
     return {state_name(state), std::move(cause), std::move(fix), Exit::not_ready, true};
 }
 
+Finding degradation(std::string id, std::string cause, std::string fix) {
+    Finding finding{std::move(id), std::move(cause), std::move(fix)};
+    finding.degrades_only = true;
+    return finding;
+}
+
 std::string peer_of(const Link& link) {
     return link.peer_name.empty() ? "the peer" : "the peer \"" + link.peer_name + '"';
 }
@@ -49,41 +55,45 @@ Finding explain_host(State state) {
         return transient(state, "no cable connects this host to another",
                          "join the USB4 ports of the two hosts with a USB4 or Thunderbolt cable");
     }
-    return persistent(state, "strix-rdma is not up on this host", "run `sudo strixadm up`");
+    Finding finding =
+        fixed_by_command(state_name(state), "strix-rdma is not up on this host", "strixadm up");
+    finding.needs_user = true;
+    return finding;
 }
 
 void add_degradations(std::vector<Finding>& findings, const Link& link, const Topology& topology) {
     const unsigned gbps = std::min(link.rx.gbps(), link.tx.gbps());
     if (gbps > 0 && gbps < full_gbps) {
-        findings.push_back({"slow_link",
-                            fmt::format("link {} trained at only {} Gb/s", link.name, gbps),
-                            "use a 40 Gb/s cable, or replug it so that it trains again"});
+        findings.push_back(degradation(
+            "slow_link", fmt::format("link {} trained at only {} Gb/s", link.name, gbps),
+            "use a 40 Gb/s cable, or replug it so that it trains again"));
     }
     if (link.dead_lanes > 0) {
-        findings.push_back({"dead_lane", fmt::format("a lane of link {} is dead", link.name),
-                            "replug the cable; if that does not help, reboot both hosts"});
+        findings.push_back(
+            degradation("dead_lane", fmt::format("a lane of link {} is dead", link.name),
+                        "replug the cable; if that does not help, reboot both hosts"));
     }
     if (link.rings == 2 && is_one_of("thunderbolt-net", link.other_drivers)) {
-        findings.push_back(
-            {"starved_driver",
-             fmt::format(
-                 "thunderbolt-net cannot start on link {}: strix-rdma holds both ring pairs",
-                 link.name),
-             "give its interface an address, then run `sudo strixadm up --lanes 1` on both hosts"});
+        findings.push_back(degradation(
+            "starved_driver",
+            fmt::format("thunderbolt-net cannot start on link {}: strix-rdma holds both ring pairs",
+                        link.name),
+            "give its interface an address, then run `sudo strixadm up --lanes 1` on both hosts"));
     }
     if (!topology.streams.empty()) {
         return;  // A stream takes one of the two ring pairs, so one lane is expected.
     }
     if (link.rings == 1 && topology.max_lanes == 1) {
         findings.push_back(
-            {"shared_rings",
-             fmt::format("link {} runs on one lane: the setting lanes is 1", link.name),
-             "for full bandwidth, run `sudo strixadm up --lanes 2`"});
+            degradation("shared_rings",
+                        fmt::format("link {} runs on one lane: the setting lanes is 1", link.name),
+                        "for full bandwidth, run `sudo strixadm up --lanes 2`"));
     } else if (link.rings == 1) {
-        findings.push_back({"shared_rings",
-                            fmt::format("link {} runs on one lane: {} had the other ring pair",
-                                        link.name, ring_holders(link)),
-                            "for full bandwidth, stop that and run `sudo strixadm reload`"});
+        findings.push_back(
+            degradation("shared_rings",
+                        fmt::format("link {} runs on one lane: {} had the other ring pair",
+                                    link.name, ring_holders(link)),
+                        "for full bandwidth, stop that and run `sudo strixadm reload`"));
     }
 }
 
@@ -155,24 +165,25 @@ std::optional<Finding> find_misplaced_address(const InterfaceStack& stack, const
     const auto lower = stack.on_lower(address);
     const auto upper = stack.on_upper(address);
     if (lower && upper) {
-        return Finding{"duplicate_address",
-                       fmt::format("{} is on both {} and {}", address.address_text(), netdev,
-                                   upper->interface),
-                       fmt::format("run `sudo ip address del {} dev {}`", lower->address.text(),
-                                   shell_quote(netdev))};
+        return fixed_by_command(
+            "duplicate_address",
+            fmt::format("{} is on both {} and {}", address.address_text(), netdev,
+                        upper->interface),
+            fmt::format("ip address del {} dev {}", lower->address.text(), shell_quote(netdev)));
     }
     if (stack.enslaved() && stack.addresses().empty()) {
         const std::string& master = stack.lower()->master;
-        return Finding{"no_address",
-                       fmt::format("{} is part of {}, which has no IPv4 address", netdev, master),
-                       fmt::format("run `sudo ip address add {} dev {} && sudo strixadm up`",
-                                   address.text(), shell_quote(master))};
+        return fixed_by_command(
+            "no_address",
+            fmt::format("{} is part of {}, which has no IPv4 address", netdev, master),
+            fmt::format("ip address add {} dev {} && sudo strixadm up", address.text(),
+                        shell_quote(master)));
     }
     return std::nullopt;
 }
 
 Finding interface_down(const Device& device) {
-    return Finding{"interface_down", device.netdev + " is down", "run `sudo strixadm up`"};
+    return fixed_by_command("interface_down", device.netdev + " is down", "strixadm up");
 }
 
 std::optional<Finding> find_address_problem(const DeviceHealth& health, const NetworkState& network,
@@ -199,11 +210,11 @@ std::optional<Finding> find_address_problem(const DeviceHealth& health, const Ne
     const bool users_choice = stack.enslaved() && health.address;
     if (!own ||
         (own->has && !users_choice && !stack.on_lower(*own->has) && !stack.on_upper(*own->has))) {
-        return Finding{"no_address",
-                       device.netdev +
-                           " lacks its IPv4 address, which rdma_cm programs, RCCL and "
-                           "llama.cpp need",
-                       "run `sudo strixadm up`"};
+        return fixed_by_command("no_address",
+                                device.netdev +
+                                    " lacks its IPv4 address, which rdma_cm programs, RCCL and "
+                                    "llama.cpp need",
+                                "strixadm up");
     }
     const bool confirmed =
         theirs && theirs->has &&
@@ -215,8 +226,8 @@ std::optional<Finding> find_address_problem(const DeviceHealth& health, const Ne
         return interface_down(device);
     }
     if (const Interface* holder = network.find(health.address_netdev); holder && !holder->up) {
-        return Finding{"interface_down", holder->name + " is down",
-                       "run `sudo ip link set " + shell_quote(holder->name) + " up`"};
+        return fixed_by_command("interface_down", holder->name + " is down",
+                                "ip link set " + shell_quote(holder->name) + " up");
     }
     return std::nullopt;
 }
@@ -309,6 +320,12 @@ State overall_state(const Topology& topology) {
 
 }  // namespace
 
+Finding fixed_by_command(std::string id, std::string cause, const std::string& command) {
+    Finding finding{std::move(id), std::move(cause), "run `sudo " + command + '`'};
+    finding.fix_needs_host = true;
+    return finding;
+}
+
 Finding explain_link(State state, const Link& link, const Topology& topology) {
     const std::string peer = peer_of(link);
     switch (state) {
@@ -357,7 +374,8 @@ Finding missing_device() {
 }
 
 Finding missing_gid(const Device& device) {
-    return {"no_gid", device.name + " has no GID for its address", "run `sudo strixadm reload`"};
+    return fixed_by_command("no_gid", device.name + " has no GID for its address",
+                            "strixadm reload");
 }
 
 Finding unconfirmed_addresses() {

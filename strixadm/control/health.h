@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/deadline.h"
 #include "base/error.h"
 #include "host/network.h"
 #include "host/topology.h"
@@ -34,10 +35,16 @@ struct Finding {
     std::string cause;
     std::string fix;
     Exit code = Exit::not_ready;
-    bool needs_user = false;  // waiting will not cure it
+    bool needs_user = false;      // waiting will not cure it
+    bool fix_needs_host = false;  // the fix is a command that does not work in a container
+    bool degrades_only = false;   // the link works, but not as well as it could
 
     [[nodiscard]] Error error() const { return {code, cause, fix}; }
 };
+
+// How long a wait goes on despite a finding that needs the user. The finding may come from an offer
+// that the peer is about to replace, or the peer's user may be fixing it at this moment.
+inline constexpr Seconds needs_user_timeout(5);
 
 struct DeviceHealth {
     Device device;
@@ -60,6 +67,9 @@ struct Health {
     // The first device whose link is active and whose addresses are in place, or null.
     [[nodiscard]] const DeviceHealth* first_ready() const;
 };
+
+// A finding whose fix is to run `command` as root on this host.
+Finding fixed_by_command(std::string id, std::string cause, const std::string& command);
 
 // Why a link in that state carries nothing.
 Finding explain_link(State state, const Link& link, const Topology& topology);

@@ -18,8 +18,6 @@ namespace {
 constexpr Seconds detection_time(3);
 // From the controller's start until the driver has asked the host on a port what it offers.
 constexpr Seconds discovery_time(20);
-// An obstacle may be left over from the peer's last offer, which it is about to replace.
-constexpr Seconds needs_user_timeout(5);
 
 // A sysfs directory gets its time when it is first looked at, which udev does at once.
 bool appeared_within(const std::string& path, Seconds span) {

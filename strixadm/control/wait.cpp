@@ -17,8 +17,6 @@ constexpr Seconds device_timeout(20);
 constexpr Seconds discovery_timeout(3);
 // For a peer that is known to run strix-rdma.
 constexpr Seconds handshake_timeout(30);
-// For the other host's user, who may be fixing an obstacle at this moment.
-constexpr Seconds needs_user_timeout(5);
 
 bool has_device(const Paths& paths, const Topology& topology) {
     return !topology.devices.empty() && topology.devices.front().complete() &&

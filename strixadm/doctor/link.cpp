@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "doctor/checks.h"
 #include "host/machine.h"
-#include "host/processes.h"
+#include "host/managers.h"
 
 namespace strixadm {
 namespace {
@@ -18,10 +18,11 @@ constexpr uint16_t probe_port = 18619;
 constexpr unsigned min_recommended_mtu = 4200;
 constexpr unsigned usual_gid_index = 3;
 
-std::string on_the_host(const DoctorContext& context, const std::string& fix) {
-    return context.caller.in_container && fix.starts_with("run `sudo") && !has(fix, "` on ")
-               ? "outside the container, " + fix
-               : fix;
+void add_finding(const DoctorContext& context, Check& check, Verdict verdict,
+                 const Finding& finding) {
+    const bool elsewhere = finding.fix_needs_host && context.caller.in_container;
+    check.add(verdict, finding.id, finding.cause,
+              (elsewhere ? "outside the container, " : "") + finding.fix);
 }
 
 // Copies those of `status`'s findings that belong to this check.
@@ -30,10 +31,8 @@ void copy_findings(const DoctorContext& context, Check& check,
     const Health& health = context.health;
     for (const Finding& finding : health.findings) {
         if (is_one_of(finding.id, ids)) {
-            const bool shortfall =
-                is_one_of(finding.id, {"slow_link", "dead_lane", "shared_rings", "starved_driver"});
-            check.add(health.blocker && !shortfall ? Verdict::failure : Verdict::warning,
-                      finding.id, finding.cause, on_the_host(context, finding.fix));
+            const bool fatal = health.blocker && !finding.degrades_only;
+            add_finding(context, check, fatal ? Verdict::failure : Verdict::warning, finding);
         }
     }
 }
@@ -61,16 +60,12 @@ std::string netdev_attribute(const Device& device, const char* name) {
 void check_address(const DoctorContext& context, Check& check, const DeviceHealth& health,
                    const Cidr& address) {
     const Device& device = health.device;
-    const auto add = [&](Verdict verdict, const char* id, const std::string& cause,
-                         const std::string& fix) {
-        check.add(verdict, id, cause, on_the_host(context, fix));
-    };
     const auto index = find_gid_index(device, address);
     if (!index && !device.standby) {
-        add(Verdict::failure, "no_gid", device.name + " has no GID for " + address.address_text(),
-            "run `sudo strixadm reload`");
+        add_finding(context, check, Verdict::failure, missing_gid(device));
     } else if (index && *index != usual_gid_index && health.address_netdev == device.netdev) {
-        add(Verdict::warning, "gid_moved",
+        check.add(
+            Verdict::warning, "gid_moved",
             fmt::format("{} is GID {} of {}, and many recipes assume {}", address.address_text(),
                         *index, device.name, usual_gid_index),
             "give programs the settings that `strixadm env` prints; if the interface has no other "
@@ -78,10 +73,12 @@ void check_address(const DoctorContext& context, Check& check, const DeviceHealt
     }
     const auto used = InterfaceStack(context.network, device.netdev).used_elsewhere({address});
     if (const UsedSubnet* other = find_collision(address, used, AddressStatus::established)) {
-        add(Verdict::warning, "subnet_overlap",
-            fmt::format("{} overlaps {}{}", address.text(), other->subnet.text(),
-                        other->interface.empty() ? "" : " on " + other->interface),
-            "run `sudo strixadm up --address auto`, which moves to a free subnet");
+        add_finding(
+            context, check, Verdict::warning,
+            fixed_by_command("subnet_overlap",
+                             fmt::format("{} overlaps {}{}", address.text(), other->subnet.text(),
+                                         other->interface.empty() ? "" : " on " + other->interface),
+                             "strixadm up --address auto"));
     }
     if (const auto mtu = parse_number<unsigned>(netdev_attribute(device, "mtu"));
         mtu && *mtu < min_recommended_mtu) {
@@ -89,34 +86,30 @@ void check_address(const DoctorContext& context, Check& check, const DeviceHealt
         const Interface* lower = context.network.find(device.netdev);
         const Interface* master = lower != nullptr ? context.network.find(lower->master) : nullptr;
         const bool bonded = master != nullptr && master->kind == "bond";
-        add(Verdict::warning, "small_mtu",
-            fmt::format("{} has an MTU of {}, which slows TCP and shrinks rdma_cm's path MTU",
-                        device.netdev, *mtu),
-            "run `sudo ip link set " + shell_quote(bonded ? master->name : device.netdev) +
-                " mtu 9000`");
+        add_finding(
+            context, check, Verdict::warning,
+            fixed_by_command(
+                "small_mtu",
+                fmt::format("{} has an MTU of {}, which slows TCP and shrinks rdma_cm's path MTU",
+                            device.netdev, *mtu),
+                "ip link set " + shell_quote(bonded ? master->name : device.netdev) + " mtu 9000"));
     }
 }
 
 // Our udev rule and .network file keep both managers away, unless a local setting overrides them.
-// Each leaves its files in /run behind when it stops.
-void check_managers(const Paths& paths, Check& check, const Device& device) {
-    const std::string index = netdev_attribute(device, "ifindex");
-    if (field(read_attribute(paths.at("/run/NetworkManager/devices/" + index)), "managed", '=') ==
-            "true" &&
-        is_running(paths, "NetworkManager")) {
+void check_managers(const Host& host, Check& check, const Device& device) {
+    if (network_manager_has(host, device.netdev)) {
         check.add(Verdict::warning, "networkmanager",
                   "NetworkManager manages " + device.netdev + " and may take its address away",
                   "run `sudo nmcli device set " + shell_quote(device.netdev) +
                       " managed no && sudo strixadm up`");
     }
-    const std::string state = read_attribute(paths.at("/run/systemd/netif/links/" + index));
-    if (is_one_of(field(state, "ADMIN_STATE", '='), {"configuring", "configured", "failed"}) &&
-        is_running(paths, "systemd-network")) {
+    if (const auto file = networkd_file_for(host, device.netdev)) {
         check.add(Verdict::warning, "networkd",
                   "systemd-networkd manages " + device.netdev + " and may take its address away",
                   fmt::format("add Driver=!strix_rdma to [Match] in {}, then run `sudo networkctl "
                               "reload && sudo strixadm up`",
-                              field(state, "NETWORK_FILE", '=')));
+                              *file));
     }
 }
 
@@ -218,7 +211,7 @@ void check_network_manager(const DoctorContext& context, Check& check) {
     for (const Device& device : devices) {
         // A bridge's port has no address to lose, and a manager is the usual way to make it one.
         if (!InterfaceStack(context.network, device.netdev).enslaved()) {
-            check_managers(context.host.paths, check, device);
+            check_managers(context.host, check, device);
         }
     }
     if (devices.empty()) {

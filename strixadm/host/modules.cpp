@@ -3,12 +3,8 @@
 
 #include <fmt/core.h>
 #include <libkmod.h>
-#include <spawn.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <new>
 #include <thread>
@@ -16,6 +12,7 @@
 #include "base/deadline.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "host/program.h"
 
 namespace strixadm {
 namespace {
@@ -72,14 +69,8 @@ class Kmod final : public Modules {
 
     // udev notices by itself within some seconds, so a failure is not worth reporting.
     void reread_settings() override {
-        if (!exists("/run/udev/control")) {
-            return;
-        }
-        const std::array<const char*, 5> words{"udevadm", "control", "--reload", "--timeout=5"};
-        pid_t child = 0;
-        if (::posix_spawnp(&child, words[0], nullptr, nullptr,
-                           const_cast<char* const*>(words.data()), environ) == 0) {
-            ::waitpid(child, nullptr, 0);
+        if (exists("/run/udev/control")) {
+            program_output({"udevadm", "control", "--reload", "--timeout=5"});
         }
     }
 

@@ -77,6 +77,24 @@ Owned<rtnl_addr> address_request(const std::string& interface, const Cidr& addre
     return request;
 }
 
+// A non-blocking socket that uses that interface and no other. On failure it is empty, with errno.
+Fd socket_on(const std::string& interface, int type) {
+    const int index = index_of(interface);
+    Fd socket(::socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (socket &&
+        ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof(index)) != 0) {
+        return Fd();
+    }
+    return socket;
+}
+
+// True if the connection is made or under way.
+bool connect_to(const Fd& socket, const Cidr& peer, uint16_t port) {
+    const sockaddr_in to{AF_INET, htons(port), {htonl(peer.address)}, {}};
+    return ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&to), sizeof(to)) == 0 ||
+           errno == EINPROGRESS;
+}
+
 class Netlink final : public Network {
   public:
     Netlink() { check(nl_connect(socket_.get(), NETLINK_ROUTE), "open a netlink socket"); }
@@ -115,27 +133,21 @@ class Netlink final : public Network {
 
     void resolve(const std::string& interface, const Cidr& peer) override {
         constexpr uint16_t discard_port = 9;
-        const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-        const int index = index_of(interface);
-        const sockaddr_in to{AF_INET, htons(discard_port), {htonl(peer.address)}, {}};
-        if (::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof(index)) == 0) {
-            ::sendto(socket.get(), "", 0, 0, reinterpret_cast<const sockaddr*>(&to), sizeof(to));
+        const Fd socket = socket_on(interface, SOCK_DGRAM);
+        if (socket && connect_to(socket, peer, discard_port)) {
+            ::send(socket.get(), "", 0, 0);
         }
     }
 
     Reply probe_tcp(const std::string& interface, const Cidr& peer, uint16_t port) override {
         constexpr int timeout_ms = 2500;
-        const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-        const int index = index_of(interface);
+        const Fd socket = socket_on(interface, SOCK_STREAM);
         const int on = 1;
-        if (::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &index, sizeof(index)) != 0 ||
-            ::setsockopt(socket.get(), IPPROTO_IP, IP_RECVERR, &on, sizeof(on)) != 0) {
+        if (!socket || ::setsockopt(socket.get(), IPPROTO_IP, IP_RECVERR, &on, sizeof(on)) != 0) {
             const int error = errno;
             throw system_failure("make a socket on " + interface, error);
         }
-        const sockaddr_in to{AF_INET, htons(port), {htonl(peer.address)}, {}};
-        if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&to), sizeof(to)) != 0 &&
-            errno != EINPROGRESS) {
+        if (!connect_to(socket, peer, port)) {
             return Reply::rejected;
         }
         pollfd entry{socket.get(), POLLOUT, 0};

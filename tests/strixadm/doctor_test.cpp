@@ -338,7 +338,7 @@ TEST_F(Doctor, AnAddressOnABridgeOrBondIsNoFault) {
     a.put(device + "/net/cable7/bonding_slave/state", "active");
     EXPECT_EQ(findings(), "addresses failure no_gid");
     a.set_gid(7, "::ffff:10.77.0.1", "RoCE v2");
-    a.put("/run/NetworkManager/devices/7", "[device]\nmanaged=true");
+    a.outputs["nmcli"] = "cable7:connected\n";
     a.put("/proc/50/comm", "NetworkManager");
     EXPECT_EQ(findings(), "");
     EXPECT_EQ(a.probes.back(), "bond0 10.77.0.2");
@@ -353,8 +353,10 @@ TEST_F(Doctor, AnAddressOnABridgeOrBondIsNoFault) {
 }
 
 TEST_F(Doctor, OnlyARunningManagerThatHasTheInterfaceIsInTheWay) {
-    a.put("/run/NetworkManager/devices/7", "[device]\nmanaged=true");
-    a.put("/run/systemd/netif/links/7", "ADMIN_STATE=configured\nNETWORK_FILE=/etc/all.network");
+    a.outputs["nmcli"] = "eth0:unmanaged\ncable7:connecting (getting IP configuration)\n";
+    a.outputs["networkctl"] =
+        R"({"Interfaces":[{"Name":"cable7",)"
+        R"("AdministrativeState":"configured","NetworkFile":"/etc/all.network"}]})";
     EXPECT_EQ(findings(), "");
     a.put("/proc/50/comm", "NetworkManager");
     a.put("/proc/51/comm", "systemd-network");
@@ -362,9 +364,36 @@ TEST_F(Doctor, OnlyARunningManagerThatHasTheInterfaceIsInTheWay) {
               "network_manager warning networkmanager, network_manager warning networkd");
     EXPECT_TRUE(contains(text, "nmcli device set cable7 managed no"));
     EXPECT_TRUE(contains(text, "/etc/all.network"));
-    a.put("/run/NetworkManager/devices/7", "[device]");
-    a.put("/run/systemd/netif/links/7", "ADMIN_STATE=unmanaged");
+    a.outputs["nmcli"] = "cable70:connected\ncable7:unmanaged\n";
+    a.outputs["networkctl"] =
+        R"({"Interfaces":[{"Name":"eth0","AdministrativeState":"configured"},)"
+        R"({"Name":"cable7","AdministrativeState":"unmanaged"}]})";
     EXPECT_EQ(findings(), "");
+}
+
+TEST_F(Doctor, AManagerThatDoesNotAnswerIsNotTakenForAbsent) {
+    a.put("/proc/51/comm", "systemd-network");
+    EXPECT_EQ(findings(), "network_manager warning not_checked");
+    a.outputs["networkctl"] = "not JSON";
+    EXPECT_EQ(findings(), "network_manager warning not_checked");
+    EXPECT_TRUE(contains(text, "`networkctl --json=short list`"));
+}
+
+TEST_F(Doctor, OnlyAFixForThisHostIsSentOutOfTheContainer) {
+    caller.in_container = true;
+    a.put(device + "/state", "peer_interface_down");
+    EXPECT_EQ(findings(), "addresses failure peer_interface_down");
+    EXPECT_TRUE(contains(text, "=> run `sudo strixadm up` on the peer"));
+    a.put(device + "/state", "interface_down");
+    EXPECT_EQ(findings(), "addresses failure interface_down");
+    EXPECT_TRUE(contains(text, "=> outside the container, run `sudo strixadm up`"));
+}
+
+TEST(Program, GetsItsArgumentsAsTheyAreAndFailsQuietly) {
+    EXPECT_EQ(program_output({"printf", "%s|", "a b", "$(echo c)", "'"}), "a b|$(echo c)|'|");
+    EXPECT_EQ(program_output({"printenv", "LC_ALL"}), "C\n");
+    EXPECT_EQ(program_output({"false"}), std::nullopt);
+    EXPECT_EQ(program_output({"/no/such/program"}), std::nullopt);
 }
 
 TEST_F(Doctor, AFirewallThatDropsOrRejects) {

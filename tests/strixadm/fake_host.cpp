@@ -152,8 +152,12 @@ FakeHost::FakeHost(const std::string& host_id) {
     if (::mkdtemp(root.data()) == nullptr) {
         throw std::runtime_error("cannot make " + root);
     }
-    host = {Paths{root}, std::make_unique<FakeNetwork>(*this),
-            std::make_unique<FakeModules>(*this)};
+    const auto run_program = [this](const std::vector<std::string>& command) {
+        const auto output = outputs.find(command.front());
+        return output != outputs.end() ? std::optional(output->second) : std::nullopt;
+    };
+    host = {Paths{root}, std::make_unique<FakeNetwork>(*this), std::make_unique<FakeModules>(*this),
+            run_program};
     built[""] = {STRIX_VERSION, true};
     if (!host_id.empty()) {
         put("/etc/strix-rdma/strix-rdma.conf", "host_id = " + host_id);

@@ -71,6 +71,7 @@ class FakeHost {
     bool udev_blocks_thunderbolt_net = false;
     std::map<std::string, ModuleFile> built;  // by kernel
     Reply reply = Reply::answered;
+    std::map<std::string, std::string> outputs;  // of the programs that exist, by name
     int probe_error = 0;
     std::vector<std::string> probes;
 };

@@ -89,8 +89,9 @@ TEST(GpuCheck, BothSidesRefuseIfOnlyOneAsksForIt) {
 TEST(Bench, ReadsSizesAndRefusesOthers) {
     EXPECT_EQ(parse_sizes("1, 64B,4k,2 MiB,64M"),
               (std::vector<size_t>{1, 64, 4096, 2 << 20, 64 << 20}));
+    EXPECT_EQ(parse_sizes("010K"), std::vector<size_t>{10 << 10});
     for (const char* text :
-         {"", ",", "0", "-1", "65M", "4G", "1.5K", "K", "99999999999999999999"}) {
+         {"", ",", "0", "-1", "65M", "4G", "1.5K", "K", "0K", "99999999999999999999"}) {
         EXPECT_EQ(error_of([&] { parse_sizes(text); }).code(), Exit::usage) << text;
     }
 }
