@@ -23,7 +23,10 @@ configure_file(systemd/strix-rdma-apply@.service.in strix-rdma-apply@.service @O
 install(FILES ${generated}/90-strix-rdma.rules DESTINATION lib/udev/rules.d COMPONENT strixadm)
 set(wait_online strix-rdma-wait-online.service)
 configure_file(systemd/${wait_online}.in ${wait_online} @ONLY)
-install(FILES ${generated}/strix-rdma-apply@.service ${generated}/${wait_online}
+set(save_mtu strix-rdma-save-mtu.service)
+configure_file(systemd/${save_mtu}.in ${save_mtu} @ONLY)
+install(FILES
+    ${generated}/strix-rdma-apply@.service ${generated}/${wait_online} ${generated}/${save_mtu}
     DESTINATION lib/systemd/system COMPONENT strixadm)
 # A link in the package enables the unit whatever the distribution's presets say, and on upgrades too.
 file(MAKE_DIRECTORY ${generated}/wants)

@@ -37,6 +37,7 @@ add_library(strixadm_core STATIC
     control/checkpoint.cpp
     control/down.cpp
     control/health.cpp
+    control/mtu.cpp
     control/online.cpp
     control/plan.cpp
     control/reconcile.cpp

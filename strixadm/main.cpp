@@ -105,6 +105,11 @@ void add_up_options(CLI::App& command, UpOptions& options) {
             "Ring pairs for RDMA on each cable from now on: 2, 1, or auto for 1 only beside a "
             "stream")
         ->option_text("N");
+    command
+        .add_option_function<std::string>(
+            "--mtu", [&options](const std::string& text) { options.mtu = text; },
+            "The interface's MTU from now on: 1280 to 65514, or auto for 9000 until ip changes it")
+        ->option_text("N");
     command.add_flag("--dry-run", options.dry_run, "Say what would be done, and change nothing");
     command.add_flag("--new-host-id", options.new_host_id,
                      "Draw a new host id, as a cloned disk needs; restarts the module");

@@ -16,6 +16,7 @@ struct Paths {
     [[nodiscard]] std::string thunderbolt() const { return at("/sys/bus/thunderbolt"); }
     [[nodiscard]] std::string config() const { return at("/etc/strix-rdma/strix-rdma.conf"); }
     [[nodiscard]] std::string peers() const { return at("/var/lib/strix-rdma/peers"); }
+    [[nodiscard]] std::string saved_mtus() const { return at("/var/lib/strix-rdma/mtu"); }
     [[nodiscard]] std::string runtime() const { return at("/run/strix-rdma"); }
 
     // Either file overrides `enabled = yes`. `down` makes one if it cannot change /etc.

@@ -19,6 +19,7 @@ struct UpOptions {
     std::optional<std::string> address;
     std::optional<std::string> zero_copy;
     std::optional<std::string> lanes;
+    std::optional<std::string> mtu;
     bool dry_run = false;
     bool new_host_id = false;
     bool force = false;

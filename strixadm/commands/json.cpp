@@ -52,6 +52,7 @@ Json device_json(const DeviceHealth& health) {
             {"ready", health.ready()},
             {"address", or_null(health.address ? health.address->text() : "")},
             {"address_netdev", or_null(health.address ? health.address_netdev : "")},
+            {"mtu", or_null(device.mtu)},
             {"peer", peer_json(health)},
             {"lanes", device.lanes},
             {"counters", counters_json(read_counters(device))}};

@@ -42,6 +42,9 @@ void say_device(const DeviceHealth& health) {
     say("");
     say(fmt::format("device {}: {}", device.name.empty() ? device.id : device.name, device.state));
     row("interface", device.netdev);
+    if (device.mtu != 0) {
+        row("MTU", std::to_string(device.mtu));
+    }
     row("address",
         (health.address ? health.address->text() : "none") +
             (health.address_netdev != device.netdev ? " on " + health.address_netdev : ""));

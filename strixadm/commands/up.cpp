@@ -53,8 +53,15 @@ void report(const Health& health, bool must_be_ready) {
 
 void bring_up(const Host& host, const UpOptions& options, bool reload) {
     const UpRequest request{
-        options.address, options.zero_copy, invoking_user(), options.new_host_id,
-        reload,          options.force,     options.lanes};
+        .address = options.address,
+        .zero_copy = options.zero_copy,
+        .user = invoking_user(),
+        .new_host_id = options.new_host_id,
+        .reload = reload,
+        .force = options.force,
+        .lanes = options.lanes,
+        .mtu = options.mtu,
+    };
     if (options.dry_run) {
         const Plan plan = plan_up(host, request);
         for (const Plan::Step& step : plan.steps) {

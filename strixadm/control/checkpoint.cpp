@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "control/checkpoint.h"
 
+#include "control/mtu.h"
 #include "control/reconcile.h"
 #include "control/streams.h"
 #include "host/thunderbolt_net.h"
@@ -22,8 +23,9 @@ Checkpoint::Checkpoint(const Host& host)
       had_thunderbolt_net_(thunderbolt_net::loaded(host.paths)),
       blocked_thunderbolt_net_(thunderbolt_net::blocked(host.paths)) {
     const Paths& paths = host.paths;
-    for (const auto& path : {paths.config(), paths.load_at_boot(), paths.user_limits(),
-                             paths.peers(), paths.down_flag(), paths.down_flag_until_reboot()}) {
+    for (const auto& path :
+         {paths.config(), paths.load_at_boot(), paths.user_limits(), paths.peers(),
+          paths.saved_mtus(), paths.down_flag(), paths.down_flag_until_reboot()}) {
         files_.push_back(
             {path, exists(path) ? std::optional(read_if_possible(path)) : std::nullopt});
     }
@@ -65,6 +67,7 @@ void Checkpoint::restore_module() const {
     undo([&] { set_zero_copy(host.paths, topology_.zero_copy); });
     undo([&] { set_lanes(host.paths, topology_.max_lanes); });
     undo([&] { reconcile(host, running_); });
+    undo([&] { restore_mtus(host, topology_.devices); });
     match_streams(host, running_);
     grant_streams(host.paths, running_.users);
     if (!had_stream_module_ && exists(host.paths.streams())) {

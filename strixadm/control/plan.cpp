@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "control/checkpoint.h"
 #include "control/down.h"
+#include "control/mtu.h"
 #include "control/reconcile.h"
 #include "control/streams.h"
 #include "host/access.h"
@@ -134,6 +135,9 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
     }
     if (request.lanes) {
         config.lanes = read_option("--lanes", *request.lanes, parse_lanes_setting);
+    }
+    if (request.mtu) {
+        config.mtu = read_option("--mtu", *request.mtu, parse_mtu_setting);
     }
     if (config.address) {
         check_address_is_free(host, topology, *config.address, config.address != stored_address);
@@ -324,6 +328,10 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     plan.add(fmt::format("take up to {} of each port's 2 ring pairs", config.rdma_lanes()),
              [&host, config] { set_lanes(host.paths, config.rdma_lanes()); });
     plan_thunderbolt_net(plan, host, config);
+    if (request.mtu) {
+        plan.add("set the MTU: " + (config.mtu ? std::to_string(*config.mtu) : "the default"),
+                 [&host, config] { reset_mtus(host, config.mtu); });
+    }
     const std::string address = config.address ? config.address->text() : "one agreed with it";
     plan.add("offer the device to the peer, and give the interface an address: " + address,
              [&host, config] {

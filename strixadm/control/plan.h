@@ -39,6 +39,7 @@ struct UpRequest {
     bool force = false;
     std::optional<std::string> lanes{};
     std::optional<StreamSetting> new_stream{};
+    std::optional<std::string> mtu{};
 };
 
 // The plans refer to `host`, which must outlive them.

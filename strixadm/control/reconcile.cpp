@@ -8,6 +8,7 @@
 #include "addressing/stack.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "control/mtu.h"
 #include "control/streams.h"
 #include "host/access.h"
 #include "host/thunderbolt_net.h"
@@ -48,7 +49,7 @@ std::string prepared_record(const Paths& paths, const Device& device) {
 
 // Once only: after that, an interface that is down has been set down on purpose.
 void prepare_interface(const Host& host, const Device& device, const Interface& interface) {
-    const std::string index = read_attribute(device.path + "/net/" + device.netdev + "/ifindex");
+    const std::string index = std::to_string(device.ifindex);
     const std::string record = prepared_record(host.paths, device);
     if (read_attribute(record) == index) {
         return;
@@ -196,6 +197,7 @@ void reconcile(const Host& host, const Config& config) {
     const Topology topology = read_topology(host.paths);
     for (const Device& device : topology.devices) {
         const bool first = &device == &topology.devices.front();
+        attempt([&] { reconcile_mtu(host, device, config.mtu); });
         configure_interface(host, device, topology.host_id, first ? config.address : std::nullopt);
         if (!device.uverbs.empty()) {
             grant_node(device_node(host.paths, device), config.users);

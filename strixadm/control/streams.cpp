@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "control/mtu.h"
 #include "host/access.h"
 #include "host/machine.h"
 #include "host/processes.h"
@@ -131,6 +132,7 @@ void unload_streams(const Host& host) {
 }
 
 void unload_modules(const Host& host) {
+    attempt([&] { save_mtus(host.paths); });
     if (exists(host.paths.streams())) {
         unload_streams(host);
     }

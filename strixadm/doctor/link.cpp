@@ -53,10 +53,6 @@ void summarise_links(const DoctorContext& context, Check& check, const char* oth
     }
 }
 
-std::string netdev_attribute(const Device& device, const char* name) {
-    return read_attribute(device.path + "/net/" + device.netdev + '/' + name);
-}
-
 void check_address(const DoctorContext& context, Check& check, const DeviceHealth& health,
                    const Cidr& address) {
     const Device& device = health.device;
@@ -80,8 +76,7 @@ void check_address(const DoctorContext& context, Check& check, const DeviceHealt
                                          other->interface.empty() ? "" : " on " + other->interface),
                              "strixadm up --address auto"));
     }
-    if (const auto mtu = parse_number<unsigned>(netdev_attribute(device, "mtu"));
-        mtu && *mtu < min_recommended_mtu) {
+    if (device.mtu != 0 && device.mtu < min_recommended_mtu) {
         // A bond gives its members its own MTU.
         const Interface* lower = context.network.find(device.netdev);
         const Interface* master = lower != nullptr ? context.network.find(lower->master) : nullptr;
@@ -91,8 +86,9 @@ void check_address(const DoctorContext& context, Check& check, const DeviceHealt
             fixed_by_command(
                 "small_mtu",
                 fmt::format("{} has an MTU of {}, which slows TCP and shrinks rdma_cm's path MTU",
-                            device.netdev, *mtu),
-                "ip link set " + shell_quote(bonded ? master->name : device.netdev) + " mtu 9000"));
+                            device.netdev, device.mtu),
+                bonded ? "ip link set " + shell_quote(master->name) + " mtu 9000"
+                       : "strixadm up --mtu auto"));
     }
 }
 

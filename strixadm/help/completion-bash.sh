@@ -27,7 +27,7 @@ _strixadm() {
 
     case $previous in
     --zero-copy) words='send direct off' ;;
-    --address) words=auto ;;
+    --address | --mtu) words=auto ;;
     --lanes) words='1 2 auto' ;;
     --device) words=$(_strixadm_devices) ;;
     --stream) words=$(_strixadm_streams) ;;
@@ -49,7 +49,7 @@ _strixadm() {
                 apply wait-online --version'
             ;;
         *:up:* | *:reload:*)
-            words='--wait --address --zero-copy --lanes --dry-run --new-host-id --force'
+            words='--wait --address --zero-copy --lanes --mtu --dry-run --new-host-id --force'
             ;;
         *:down:*) words=--force ;;
         *:status:* | *:doctor:*) words=--json ;;

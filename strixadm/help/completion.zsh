@@ -44,6 +44,7 @@ up | reload)
         '--address=[the IPv4 address of this host]:address with prefix:(auto)' \
         '--zero-copy=[how large messages move]:mode:(send direct off)' \
         '--lanes=[ring pairs for RDMA on each cable]:number:(1 2 auto)' \
+        '--mtu=[the MTU of the interface]:bytes:(auto)' \
         '--dry-run[say what would be done]' \
         '--new-host-id[draw a new host id]' \
         '--force[restart the module even though programs use the device]'

@@ -79,6 +79,14 @@ void read_lanes(Config& config, const std::string& value) {
     config.lanes = parse_lanes_setting(value);
 }
 
+void read_mtu(Config& config, const std::string& value) {
+    config.mtu = parse_mtu_setting(value);
+}
+
+std::string number_or_auto(const std::optional<unsigned>& number) {
+    return number ? std::to_string(*number) : "auto";
+}
+
 template <bool upstream>
 void read_streams(Config& config, const std::string& value) {
     for (const auto& word : items_of(value)) {
@@ -107,9 +115,11 @@ struct Key {
     void (*read)(Config&, const std::string&);
     std::string (*write)(const Config&);
     bool is_list = false;
+    // Added to a file only once it is set, because the first release refuses keys that it lacks.
+    bool is_optional = false;
 };
 
-constexpr std::array<Key, 10> keys{{
+constexpr std::array<Key, 11> keys{{
     {"format", read_format, [](const Config&) { return std::string("1"); }},
     {"enabled", read_enabled,
      [](const Config& c) { return std::string(c.enabled ? "yes" : "no"); }},
@@ -120,10 +130,10 @@ constexpr std::array<Key, 10> keys{{
     {"thunderbolt_net", read_thunderbolt_net,
      [](const Config& c) { return std::string(c.keep_thunderbolt_net ? "keep" : "auto"); }},
     {"zero_copy", read_zero_copy, [](const Config& c) { return c.zero_copy; }},
-    {"lanes", read_lanes,
-     [](const Config& c) { return c.lanes ? std::to_string(*c.lanes) : std::string("auto"); }},
+    {"lanes", read_lanes, [](const Config& c) { return number_or_auto(c.lanes); }},
     {"streams", read_streams<false>, write_streams<false>, true},
     {"upstream_streams", read_streams<true>, write_streams<true>, true},
+    {"mtu", read_mtu, [](const Config& c) { return number_or_auto(c.mtu); }, false, true},
 }};
 
 // One line of the file, parsed. `content` is empty on a blank or comment line.
@@ -307,9 +317,10 @@ std::string update_config(std::string_view text, const Config& config) {
         const std::string setting(trim(fmt::format("{} = {}", key.name, key.write(config))));
         const auto line = std::find_if(lines.begin(), lines.end(),
                                        [&](const Line& other) { return other.key == key.name; });
-        if (line == lines.end()) {
+        const bool changed = key.write(old) != key.write(config);
+        if (line == lines.end() && (changed || !key.is_optional)) {
             lines.push_back(parse_line(setting));
-        } else if (key.write(old) != key.write(config)) {
+        } else if (changed) {
             rewrite(*line, setting, key.is_list);
         }
     }
@@ -379,6 +390,18 @@ std::optional<unsigned> parse_lanes_setting(std::string_view value) {
     }
     require(value == "1" || value == "2", "1, 2 or auto");
     return value == "1" ? 1 : 2;
+}
+
+std::optional<unsigned> parse_mtu_setting(std::string_view value) {
+    // Below this, Linux takes IPv6 off the interface. The other bound is the module's.
+    constexpr unsigned min_mtu = 1280;
+    constexpr unsigned max_mtu = 65514;
+    if (lower_case(value) == "auto") {
+        return std::nullopt;
+    }
+    const auto mtu = parse_number<unsigned>(value);
+    require(mtu && *mtu >= min_mtu && *mtu <= max_mtu, "auto, or a number from 1280 to 65514");
+    return mtu;
 }
 
 bool is_host_id(std::string_view text) {

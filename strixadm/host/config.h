@@ -31,6 +31,7 @@ struct Config {
     std::string zero_copy = "send";
     std::optional<unsigned> lanes;  // none: automatic
     std::vector<StreamSetting> streams;
+    std::optional<unsigned> mtu{};  // none: whatever the interface was last given
 
     [[nodiscard]] unsigned rdma_lanes() const { return lanes.value_or(streams.empty() ? 2 : 1); }
     bool operator==(const Config&) const = default;
@@ -66,6 +67,9 @@ StreamSetting parse_stream(std::string_view name, bool upstream);
 
 // Reads "auto", 1 or 2. Throws std::invalid_argument.
 std::optional<unsigned> parse_lanes_setting(std::string_view value);
+
+// Reads "auto" or an MTU that the interface can have. Throws std::invalid_argument.
+std::optional<unsigned> parse_mtu_setting(std::string_view value);
 
 bool is_host_id(std::string_view text);
 std::string random_host_id();

@@ -111,12 +111,16 @@ class Netlink final : public Network {
     }
 
     void set_up(const std::string& interface, bool up) override {
-        const auto link = own(rtnl_link_alloc(), rtnl_link_put);
         const auto change = own(rtnl_link_alloc(), rtnl_link_put);
-        rtnl_link_set_ifindex(link.get(), index_of(interface));
         (up ? rtnl_link_set_flags : rtnl_link_unset_flags)(change.get(), IFF_UP);
-        check(rtnl_link_change(socket_.get(), link.get(), change.get(), 0),
-              "set " + interface + (up ? " up" : " down"));
+        check(change_link(interface, change.get()), "set " + interface + (up ? " up" : " down"));
+    }
+
+    void set_mtu(const std::string& interface, unsigned mtu) override {
+        const auto change = own(rtnl_link_alloc(), rtnl_link_put);
+        rtnl_link_set_mtu(change.get(), mtu);
+        check(change_link(interface, change.get()),
+              "give " + interface + " the MTU " + std::to_string(mtu));
     }
 
     void add_address(const std::string& interface, const Cidr& address) override {
@@ -162,6 +166,12 @@ class Netlink final : public Network {
 
   private:
     using Interfaces = std::map<int, Interface>;
+
+    int change_link(const std::string& interface, rtnl_link* change) {
+        const auto link = own(rtnl_link_alloc(), rtnl_link_put);
+        rtnl_link_set_ifindex(link.get(), index_of(interface));
+        return rtnl_link_change(socket_.get(), link.get(), change, 0);
+    }
 
     Interfaces read_interfaces() {
         Interfaces interfaces;

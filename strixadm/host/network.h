@@ -50,6 +50,7 @@ class Network {
 
     virtual NetworkState read() = 0;
     virtual void set_up(const std::string& interface, bool up) = 0;
+    virtual void set_mtu(const std::string& interface, unsigned mtu) = 0;
     virtual void add_address(const std::string& interface, const Cidr& address) = 0;
     virtual void remove_address(const std::string& interface, const Cidr& address) = 0;
 

@@ -80,8 +80,12 @@ Device read_device(const std::string& path) {
     device.offer = read_attribute(path + "/offer");
     device.peer_offer = read_attribute(path + "/peer_offer");
     device.lanes = read_number(path + "/lanes");
-    device.standby =
-        read_attribute(path + "/net/" + device.netdev + "/bonding_slave/state") == "backup";
+    const std::string interface = path + "/net/" + device.netdev;
+    device.ifindex = read_number(interface + "/ifindex");
+    device.mtu = read_number(interface + "/mtu");
+    const std::string bond_state = read_attribute(interface + "/bonding_slave/state");
+    device.bonded = !bond_state.empty();
+    device.standby = bond_state == "backup";
     return device;
 }
 

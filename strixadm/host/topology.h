@@ -53,6 +53,9 @@ struct Device {
     std::string offer;
     std::string peer_offer;
     unsigned lanes = 0;
+    unsigned ifindex = 0;  // of the interface
+    unsigned mtu = 0;
+    bool bonded = false;   // the interface is a member of a bond
     bool standby = false;  // a bond's backup, which has no GID for the bond's addresses
 
     [[nodiscard]] bool complete() const {

@@ -10,6 +10,7 @@ add_executable(strixadm_tests
     doctor_test.cpp
     failure_test.cpp
     lifecycle_test.cpp
+    mtu_test.cpp
     online_test.cpp
     selftest_test.cpp
     stack_test.cpp

@@ -30,6 +30,12 @@ class FakeNetwork final : public Network {
 
     NetworkState read() override { return state_; }
     void set_up(const std::string& name, bool up) override { find(name).up = up; }
+    void set_mtu(const std::string& name, unsigned mtu) override {
+        if (mtu > owner_.max_mtu) {
+            throw system_failure("set the MTU", EINVAL);
+        }
+        owner_.put(in_device("net/" + find(name).name + "/mtu"), std::to_string(mtu));
+    }
     void add_address(const std::string& name, const Cidr& address) override {
         find(name).addresses.push_back(address);
     }
@@ -116,11 +122,12 @@ class FakeModules final : public Modules {
         owner_.put(in_device("infiniband/renamed/ports/1/hw_counters/lifespan"), "10");
         owner_.put(in_device("infiniband_verbs/uverbs3/ibdev"), "renamed");
         owner_.put(in_device("net/cable7/mtu"), "9000");
-        owner_.put(in_device("net/cable7/ifindex"), "7");
+        owner_.put(in_device("net/cable7/ifindex"), std::to_string(next_ifindex_++));
         owner_.network.interfaces.push_back(interface_with(FakeHost::netdev, false, {}));
     }
 
     FakeHost& owner_;
+    unsigned next_ifindex_ = 7;
 };
 
 }  // namespace
