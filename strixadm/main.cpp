@@ -102,8 +102,8 @@ void add_up_options(CLI::App& command, UpOptions& options) {
     command
         .add_option_function<std::string>(
             "--lanes", [&options](const std::string& text) { options.lanes = text; },
-            "Ring pairs for RDMA on each cable from now on: 2, 1, or auto for 1 only beside a "
-            "stream")
+            "Ring pairs for RDMA on each cable from now on: 2, 1, or auto for 1 only if a "
+            "stream needs the other")
         ->option_text("N");
     command
         .add_option_function<std::string>(

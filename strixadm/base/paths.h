@@ -19,6 +19,11 @@ struct Paths {
     [[nodiscard]] std::string saved_mtus() const { return at("/var/lib/strix-rdma/mtu"); }
     [[nodiscard]] std::string runtime() const { return at("/run/strix-rdma"); }
 
+    // Exists if the last `up` found Topology::spare_rings true.
+    [[nodiscard]] std::string spare_rings_flag() const {
+        return at("/var/lib/strix-rdma/spare-rings");
+    }
+
     // Either file overrides `enabled = yes`. `down` makes one if it cannot change /etc.
     [[nodiscard]] std::string down_flag() const { return at("/var/lib/strix-rdma/down"); }
     [[nodiscard]] std::string down_flag_until_reboot() const { return runtime() + "/down"; }

@@ -71,6 +71,7 @@ Json link_json(const Link& link, const Topology& topology) {
             {"rx", rate_json(link.rx)},
             {"tx", rate_json(link.tx)},
             {"rings", link.rings},
+            {"tunnel_limit", link.tunnel_limit},
             {"lanes", link.lanes},
             {"dead_lanes", link.dead_lanes}};
 }

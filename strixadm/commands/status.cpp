@@ -74,7 +74,10 @@ void say_link(const Link& link, const Topology& topology) {
     row("rate", rate(link.tx) == rate(link.rx) ? rate(link.tx)
                                                : rate(link.tx) + " out, " + rate(link.rx) + " in");
     if (!link.state.empty()) {
-        row("lanes", fmt::format("{} working, {} dead", link.lanes, link.dead_lanes));
+        row("lanes",
+            fmt::format(
+                "{} working, {} dead{}", link.lanes, link.dead_lanes,
+                link.tunnel_limit != 0 ? "; the controller's firmware allows no more" : ""));
     }
 }
 

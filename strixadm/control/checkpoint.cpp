@@ -23,9 +23,9 @@ Checkpoint::Checkpoint(const Host& host)
       had_thunderbolt_net_(thunderbolt_net::loaded(host.paths)),
       blocked_thunderbolt_net_(thunderbolt_net::blocked(host.paths)) {
     const Paths& paths = host.paths;
-    for (const auto& path :
-         {paths.config(), paths.load_at_boot(), paths.user_limits(), paths.peers(),
-          paths.saved_mtus(), paths.down_flag(), paths.down_flag_until_reboot()}) {
+    for (const auto& path : {paths.config(), paths.load_at_boot(), paths.user_limits(),
+                             paths.peers(), paths.saved_mtus(), paths.spare_rings_flag(),
+                             paths.down_flag(), paths.down_flag_until_reboot()}) {
         files_.push_back(
             {path, exists(path) ? std::optional(read_if_possible(path)) : std::nullopt});
     }

@@ -73,15 +73,16 @@ void add_degradations(std::vector<Finding>& findings, const Link& link, const To
             degradation("dead_lane", fmt::format("a lane of link {} is dead", link.name),
                         "replug the cable; if that does not help, reboot both hosts"));
     }
-    if (link.rings == 2 && is_one_of("thunderbolt-net", link.other_drivers)) {
+    if (link.rings == 2 && !link.spare_rings && is_one_of("thunderbolt-net", link.other_drivers)) {
         findings.push_back(degradation(
             "starved_driver",
             fmt::format("thunderbolt-net cannot start on link {}: strix-rdma holds both ring pairs",
                         link.name),
             "give its interface an address, then run `sudo strixadm up --lanes 1` on both hosts"));
     }
-    if (!topology.streams.empty()) {
-        return;  // A stream takes one of the two ring pairs, so one lane is expected.
+    // One lane is no fault if the firmware allows no more, or a stream needs the other ring pair.
+    if (link.tunnel_limit != 0 || (!topology.streams.empty() && !link.spare_rings)) {
+        return;
     }
     if (link.rings == 1 && topology.max_lanes == 1) {
         findings.push_back(

@@ -104,7 +104,7 @@ void add_stream(Config& config, const StreamSetting& stream) {
     if (config.streams.size() == max_streams) {
         throw Error(Exit::usage,
                     fmt::format("this host has {} streams, which is the most", max_streams),
-                    "remove one; each cable has rings for only one at a time");
+                    "remove one with `sudo strixadm stream remove NAME`");
     }
     config.streams.push_back(stream);
 }
@@ -160,9 +160,10 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
 
 void plan_restart(Plan& plan, const Host& host, const Topology& topology, const Config& config,
                   const UpRequest& request) {
+    const unsigned lanes = config.rdma_lanes(topology.spare_rings);
     const bool other_id = topology.up() && topology.host_id != config.host_id;
     // A link keeps the rings that it has, so a change of lanes needs a restart.
-    const bool other_lanes = topology.max_lanes != config.rdma_lanes() && topology.holds_rings();
+    const bool other_lanes = topology.max_lanes != lanes && topology.holds_rings();
     const std::string kernel = running_kernel(host.paths);
     const auto installed = host.modules->installed(our_module, kernel);
     if (!request.reload && !other_id && !other_lanes) {
@@ -179,19 +180,22 @@ void plan_restart(Plan& plan, const Host& host, const Topology& topology, const 
     }
     check_unload(plan, host, topology, request.force);
     if (other_lanes) {
-        plan.notes.push_back(fmt::format("the link restarts, for RDMA to have {} of its 2 lanes",
-                                         config.rdma_lanes()));
+        plan.notes.push_back(
+            fmt::format("the link restarts, for RDMA to have {} of its 2 lanes", lanes));
     }
     plan.add("unload strix_rdma, after strix_stream if that is loaded",
              [&host] { unload_modules(host); });
     plan.add("load strix_rdma", [&host] { host.modules->load(our_module); });
 }
 
-void plan_thunderbolt_net(Plan& plan, const Host& host, const Config& config) {
+void plan_thunderbolt_net(Plan& plan, const Host& host, const Topology& topology,
+                          const Config& config) {
     const bool blocked = thunderbolt_net::blocked(host.paths);
     if (const auto reason = thunderbolt_net::reason_to_keep(host, config)) {
-        plan.notes.push_back("thunderbolt-net is left alone, because " + *reason +
-                             "; while its interface is up, strix-rdma has one lane of two");
+        if (!topology.spare_rings) {
+            plan.notes.push_back("thunderbolt-net is left alone, because " + *reason +
+                                 "; while its interface is up, strix-rdma has one lane of two");
+        }
         if (blocked) {
             plan.add("let thunderbolt-net load again", [&host] { thunderbolt_net::restore(host); });
         }
@@ -205,13 +209,15 @@ void plan_thunderbolt_net(Plan& plan, const Host& host, const Config& config) {
     }
 }
 
-void persist(const Paths& paths, const Config& config) {
-    replace_files({config_file(paths, config),
-                   limits_file(paths, config.users),
-                   {paths.load_at_boot(),
-                    "# Written by `strixadm up` and removed by `strixadm down`.\nstrix_rdma\n"},
-                   {paths.down_flag(), std::nullopt},
-                   {paths.down_flag_until_reboot(), std::nullopt}});
+void persist(const Paths& paths, const Config& config, bool spare_rings) {
+    replace_files(
+        {config_file(paths, config),
+         limits_file(paths, config.users),
+         {paths.load_at_boot(),
+          "# Written by `strixadm up` and removed by `strixadm down`.\nstrix_rdma\n"},
+         {paths.spare_rings_flag(), spare_rings ? std::optional<std::string>("") : std::nullopt},
+         {paths.down_flag(), std::nullopt},
+         {paths.down_flag_until_reboot(), std::nullopt}});
 }
 
 // `address` is as sshd writes it: IPv4, perhaps mapped into IPv6, or IPv6 with any scope.
@@ -314,7 +320,7 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     }
     // The files come before anything that disturbs a running link: they are the likeliest to fail.
     plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
-             [&host, config] { persist(host.paths, config); });
+             [&host, config, spare = topology.spare_rings] { persist(host.paths, config, spare); });
     if (!thunderbolt_net::blocked(host.paths) && !thunderbolt_net::reason_to_keep(host, config)) {
         plan.add(
             "keep thunderbolt-net from loading by itself, in " + host.paths.thunderbolt_net_block(),
@@ -325,9 +331,10 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     }
     plan.add("set the zero-copy mode: " + config.zero_copy,
              [&host, config] { set_zero_copy(host.paths, config.zero_copy); });
-    plan.add(fmt::format("take up to {} of each port's 2 ring pairs", config.rdma_lanes()),
-             [&host, config] { set_lanes(host.paths, config.rdma_lanes()); });
-    plan_thunderbolt_net(plan, host, config);
+    const unsigned lanes = config.rdma_lanes(topology.spare_rings);
+    plan.add(fmt::format("take up to {} of each port's ring pairs", lanes),
+             [&host, lanes] { set_lanes(host.paths, lanes); });
+    plan_thunderbolt_net(plan, host, topology, config);
     if (request.mtu) {
         plan.add("set the MTU: " + (config.mtu ? std::to_string(*config.mtu) : "the default"),
                  [&host, config] { reset_mtus(host, config.mtu); });
@@ -395,9 +402,10 @@ Plan plan_stream_remove(const Host& host, const std::string& name, bool force) {
         check_streams_are_free(host, nodes, "stop those programs, or add --force to end it");
     }
     plan.add("forget the stream", [&host, config] { store_config(host.paths, config); });
+    const Topology topology = read_topology(host.paths);
     for (const StreamNode& node : nodes) {
         plan.add("end the stream", [&host, node] { destroy_stream(host.paths, node.name); });
-        if (config.rdma_lanes() == 2) {
+        if (config.rdma_lanes(topology.spare_rings) > topology.max_lanes) {
             plan.notes.emplace_back(
                 "`sudo strixadm up` restarts the link with both lanes for RDMA");
         }

@@ -25,7 +25,8 @@ void start(const Host& host, const Config& config) {
     host.modules->load("ib_uverbs");
     attempt([&] { host.modules->load("rdma_ucm"); });
     attempt([&] { set_zero_copy(host.paths, config.zero_copy); });
-    attempt([&] { set_lanes(host.paths, config.rdma_lanes()); });
+    attempt(
+        [&] { set_lanes(host.paths, config.rdma_lanes(read_topology(host.paths).spare_rings)); });
     write_attribute(host.paths.driver() + "/host_id", config.host_id);
     match_streams(host, config);
 }

@@ -190,6 +190,10 @@ std::optional<Finding> explain_stream(const StreamNode& stream, const Topology& 
                            ? "on the peer, make a stream of that name and give it HopIDs"
                            : "run `sudo strixadm stream add " + stream.name + "` on the peer");
     }
+    if (stream.state == "no_rings" && topology.spare_rings) {
+        return finding(" has no ring pair: other streams and drivers hold all of the controller's",
+                       "remove another stream");
+    }
     if (stream.state == "no_rings") {
         return topology.max_lanes > 1
                    ? finding(" has no ring pair: RDMA holds both",

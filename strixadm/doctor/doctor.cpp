@@ -28,7 +28,8 @@ void check_configuration(const DoctorContext& context, Check& check) {
     const Topology& topology = context.health.topology;
     if (topology.up() &&
         (!config.enabled || !exists(paths.load_at_boot()) || config.host_id != topology.host_id ||
-         config.zero_copy != topology.zero_copy || config.rdma_lanes() != topology.max_lanes)) {
+         config.zero_copy != topology.zero_copy ||
+         config.rdma_lanes(topology.spare_rings) != topology.max_lanes)) {
         check.add(Verdict::warning, "not_applied",
                   "the link will not come back as it is after a reboot: it differs from " +
                       paths.config(),

@@ -169,8 +169,12 @@ void check_versions(const DoctorContext& context, Check& check) {
 void check_rings(const DoctorContext& context, Check& check) {
     summarise_links(context, check, "no link has started", [](const Link& link) {
         const std::string others = join(link.other_drivers, ", ");
+        const char* of_how_many = link.tunnel_limit != 0 ? ", all that the firmware allows"
+                                  : link.spare_rings     ? ", with more to spare"
+                                                         : " of 2";
         return link.state.empty() ? ""
-                                  : fmt::format("strix-rdma holds {} of 2 pairs{}", link.rings,
+                                  : fmt::format("strix-rdma holds {} ring pair{}{}{}", link.rings,
+                                                link.rings == 1 ? "" : "s", of_how_many,
                                                 others.empty() ? "" : ", beside " + others);
     });
     copy_findings(context, check, {"no_rings", "peer_no_rings", "shared_rings", "starved_driver"});

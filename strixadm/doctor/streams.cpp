@@ -50,7 +50,7 @@ void check_streams(const DoctorContext& context, Check& check) {
     }
     if (exists(paths.at("/sys/module/thunderbolt_stream"))) {
         seen.emplace_back("thunderbolt_stream is loaded");
-        if (topology.max_lanes > 1 &&
+        if (topology.max_lanes > 1 && !topology.spare_rings &&
             !list_directory(paths.at("/sys/kernel/config/thunderbolt/stream")).empty()) {
             check.add(
                 Verdict::warning, "starved_driver",

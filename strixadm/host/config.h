@@ -33,7 +33,10 @@ struct Config {
     std::vector<StreamSetting> streams;
     std::optional<unsigned> mtu{};  // none: whatever the interface was last given
 
-    [[nodiscard]] unsigned rdma_lanes() const { return lanes.value_or(streams.empty() ? 2 : 1); }
+    // Without rings to spare (see Topology), a stream needs one of the two that RDMA would take.
+    [[nodiscard]] unsigned rdma_lanes(bool spare_rings) const {
+        return lanes.value_or(streams.empty() || spare_rings ? 2 : 1);
+    }
     bool operator==(const Config&) const = default;
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "host/topology.h"
 
 namespace strixadm::thunderbolt_net {
 namespace {
@@ -74,6 +75,9 @@ bool peer_offers_it(const Paths& paths) {
 std::optional<std::string> reason_to_keep(const Host& host, const Config& config) {
     if (config.keep_thunderbolt_net) {
         return "the configuration says thunderbolt_net = keep";
+    }
+    if (read_topology(host.paths).spare_rings) {
+        return "the controller has rings to spare";
     }
     for (const Interface& interface : interfaces(host)) {
         if (has_chosen_address(interface)) {

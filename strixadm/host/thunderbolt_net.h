@@ -7,11 +7,11 @@
 #include "host/config.h"
 #include "host/host.h"
 
-// thunderbolt-net takes one of a port's two ring pairs whenever its interface is up, and desktops
-// bring that interface up unasked.
+// thunderbolt-net takes a ring pair whenever its interface is up, and desktops bring that interface
+// up unasked. An AMD port has only two.
 namespace strixadm::thunderbolt_net {
 
-// Why the user seems to want thunderbolt-net, if they do.
+// Why thunderbolt-net should stay, if it should: the user seems to want it, or it costs nothing.
 std::optional<std::string> reason_to_keep(const Host& host, const Config& config);
 
 // Whether it is kept from loading by itself.

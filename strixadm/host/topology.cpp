@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -36,6 +37,7 @@ void read_service(Link& link, const std::string& path) {
     link.peer_host_id = read_attribute(path + "/strix/peer_host_id");
     link.peer_wire_version = read_number(path + "/strix/peer_wire_version");
     link.rings = read_number(path + "/strix/rings");
+    link.tunnel_limit = read_number(path + "/strix/tunnel_limit");
     link.lanes = read_number(path + "/strix/lanes");
     link.dead_lanes = read_number(path + "/strix/dead_lanes");
 }
@@ -55,16 +57,43 @@ Link read_link(const std::string& path) {
     return link;
 }
 
+// Intel's controllers have 11 or more ring pairs for data, and AMD's have 2. But Intel's firmware
+// connection manager allows a cable one DMA tunnel, which thunderbolt-net would take from RDMA.
+// A host router has usb4_port devices only where Linux is the connection manager.
+bool has_spare_rings(const std::string& directory, const std::string& domain) {
+    constexpr std::string_view intel = "0x8086";
+    const std::string controller = parent_of(resolve(directory + "domain" + domain));
+    const auto children = list_directory(directory + domain + "-0");
+    return read_attribute(controller + "/vendor") == intel &&
+           std::any_of(children.begin(), children.end(),
+                       [](const std::string& name) { return name.starts_with("usb4_port"); });
+}
+
 void read_thunderbolt(Topology& topology, const Paths& paths) {
+    constexpr std::string_view domain = "domain";
     const std::string directory = paths.thunderbolt() + "/devices/";
+    // The values that has_spare_rings() takes, over all controllers and over those with a cable.
+    std::set<bool> of_controllers;
+    std::set<bool> of_cables;
     for (const auto& name : list_directory(directory)) {
         const std::string path = directory + name;
-        if (name.starts_with("domain")) {
+        if (name.starts_with(domain)) {
             ++topology.controllers;
-        } else if (read_attribute(path + "/uevent").find("DEVTYPE=thunderbolt_xdomain") !=
-                   std::string::npos) {
-            topology.links.push_back(read_link(path));
+            of_controllers.insert(has_spare_rings(directory, name.substr(domain.size())));
+        } else if (has(read_attribute(path + "/uevent"), "DEVTYPE=thunderbolt_xdomain")) {
+            Link& link = topology.links.emplace_back(read_link(path));
+            link.spare_rings = link.tunnel_limit == 0 &&
+                               has_spare_rings(directory, name.substr(0, name.find('-')));
+            of_cables.insert(link.spare_rings);
         }
+    }
+    if (!of_cables.empty()) {
+        topology.spare_rings = !of_cables.contains(false);
+    } else if (of_controllers.size() == 1) {
+        topology.spare_rings = of_controllers.contains(true);
+    } else {
+        // At boot the lanes are set before any cable shows, and a host may have both kinds of port.
+        topology.spare_rings = exists(paths.spare_rings_flag());
     }
 }
 

@@ -30,6 +30,9 @@ struct Link {
     bool silent = false;                     // set only by probe_cables()
     std::vector<std::string> other_drivers;  // bound on this cable, so they may hold rings
 
+    // Its controller can serve other drivers and streams beside both of RDMA's lanes.
+    bool spare_rings = false;
+
     // From our driver, once it is bound.
     std::string path;  // of its files
     std::string state;
@@ -37,6 +40,8 @@ struct Link {
     std::string peer_host_id;
     unsigned peer_wire_version = 0;
     unsigned rings = 0;
+    unsigned tunnel_limit =
+        0;  // the DMA tunnels that the controller's firmware allows; 0: no limit
     unsigned lanes = 0;
     unsigned dead_lanes = 0;
 };
@@ -83,6 +88,8 @@ struct StreamNode {
 struct Topology {
     unsigned controllers = 0;
     std::vector<Link> links;
+    // Link::spare_rings holds for every cable or, while there is none, is expected to.
+    bool spare_rings = false;
 
     bool module_loaded = false;
     std::string module_version;

@@ -7,6 +7,7 @@ add_executable(strixadm_tests
     fake_host.cpp
     addressing_test.cpp
     config_test.cpp
+    controller_test.cpp
     doctor_test.cpp
     failure_test.cpp
     lifecycle_test.cpp

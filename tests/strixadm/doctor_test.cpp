@@ -141,6 +141,26 @@ TEST_F(Doctor, ALinkThatFallsShort) {
     EXPECT_TRUE(contains(findings(), "rings warning starved_driver"));
 }
 
+TEST_F(Doctor, OneLaneIsNoFaultWhereTheFirmwareAllowsOneTunnel) {
+    a.put(xdomain + "/0-1.1/strix/rings", "1");
+    a.put(xdomain + "/0-1.1/strix/tunnel_limit", "0");
+    EXPECT_EQ(findings(), "rings warning shared_rings");
+    a.put(xdomain + "/0-1.1/strix/tunnel_limit", "1");
+    EXPECT_EQ(findings(), "");
+    EXPECT_TRUE(contains(doctor_json(diagnosis()), "1 ring pair, all that the firmware allows"));
+    EXPECT_TRUE(contains(status_json(a.health()), R"("tunnel_limit":1)"));
+    EXPECT_TRUE(a.health().findings.empty());
+}
+
+TEST_F(Doctor, OtherDriversDoNotStarveOnAControllerWithSpareRings) {
+    a.symlink(xdomain + "/0-1.0/driver", "../drivers/thunderbolt-net");
+    a.put("/sys/module/thunderbolt_stream/refcnt", "0");
+    a.put("/sys/kernel/config/thunderbolt/stream/0-1.0/data/index", "0");
+    EXPECT_EQ(findings(), "rings warning starved_driver, streams warning starved_driver");
+    a.add_pci_controller("0", intel_vendor);
+    EXPECT_EQ(findings(), "");
+}
+
 TEST_F(Doctor, ReleasesThatDiffer) {
     a.put("/sys/module/strix_rdma/version", "0.0.9");
     EXPECT_EQ(findings(), "versions warning other_module");

@@ -199,6 +199,16 @@ void FakeHost::add_controller() const {
     put("/sys/bus/thunderbolt/devices/0-0/uevent", "DEVTYPE=thunderbolt_device");
 }
 
+void FakeHost::add_pci_controller(const std::string& domain, const std::string& vendor) const {
+    const std::string bus = "/sys/bus/thunderbolt/devices/";
+    const std::string pci = "/sys/devices/pci" + domain;
+    put(pci + "/vendor", vendor);
+    put(pci + "/domain" + domain + "/uevent", "DEVTYPE=thunderbolt_domain");
+    erase(bus + "domain" + domain);
+    symlink(bus + "domain" + domain, host.paths.at(pci + "/domain" + domain));
+    put(bus + domain + "-0/usb4_port1/link", "none");
+}
+
 void FakeHost::plug_cable() const {
     add_controller();
     put(in_xdomain("uevent"), "DEVTYPE=thunderbolt_xdomain");

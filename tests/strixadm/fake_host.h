@@ -17,6 +17,9 @@ inline constexpr const char* low_id = "0123456789abcdef0123456789abcdef";
 inline constexpr const char* high_id = "fedcba9876543210fedcba9876543210";
 inline constexpr const char* third_id = "77777777777777777777777777777777";
 
+inline constexpr const char* amd_vendor = "0x1022";
+inline constexpr const char* intel_vendor = "0x8086";
+
 Cidr cidr(const std::string& text);
 
 testing::AssertionResult contains(const std::string& text, const std::string& part);
@@ -43,6 +46,8 @@ class FakeHost {
     void symlink(const std::string& path, const std::string& target) const;
 
     void add_controller() const;
+    // Makes that domain a PCI device's, with Linux as its connection manager.
+    void add_pci_controller(const std::string& domain, const std::string& vendor) const;
     void plug_cable() const;
     void set_link(const std::string& state) const;
     void set_gid(unsigned index, const std::string& gid, const std::string& type) const;

@@ -35,12 +35,12 @@ TEST_F(StreamSettings, WaitForUpAndLeaveRdmaOneLane) {
     EXPECT_TRUE(
         contains(read_attribute(paths.config()), "\nstreams = files\nupstream_streams = Theirs"));
     EXPECT_TRUE(contains(list(true), R"({"name":"files","protocol":"native","state":"down")"));
-    EXPECT_EQ(load_config(paths).rdma_lanes(), 1U);
+    EXPECT_EQ(load_config(paths).rdma_lanes(false), 1U);
     EXPECT_EQ(error_of([&] { add("files", true); }).code(), Exit::usage);
     for (const char* name : {"FILES", "Theirs"}) {
         plan_stream_remove(fake.host, name, false).run();
     }
-    EXPECT_EQ(load_config(paths).rdma_lanes(), 2U);
+    EXPECT_EQ(load_config(paths).rdma_lanes(false), 2U);
     EXPECT_EQ(error_of([&] { plan_stream_remove(fake.host, "files", false); }).code(), Exit::usage);
 }
 
@@ -60,7 +60,7 @@ TEST_F(StreamSettings, AFileWithoutTheirKeysOpensWhole) {
         "thunderbolt_net = keep\nzero_copy = off\n",
         "f");
     EXPECT_EQ(config.users.size(), 2U);
-    EXPECT_EQ(config.rdma_lanes(), 2U);
+    EXPECT_EQ(config.rdma_lanes(false), 2U);
     EXPECT_TRUE(config.streams.empty());
 }
 
