@@ -34,11 +34,12 @@ void say_setting(const BenchReport& report) {
                     machine.virtual_machine ? ", in a virtual machine" : ""));
 }
 
+std::string microseconds(uint64_t ns) {
+    return fmt::format("{:.1f}", static_cast<double>(ns) / 1000);
+}
+
 void say_latency(const Point& point, const Latency& latency, bool first) {
     constexpr const char* row = "{:>9}  {:<6}{:>10}{:>10}{:>10}{:>10}{:>9}{:>7}{:>10}";
-    const auto microseconds = [](uint64_t ns) {
-        return fmt::format("{:.1f}", static_cast<double>(ns) / 1000);
-    };
     if (first) {
         say("");
         say("Latency one way, in microseconds; both hosts spin");
@@ -49,6 +50,18 @@ void say_latency(const Point& point, const Latency& latency, bool first) {
                     microseconds(latency.p99_ns), microseconds(latency.p999_ns),
                     microseconds(latency.max_ns), latency.samples, point.cpu_percent,
                     point.peer_cpu_percent));
+}
+
+void say_paused_latency(const Point& point, const Latency& latency, bool first) {
+    constexpr const char* row = "{:>9}  {:<6}{:>10}{:>10}{:>10}{:>9}";
+    if (first) {
+        say("");
+        say("Latency one way after a pause, in microseconds; both hosts spin");
+        say(fmt::format(row, "size", "method", "pause", "median", "99%", "samples"));
+    }
+    say(fmt::format(row, size_text(latency.size), point.method,
+                    fmt::format("{} ms", point.pause.count()), microseconds(latency.median_ns),
+                    microseconds(latency.p99_ns), latency.samples));
 }
 
 void say_throughput(const Point& point, const Throughput& throughput, bool first, bool leads) {
@@ -63,17 +76,6 @@ void say_throughput(const Point& point, const Throughput& throughput, bool first
     say(fmt::format(row, size_text(throughput.size), point.method,
                     fmt::format("{:.1f}", rate / (1 << 20)), fmt::format("{:.3f}", rate * 8 / 1e9),
                     throughput.messages_per_second(), point.cpu_percent, point.peer_cpu_percent));
-}
-
-void say_last_point(const BenchReport& report) {
-    const auto& points = report.points;
-    const Point& point = points.back();
-    if (point.latency) {
-        say_latency(point, *point.latency, points.size() == 1);
-    } else if (point.throughput) {
-        say_throughput(point, *point.throughput, !points.at(points.size() - 2).throughput,
-                       report.leads);
-    }
 }
 
 void say_counters(const Counters& counters) {
@@ -129,6 +131,21 @@ void measure(const Host& host, const BenchOptions& options, BenchReport& report)
 }
 
 }  // namespace
+
+void say_last_point(const BenchReport& report) {
+    const auto& points = report.points;
+    const Point& point = points.back();
+    const auto table_of = [](const Point& other) {
+        return std::pair(other.latency.has_value(), other.pause.count() > 0);
+    };
+    const bool first =
+        points.size() == 1 || table_of(points.at(points.size() - 2)) != table_of(point);
+    if (point.latency) {
+        (point.pause.count() > 0 ? say_paused_latency : say_latency)(point, *point.latency, first);
+    } else if (point.throughput) {
+        say_throughput(point, *point.throughput, first, report.leads);
+    }
+}
 
 std::vector<size_t> parse_sizes(const std::string& text) {
     const auto refusal = [&] {

@@ -14,6 +14,8 @@
 // The subcommands, free of any command-line parsing. Each throws Error when it fails.
 namespace strixadm {
 
+struct BenchReport;
+
 struct UpOptions {
     std::optional<Seconds> wait;
     std::optional<std::string> address;
@@ -91,6 +93,9 @@ void run_report(const Host& host, const std::string& output);
 // The masked text that `report` writes.
 std::string make_report(const Host& host, const Diagnosis& diagnosis, const std::string& user,
                         const std::string& kernel_log);
+
+// Prints the newest point as a row of `bench`'s text, under a heading if it starts a table.
+void say_last_point(const BenchReport& report);
 
 // Reads a list such as "64,4K,1M".
 std::vector<size_t> parse_sizes(const std::string& text);

@@ -129,6 +129,9 @@ Json machine_json(const Machine& machine) {
 
 Json point_json(const Point& point) {
     Json object = {{"method", point.method}};
+    if (point.pause.count() > 0) {
+        object["pause_ms"] = point.pause.count();
+    }
     if (const auto& latency = point.latency) {
         object.update({{"size", latency->size},
                        {"samples", latency->samples},
@@ -241,6 +244,7 @@ std::string bench_json(const BenchReport& report) {
                      {"requester", report.leads},
                      {"duration_ms", report.duration.count()},
                      {"latency", Json::array()},
+                     {"latency_after_pause", Json::array()},
                      {"bandwidth", Json::array()},
                      {"counters", counters_json(report.counters)}};
     // No names or addresses: this is meant to be published.
@@ -249,7 +253,8 @@ std::string bench_json(const BenchReport& report) {
             {{"rx", rate_json(link.rx)}, {"tx", rate_json(link.tx)}, {"lanes", link.lanes}});
     }
     for (const Point& point : report.points) {
-        document[point.latency ? "latency" : "bandwidth"].push_back(point_json(point));
+        const char* latencies = point.pause.count() > 0 ? "latency_after_pause" : "latency";
+        document[point.latency ? latencies : "bandwidth"].push_back(point_json(point));
     }
     return dump(document);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <random>
 
 namespace strixadm {
 namespace {
@@ -25,11 +26,25 @@ uint64_t nanoseconds_since(Clock::time_point start) {
     return static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now() - start).count());
 }
 
+// Spins for `pause` give or take a tenth, so that messages do not keep step with a kernel timer.
+void spin_for_about(std::chrono::microseconds pause) {
+    if (pause.count() == 0) {
+        return;
+    }
+    thread_local std::minstd_rand random(std::random_device{}());
+    std::uniform_int_distribution<int64_t> length(pause.count() * 9 / 10, pause.count() * 11 / 10);
+    const Deadline end{std::chrono::microseconds{length(random)}};
+    while (!end.passed()) {
+    }
+}
+
 // Returns each round trip's time. A receive is posted already, and none is when this returns.
-std::vector<uint64_t> ping(Connection& connection, Range out, Range in, Milliseconds duration) {
+std::vector<uint64_t> ping(Connection& connection, Range out, Range in, Milliseconds duration,
+                           Milliseconds pause) {
     std::vector<uint64_t> times;
     const Deadline deadline(duration);
     for (bool more = true; more;) {
+        spin_for_about(pause);
         more = !deadline.passed();
         connection.buffer()[out.offset] = more ? more_follow : last_one;
         const auto start = Clock::now();
@@ -144,14 +159,15 @@ Latency summarise(size_t size, std::vector<uint64_t> round_trips_ns) {
     return {size, count, at(0), at(500), at(990), at(999), at(1000)};
 }
 
-Latency measure_latency(Connection& connection, size_t size, Milliseconds duration) {
+Latency measure_latency(Connection& connection, size_t size, Milliseconds duration,
+                        Milliseconds pause) {
     const Range out{0, size};
     const Range in{size, size};
     Channel& channel = connection.channel();
     connection.post_receive(in);
     channel.barrier();
     if (channel.leads()) {
-        return leaders_result(channel, summarise(size, ping(connection, out, in, duration)));
+        return leaders_result(channel, summarise(size, ping(connection, out, in, duration, pause)));
     }
     pong(connection, out, in, duration);
     return leaders_result(channel, Latency{size});
@@ -180,7 +196,8 @@ Throughput measure_throughput(Connection& connection, Operation operation, size_
     return leaders_result(channel, Throughput{size});
 }
 
-Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration) {
+Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration,
+                            Milliseconds pause) {
     channel.barrier();
     if (!channel.leads()) {
         const Deadline deadline(duration + overrun_limit);
@@ -194,6 +211,7 @@ Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Mill
     std::vector<uint64_t> times;
     const Deadline deadline(duration);
     for (bool more = true; more;) {
+        spin_for_about(pause);
         more = !deadline.passed();
         message[0] = more ? more_follow : last_one;
         const auto start = Clock::now();

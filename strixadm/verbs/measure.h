@@ -45,13 +45,16 @@ struct Bandwidth {
 // There must be at least one round trip.
 Latency summarise(size_t size, std::vector<uint64_t> round_trips_ns);
 
-// Measures SENDs. The buffer must hold two messages.
-Latency measure_latency(Connection& connection, size_t size, Milliseconds duration);
+// Measures SENDs. The buffer must hold two messages. Before each round trip the leader spins for
+// about `pause`, as a program computes between its messages; that counts towards `duration`.
+Latency measure_latency(Connection& connection, size_t size, Milliseconds duration,
+                        Milliseconds pause = {});
 Throughput measure_throughput(Connection& connection, Operation operation, size_t size,
                               Milliseconds duration);
 
 // Latency and throughput over the channel's own socket, with `message` as the buffer.
-Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration);
+Latency measure_tcp_latency(Channel& channel, std::span<std::byte> message, Milliseconds duration,
+                            Milliseconds pause = {});
 Throughput measure_tcp_throughput(Channel& channel, std::span<std::byte> message,
                                   Milliseconds duration);
 

@@ -8,9 +8,19 @@ namespace strixadm {
 namespace {
 
 // "strixbn" and a version. Anything that changes what the two sides do needs a new one.
-constexpr uint64_t protocol = 0x7374726978626e01;
+constexpr uint64_t protocol = 0x7374726978626e02;
 
 constexpr std::array operations{Operation::send, Operation::write, Operation::read};
+
+// Models compute, exchange 4 to 64 KiB, and compute again. These do not follow --sizes, so that any
+// two runs can be compared with each other, and with the figures in docs/performance.md.
+constexpr std::array<LatencyCase, 5> paused_cases{{
+    {64, Milliseconds(1)},
+    {4 << 10, Milliseconds(1)},
+    {16 << 10, Milliseconds(1)},
+    {64 << 10, Milliseconds(1)},
+    {64, Milliseconds(10)},
+}};
 
 // `measure` fills in the point's figures.
 template <typename Measure>
@@ -29,9 +39,23 @@ void measure_point(const Sweep& sweep, Channel& channel, const std::string& meth
 
 }  // namespace
 
+std::vector<LatencyCase> Sweep::latency_cases() const {
+    std::vector<LatencyCase> cases;
+    cases.reserve(sizes.size() + paused_cases.size());
+    for (const size_t size : sizes) {
+        cases.push_back({size, Milliseconds(0)});
+    }
+    cases.insert(cases.end(), paused_cases.begin(), paused_cases.end());
+    return cases;
+}
+
+size_t Sweep::buffer_size() const {
+    return 2 * std::ranges::max(latency_cases(), {}, &LatencyCase::size).size;
+}
+
 size_t Sweep::points() const {
-    constexpr size_t latencies = 2;
-    return sizes.size() * (latencies + operations.size() + 1);
+    // TCP adds one point to each.
+    return latency_cases().size() * 2 + sizes.size() * (operations.size() + 1);
 }
 
 void Sweep::agree(Channel& channel) const {
@@ -52,14 +76,16 @@ void Sweep::agree(Channel& channel) const {
 void Sweep::run(ibv_context* context, Channel channel) const {
     agree(channel);
     // As RCCL and perftest register theirs. Only such memory takes WRITEs by direct placement.
-    Connection connection(context, channel, 2 * *std::max_element(sizes.begin(), sizes.end()),
-                          IBV_ACCESS_RELAXED_ORDERING);
-    for (const size_t size : sizes) {
+    Connection connection(context, channel, buffer_size(), IBV_ACCESS_RELAXED_ORDERING);
+    for (const LatencyCase& each : latency_cases()) {
         measure_point(*this, channel, "send", [&](Point& point) {
-            point.latency = measure_latency(connection, size, duration);
+            point.pause = each.pause;
+            point.latency = measure_latency(connection, each.size, duration, each.pause);
         });
         measure_point(*this, channel, "tcp", [&](Point& point) {
-            point.latency = measure_tcp_latency(channel, connection.buffer().first(size), duration);
+            point.pause = each.pause;
+            point.latency = measure_tcp_latency(channel, connection.buffer().first(each.size),
+                                                duration, each.pause);
         });
     }
     for (const size_t size : sizes) {

@@ -19,6 +19,12 @@ struct Point {
     // Of one CPU, and for the whole host: much of the work is done in interrupts.
     uint64_t cpu_percent = 0;
     uint64_t peer_cpu_percent = 0;
+    Milliseconds pause{};  // before each message whose latency is measured
+};
+
+struct LatencyCase {
+    size_t size = 0;
+    Milliseconds pause{};
 };
 
 struct Sweep {
@@ -27,9 +33,12 @@ struct Sweep {
 
     // The time that this host's CPUs have worked so far.
     std::function<Milliseconds()> busy_time;
-    // Called with each point as it comes: first all latencies, then all throughputs.
+    // Called with each point as it comes: latencies, latencies after a pause, then throughputs.
     std::function<void(const Point&)> report;
 
+    // Each of `sizes` with no pause, then the fixed cases with one.
+    [[nodiscard]] std::vector<LatencyCase> latency_cases() const;
+    [[nodiscard]] size_t buffer_size() const;
     [[nodiscard]] size_t points() const;
 
     // Throws, on both sides, unless the other side is about to run the same sweep.

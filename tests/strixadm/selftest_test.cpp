@@ -2,6 +2,7 @@
 #include <future>
 
 #include "commands/commands.h"
+#include "commands/json.h"
 #include "fake_host.h"
 #include "host/machine.h"
 #include "verbs/channel.h"
@@ -123,6 +124,60 @@ TEST(Bench, BothSidesGetTheSameTcpFiguresAndStayInStep) {
     EXPECT_EQ(figures, other.get());
     EXPECT_EQ(std::count(figures.begin(), figures.end(), 0U), 0);
     EXPECT_EQ(figures.back(), 7U);
+}
+
+TEST(Bench, APauseComesBeforeEachRoundTripAndCountsTowardsTheDuration) {
+    const auto side = [](Channel channel) {
+        std::vector<std::byte> message(64);
+        return measure_tcp_latency(channel, message, Milliseconds(20), Milliseconds(10));
+    };
+    auto ends = Channel::pair();
+    auto other = std::async(std::launch::async, side, std::move(ends.second));
+    const auto start = Clock::now();
+    const Latency latency = side(std::move(ends.first));
+    const auto elapsed = Clock::now() - start;
+    EXPECT_EQ(other.get().median_ns, latency.median_ns);
+    EXPECT_GE(latency.samples, 1U);
+    EXPECT_LE(latency.samples, 3U);
+    // The pauses are no part of the round trips, so the run is as long as both together.
+    EXPECT_GE(elapsed, static_cast<int64_t>(latency.samples) *
+                           (Milliseconds(9) + std::chrono::nanoseconds(2 * latency.min_ns)));
+}
+
+TEST(Bench, ThePausedCasesAreFixedAndFitTheBuffer) {
+    const Sweep sweep{{256}, Milliseconds(10), {}, {}};
+    std::vector<std::pair<size_t, int64_t>> cases;
+    for (const LatencyCase& each : sweep.latency_cases()) {
+        cases.emplace_back(each.size, each.pause.count());
+    }
+    EXPECT_EQ(cases,
+              (decltype(cases){{256, 0}, {64, 1}, {4096, 1}, {16384, 1}, {65536, 1}, {64, 10}}));
+    EXPECT_EQ(sweep.points(), 16U);
+    EXPECT_EQ(sweep.buffer_size(), 2U * 65536);
+    EXPECT_EQ((Sweep{{1 << 20}, Milliseconds(10), {}, {}}.buffer_size()), 2U << 20);
+}
+
+TEST(Bench, LatencyAfterAPauseHasATableAndAJsonMemberOfItsOwn) {
+    const Latency latency{4096, 500, 6000, 7500, 9100, 9200, 9300};
+    BenchReport report;
+    std::string text;
+    for (const Point& point : {Point{"send", latency, {}, 0, 0, Milliseconds(0)},
+                               Point{"send", latency, {}, 0, 0, Milliseconds(1)},
+                               Point{"tcp", latency, {}, 0, 0, Milliseconds(10)},
+                               Point{"write", {}, Throughput{64, 1, 1}, 0, 0, Milliseconds(0)}}) {
+        report.points.push_back(point);
+        text += output_of([&] { say_last_point(report); });
+    }
+    EXPECT_TRUE(contains(text,
+                         "after a pause, in microseconds; both hosts spin\n"
+                         "     size  method     pause    median       99%  samples\n"
+                         "    4 KiB  send        1 ms       7.5       9.1      500\n"
+                         "    4 KiB  tcp        10 ms       7.5       9.1      500\n\nBandwidth"));
+    const std::string json = bench_json(report);
+    EXPECT_TRUE(contains(json, R"("latency":[{"method":"send","size":4096,)"));
+    EXPECT_TRUE(contains(json,
+                         R"("latency_after_pause":[{"method":"send","pause_ms":1,"size":4096,)"
+                         R"("samples":500,"min_ns":6000,"median_ns":7500,"p99_ns":9100,)"));
 }
 
 TEST(Bench, HostsWithOtherOptionsBothRefuse) {
