@@ -40,23 +40,23 @@ class Run {
         try {
             const std::string kernel = left.front()->kernel;
             boot(kernel);
-            Turn turn(*lab_, transport, round);
+            Testbed testbed(*lab_, transport, round);
             note(transport.name, "is up");
             while (fit && !left.empty() && left.front()->kernel == kernel) {
                 const Measure& measure = *left.front();
                 left.erase(left.begin());
-                const bool taken = take(measure, transport.name, &turn);
-                turn.lift_faults();
-                fit = taken || (kernels_are_well(transport) && turn.is_connected());
+                const bool taken = take(measure, transport.name, &testbed);
+                testbed.lift_faults();
+                fit = taken || (kernels_are_healthy(transport) && testbed.is_connected());
             }
             if (fit) {
                 transport.down(*lab_);
-                fit = kernels_are_well(transport);
+                fit = kernels_are_healthy(transport);
             }
         } catch (const std::exception& error) {
             fail(transport.name, error.what());
             if (lab_ && lab_->is_running()) {
-                kernels_are_well(transport);
+                kernels_are_healthy(transport);
             }
             left.clear();
             fit = false;
@@ -78,9 +78,9 @@ class Run {
         lab_.emplace("bench", options);
     }
 
-    bool take(const Measure& measure, const std::string& transport, Turn* turn) {
+    bool take(const Measure& measure, const std::string& transport, Testbed* testbed) {
         try {
-            const Measure::Values values = measure.run(turn);
+            const Measure::Values values = measure.run(testbed);
             if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
                 throw std::runtime_error("a count that it divides by is zero");
             }
@@ -90,8 +90,8 @@ class Run {
                 results_.values[{figure.name, transport}].push_back(values[i]);
                 shown.push_back(number(values[i]) + " " + figure.unit);
             }
-            if (turn->counts) {
-                results_.counts[{measure.name, transport}].push_back(*turn->counts);
+            if (testbed->counts) {
+                results_.counts[{measure.name, transport}].push_back(*testbed->counts);
             }
             note(transport, fmt::format("{:16}{}", measure.name, join(shown, ", ")));
             return true;
@@ -101,7 +101,7 @@ class Run {
         }
     }
 
-    bool kernels_are_well(const Transport& transport) {
+    bool kernels_are_healthy(const Transport& transport) {
         const std::string problems = lab_->take_problems();
         if (!problems.empty()) {
             fail(transport.name, problems);

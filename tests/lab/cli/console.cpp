@@ -50,7 +50,7 @@ void pass_window_size(Job& job, uint32_t& known) {
     }
 }
 
-int attend(Job job, Time deadline, bool pass_input) {
+int relay_job(Job job, Time deadline, bool pass_input) {
     std::array<pollfd, 2> fds{{{job.fd(), POLLIN, 0}, {pass_input ? STDIN_FILENO : -1, POLLIN, 0}}};
     uint32_t window = 0;
     for (bool running = true; running && Clock::now() < deadline;) {
@@ -78,15 +78,15 @@ int attend(Job job, Time deadline, bool pass_input) {
 }  // namespace
 
 int run_command(const Host& host, const std::string& command, Time deadline, bool pass_input) {
-    return attend(pass_input ? host.open(command, false) : host.start(command), deadline,
-                  pass_input);
+    return relay_job(pass_input ? host.open(command, false) : host.start(command), deadline,
+                     pass_input);
 }
 
 int run_shell(const Host& host) {
     const char* kind = std::getenv("TERM");
     Job job = host.open("TERM=" + quote(kind != nullptr ? kind : "dumb") + " exec bash -i", true);
     const RawTerminal terminal;
-    return attend(std::move(job), kNever, true);
+    return relay_job(std::move(job), kNever, true);
 }
 
 }  // namespace lab::cli

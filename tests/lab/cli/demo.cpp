@@ -17,7 +17,7 @@ void demo(Options options) {
     Lab lab("demo", options);
     std::string failure;
     try {
-        run_main_job(lab, [](const Result& result) {
+        run_quick_start(lab, [](const Result& result) {
             fmt::print("\n{}\n{}{}", result.command, result.out, result.err);
             std::fflush(stdout);
         });

@@ -5,7 +5,7 @@
 
 namespace lab::cli {
 
-// Boots with systemd and shows the main job. Throws if any step fails.
+// Boots with systemd and shows the README's first steps. Throws if any step fails.
 void demo(Options options);
 
 }  // namespace lab::cli

@@ -39,16 +39,17 @@ std::string lanes_text(unsigned lanes) {
 
 Measure latency(const std::string& verb) {
     const std::string program = "ib_" + verb + "_lat";
-    return {verb + "-lat",
-            kVerbs,
-            {{program + ", 64 B",
-              "µs",
-              {{kAtMost, 1.0 / 2, kOutside},
-               {kAtMost, 1.0 / 3, kSoftRoce},
-               {kAtMost, 1.0 / 6, kSoftRoce}}}},
-            [=](Turn* turn) -> Values {
-                return {turn->perftest(program + " -s 64 -n 400", Turn::Column::kTypicalLatency)};
-            }};
+    return {
+        verb + "-lat",
+        kVerbs,
+        {{program + ", 64 B",
+          "µs",
+          {{kAtMost, 1.0 / 2, kOutside},
+           {kAtMost, 1.0 / 3, kSoftRoce},
+           {kAtMost, 1.0 / 6, kSoftRoce}}}},
+        [=](Testbed* testbed) -> Values {
+            return {testbed->perftest(program + " -s 64 -n 400", Testbed::Column::kTypicalLatency)};
+        }};
 }
 
 Measure bandwidth(const std::string& verb, const std::vector<double>& times_soft_roce) {
@@ -57,9 +58,9 @@ Measure bandwidth(const std::string& verb, const std::vector<double>& times_soft
     for (const double times : times_soft_roce) {
         rate.targets.push_back({kAtLeast, times, kSoftRoce});
     }
-    return {verb + "-bw", kAll, {rate, interrupts(program)}, [=](Turn* turn) -> Values {
-                const double mib_per_second = turn->bandwidth(program);
-                return {mib_per_second, interrupts_per_mib(*turn->counts)};
+    return {verb + "-bw", kAll, {rate, interrupts(program)}, [=](Testbed* testbed) -> Values {
+                const double mib_per_second = testbed->bandwidth(program);
+                return {mib_per_second, interrupts_per_mib(*testbed->counts)};
             }};
 }
 
@@ -67,25 +68,25 @@ Measure message_rate() {
     return {"write-rate",
             kVerbs,
             {{"ib_write_bw, 64 B", "messages/s", {{kAtLeast, 10, kSoftRoce}}}},
-            [](Turn* turn) -> Values {
-                return {1e6 *
-                        turn->perftest("ib_write_bw -s 64 -D 4 -f 1", Turn::Column::kMessageRate)};
+            [](Testbed* testbed) -> Values {
+                return {1e6 * testbed->perftest("ib_write_bw -s 64 -D 4 -f 1",
+                                                Testbed::Column::kMessageRate)};
             }};
 }
 
-// It comes first in a turn, before any QP has been made.
+// It comes first in a testbed, before any QP has been made.
 Measure idle() {
     return {"idle",
             kOursOnly,
             {{"Idle link, CPU of the busier host", "%", {{kUnder, 1}}},
              {"Idle link, kernel memory", "MiB", {{kAtMost, 32}}}},
-            [](Turn* turn) {
-                run_on_both(turn->lab.a, turn->lab.b, "udevadm settle").checked();
-                const auto hosts = turn->measure("idle");
+            [](Testbed* testbed) {
+                run_on_both(testbed->lab.a, testbed->lab.b, "udevadm settle").checked();
+                const auto hosts = testbed->measure("idle");
                 Values worst{0, 0};
                 for (size_t i = 0; i < hosts.size(); ++i) {
-                    const double grown =
-                        value(hosts[i], "kernel_bytes") - value(turn->before_up[i], "kernel_bytes");
+                    const double grown = value(hosts[i], "kernel_bytes") -
+                                         value(testbed->before_up[i], "kernel_bytes");
                     worst[0] = std::max(
                         worst[0], 100 * value(hosts[i], "busy_ns") / value(hosts[i], "elapsed_ns"));
                     worst[1] = std::max(worst[1], grown / kMiB);
@@ -101,8 +102,8 @@ Measure scaling(const std::string& name, const std::string& title, const std::st
             {{title + ", time per message", "times", {{kAtMost, 1.5}}},
              {title + ", set-up time per " + each, "times", {{kAtMost, 1}}},
              {title + ", memory per " + each, "times", {{kAtMost, 1}}}},
-            [=](Turn* turn) -> Values {
-                const Counts b = turn->measure(name)[1];
+            [=](Testbed* testbed) -> Values {
+                const Counts b = testbed->measure(name)[1];
                 const auto growth = [&](const std::string& of) {
                     return value(b, "large." + of) / value(b, "small." + of);
                 };
@@ -120,13 +121,13 @@ Measure capped(unsigned lanes, bool both_ways, bool lossy) {
         figures.push_back(interrupts("capped, " + title));
     }
     return {fmt::format("{}-{}-{}", lossy ? "loss" : "cap", lanes, both_ways ? "both" : "one"),
-            kOursOnly, figures, [=](Turn* turn) {
-                const double each_way = lanes * turn->cap(lanes);
-                turn->lose(lossy ? 0.1 : 0);
-                const double rate = turn->transfer(both_ways ? "ib_write_bw -b" : "ib_write_bw",
-                                                   kCappedSeconds * each_way);
+            kOursOnly, figures, [=](Testbed* testbed) {
+                const double each_way = lanes * testbed->cap(lanes);
+                testbed->lose(lossy ? 0.1 : 0);
+                const double rate = testbed->transfer(both_ways ? "ib_write_bw -b" : "ib_write_bw",
+                                                      kCappedSeconds * each_way);
                 Values values{100 * rate / (both_ways ? 2 * each_way : each_way),
-                              interrupts_per_mib(*turn->counts)};
+                              interrupts_per_mib(*testbed->counts)};
                 values.resize(figures.size());
                 return values;
             }};
@@ -140,10 +141,10 @@ Measure beside(unsigned lanes) {
             {{title + "added latency", "frame times", {{kAtMost, 64}}},
              {title + "idle latency", "frame times"},
              {title + "the bulk QP", kOfCap}},
-            [=](Turn* turn) -> Values {
-                const double cap = turn->cap(lanes);
+            [=](Testbed* testbed) -> Values {
+                const double cap = testbed->cap(lanes);
                 const double frame_ns = kFrameMiB / cap * 1e9;
-                const Counts b = turn->measure("beside")[1];
+                const Counts b = testbed->measure("beside")[1];
                 const double idle_ns = value(b, "idle_round_trip_ns");
                 return {(value(b, "loaded_round_trip_ns") - idle_ns) / frame_ns,
                         idle_ns / 2 / frame_ns,
@@ -158,14 +159,14 @@ Measure direct(unsigned lanes, const std::string& verb) {
             kOursOnly,
             {{title, kOfCap, {{kAtLeast, 85}}},
              {title + ", copied by either CPU", "%", {{kAtMost, 2}}}},
-            [=](Turn* turn) -> Values {
-                const double direct_rate = turn->cap(lanes, "direct") * lanes / 2;
-                const Host& sender = verb == "read" ? turn->lab.a : turn->lab.b;
-                const Host& receiver = verb == "read" ? turn->lab.b : turn->lab.a;
+            [=](Testbed* testbed) -> Values {
+                const double direct_rate = testbed->cap(lanes, "direct") * lanes / 2;
+                const Host& sender = verb == "read" ? testbed->lab.a : testbed->lab.b;
+                const Host& receiver = verb == "read" ? testbed->lab.b : testbed->lab.a;
                 Counts sent = strix_counters(sender);
                 Counts received = strix_counters(receiver);
                 const double rate =
-                    turn->transfer("ib_" + verb + "_bw", kCappedSeconds * direct_rate);
+                    testbed->transfer("ib_" + verb + "_bw", kCappedSeconds * direct_rate);
                 sent = strix_counters(sender) - sent;
                 received = strix_counters(receiver) - received;
                 const double copied = std::max(
@@ -186,11 +187,11 @@ double stream_rate(const Lab& lab, const std::string& method, const std::string&
     return parse_number(split_lines(pair.a.out).back()) / kMiB;
 }
 
-Values compare_streams(Turn* turn) {
-    const Lab& lab = turn->lab;
-    const double two_lanes = turn->bandwidth("ib_write_bw");
+Values compare_streams(Testbed* testbed) {
+    const Lab& lab = testbed->lab;
+    const double two_lanes = testbed->bandwidth("ib_write_bw");
     strix_stream_add(lab);
-    const double one_lane = turn->bandwidth("ib_write_bw");
+    const double one_lane = testbed->bandwidth("ib_write_bw");
     const double copied = stream_rate(lab, "copy", kStream, kStream);
     const double pools = stream_rate(lab, "pools", kStream, kStream);
     run_on_both(lab.a, lab.b, "strixadm stream remove lab && modprobe thunderbolt_stream")

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/turn.h"
+#include "cli/testbed.h"
 
 namespace lab::cli {
 
@@ -37,7 +37,7 @@ struct Measure {
     std::string name;
     Over over;
     std::vector<Figure> figures;
-    std::function<Values(Turn*)> run;
+    std::function<Values(Testbed*)> run;
     // The series that it needs on both hosts, if not the one that was asked for.
     std::string kernel{};
 };

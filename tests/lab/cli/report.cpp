@@ -114,7 +114,7 @@ std::string goal(const Target& target) {
 }
 
 // The result, its unit, the target and the verdict.
-Words judge(const Results& results, const Figure& figure, const Target& target) {
+Words target_cells(const Results& results, const Figure& figure, const Target& target) {
     const std::optional<double> ours = results.median(figure, kOurs);
     if (target.versus.empty()) {
         return {cell(results, figure, kOurs), figure.unit, goal(target),
@@ -143,7 +143,7 @@ std::string targets_table(const Results& results) {
                     {measure.name, figure.name, cell(results, figure, kOurs), figure.unit, "", ""});
             }
             for (const Target& target : figure.targets) {
-                Words& row = rows.emplace_back(judge(results, figure, target));
+                Words& row = rows.emplace_back(target_cells(results, figure, target));
                 row.insert(row.begin(), {measure.name, figure.name});
                 ++verdicts[row.back()];
             }

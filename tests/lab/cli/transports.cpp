@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Access strix_start(const Lab& lab) {
+Addressing strix_start(const Lab& lab) {
     strix_up(lab);
     return {strix_address(lab.a)};
 }
@@ -25,7 +25,7 @@ void strix_stop(const Lab& lab) {
     strix_down(lab);
 }
 
-Access tcp_start(const Lab& lab) {
+Addressing tcp_start(const Lab& lab) {
     // Until a host has noticed that its peer's driver went, it makes an interface for that one too,
     // and loses it a moment later.
     run_on_both(lab.a, lab.b,
@@ -36,8 +36,8 @@ Access tcp_start(const Lab& lab) {
     return {kThunderboltNetA};
 }
 
-Access rxe_start(const Lab& lab) {
-    Access access = tcp_start(lab);
+Addressing rxe_start(const Lab& lab) {
+    Addressing access = tcp_start(lab);
     run_on_both(lab.a, lab.b,
                 "modprobe rdma_rxe && rdma link add rxe0 type rxe netdev thunderbolt0 && "
                 "udevadm settle")
@@ -57,14 +57,14 @@ Pair run_script(const Lab& lab, const std::string& script) {
 }
 
 // The last line from `up` is the host's address, and then its arguments for perftest.
-Access outside_start(const Lab& lab, const std::string& directory) {
+Addressing outside_start(const Lab& lab, const std::string& directory) {
     const Pair pair = run_script(lab, directory + "/up");
     std::array<Words, 2> said{split_words(last_lines(trim(pair.a.out), 1)),
                               split_words(last_lines(trim(pair.b.out), 1))};
     if (said[0].empty() || said[1].empty()) {
         throw std::runtime_error("`up` must print the host's address:\n" + pair.describe());
     }
-    Access access{said[0][0]};
+    Addressing access{said[0][0]};
     for (size_t host = 0; host < said.size(); ++host) {
         for (size_t i = 1; i < said[host].size(); ++i) {
             access.perftest_arguments[host] += " " + quote(said[host][i]);

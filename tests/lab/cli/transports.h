@@ -17,7 +17,7 @@ inline const std::string kSoftRoce = "rxe";
 inline const std::string kTcp = "tcp";
 
 // How programs use a transport that is up.
-struct Access {
+struct Addressing {
     std::string address_of_a;
     std::array<std::string, 2> perftest_arguments{};  // on A, and on B
 };
@@ -26,7 +26,7 @@ struct Transport {
     std::string name;
     std::string title;
     std::string description;
-    std::function<Access(const Lab&)> up;
+    std::function<Addressing(const Lab&)> up;
     std::function<void(const Lab&)> down;
 };
 

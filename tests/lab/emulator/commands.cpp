@@ -75,43 +75,55 @@ uint64_t seed(Arguments arguments, size_t at, uint64_t index) {
 }
 
 // The arguments are PERCENT [SEED] [RINGS].
-void harm_frames(Fabric& fabric, FrameFault::Harm harm, FrameFault::Target target,
-                 Arguments arguments) {
+void set_frame_fault(Fabric& fabric, FrameFault::Kind kind, FrameFault::Target target,
+                     Arguments arguments) {
     for_rings(fabric, arguments, 2, [&](Faults& faults, uint64_t index) {
-        faults.frames = {harm, target, fraction(arguments[0]), seed(arguments, 1, index)};
+        faults.frames = {kind, target, fraction(arguments[0]), seed(arguments, 1, index)};
     });
 }
 
 std::string loss(Fabric& fabric, Arguments arguments) {
-    harm_frames(fabric, FrameFault::Harm::kLose, FrameFault::Target::kAny, arguments);
+    set_frame_fault(fabric, FrameFault::Kind::kLose, FrameFault::Target::kAny, arguments);
     return {};
 }
 
 std::string frames(Fabric& fabric, Arguments arguments) {
-    harm_frames(fabric,
-                choose<FrameFault::Harm>(
-                    arguments[0], "lose burst crc overrun break header-lie packet-lie stonewall"),
-                choose<FrameFault::Target>(arguments[1], "any first last ack full"),
-                arguments.subspan(2));
+    set_frame_fault(
+        fabric,
+        choose<FrameFault::Kind>(
+            arguments[0], "lose burst crc overrun bad-header forge-header forge-packet misdirect"),
+        choose<FrameFault::Target>(arguments[1], "any first last ack full"), arguments.subspan(2));
     return {};
 }
 
 std::string flood(Fabric& fabric, Arguments arguments) {
     for_rings(fabric, arguments, 2, [&](Faults& faults, uint64_t index) {
-        faults.flood_dice = Dice(seed(arguments, 1, index));
+        faults.flood_random = Random(seed(arguments, 1, index));
         faults.flood = parse_count(arguments[0], 256);
     });
     return {};
 }
 
-std::string trait(Fabric& fabric, Arguments arguments) {
-    constexpr std::array kTraits{&Faults::stall, &Faults::wedge,  &Faults::hang,
-                                 &Faults::audit, &Faults::clear,  &Faults::prime,
-                                 &Faults::picky, &Faults::stingy, &Faults::sticky};
-    const auto which = kTraits.at(
-        choose<size_t>(arguments[0], "stall wedge hang audit clear prime picky stingy sticky"));
+std::string quirk(Fabric& fabric, Arguments arguments) {
+    constexpr std::array kQuirks{&Faults::stall,
+                                 &Faults::hang_on_restart,
+                                 &Faults::wedge,
+                                 &Faults::teardown_halts_rings,
+                                 &Faults::undrained_hop,
+                                 &Faults::needs_rx_buffers,
+                                 &Faults::e2e_needs_both_rings,
+                                 &Faults::e2e_no_credits};
+    const auto which =
+        kQuirks.at(choose<size_t>(arguments[0],
+                                  "stall hang-on-restart wedge teardown-halts-rings undrained-hop "
+                                  "needs-rx-buffers e2e-needs-both-rings e2e-no-credits"));
     const bool on = choose<bool>(arguments[1], "off on");
     for_rings(fabric, arguments, 2, [&](Faults& faults, uint64_t) { faults.*which = on; });
+    return {};
+}
+
+std::string check_padding(Fabric& fabric, Arguments arguments) {
+    for_rings(fabric, arguments, 0, [](Faults& faults, uint64_t) { faults.check_padding = true; });
     return {};
 }
 
@@ -122,11 +134,11 @@ bool is_on_host(size_t port, Arguments arguments, size_t at) {
 }
 
 std::string hellos(Fabric& fabric, Arguments arguments) {
-    const auto harm =
-        choose<HelloFault::Harm>(arguments[0], "lose repeat reorder lie version bounce");
+    const auto kind =
+        choose<HelloFault::Kind>(arguments[0], "lose repeat reorder forge version bounce");
     for (size_t index = 0; index < fabric.ports.size(); ++index) {
         if (is_on_host(index, arguments, 3)) {
-            fabric.ports[index].control.hellos = {harm, fraction(arguments[1]),
+            fabric.ports[index].control.hellos = {kind, fraction(arguments[1]),
                                                   seed(arguments, 2, index)};
         }
     }
@@ -134,7 +146,7 @@ std::string hellos(Fabric& fabric, Arguments arguments) {
 }
 
 std::string properties(Fabric& fabric, Arguments arguments) {
-    const PropertyFault fault{choose<PropertyFault::Harm>(arguments[0], "lose garble"),
+    const PropertyFault fault{choose<PropertyFault::Kind>(arguments[0], "lose corrupt"),
                               parse_count(arguments[1])};
     for (size_t index = 0; index < fabric.ports.size(); ++index) {
         if (is_on_host(index, arguments, 2)) {
@@ -144,7 +156,7 @@ std::string properties(Fabric& fabric, Arguments arguments) {
     return {};
 }
 
-std::string tear(Fabric& fabric, Arguments arguments) {
+std::string chunk_delay(Fabric& fabric, Arguments arguments) {
     const std::chrono::milliseconds time(parse_count(arguments[0], 60'000));
     for (Port& port : fabric.ports) {
         port.control.chunk_delay = time;
@@ -156,12 +168,12 @@ std::string interrupts(Fabric& fabric, Arguments arguments) {
     const std::chrono::microseconds late(parse_count(arguments[1], 60'000'000));
     for (size_t index = 0; index < fabric.ports.size(); ++index) {
         fabric.ports[index].nhi.interrupts.fault = {fraction(arguments[0]), late,
-                                                    Dice(seed(arguments, 2, index))};
+                                                    Random(seed(arguments, 2, index))};
     }
     return {};
 }
 
-std::string calm(Fabric& fabric, Arguments /*arguments*/) {
+std::string clear_faults(Fabric& fabric, Arguments /*arguments*/) {
     for_rings(fabric, {}, 0, [](Faults& faults, uint64_t) { faults = {}; });
     for (Port& port : fabric.ports) {
         port.control.hellos = {};
@@ -201,14 +213,14 @@ std::string counters(Fabric& fabric, Arguments /*arguments*/) {
     return text;
 }
 
-std::string zero(Fabric& fabric, Arguments /*arguments*/) {
+std::string reset_counters(Fabric& fabric, Arguments /*arguments*/) {
     for (Port& port : fabric.ports) {
         port.nhi.counters = {};
     }
     return {};
 }
 
-std::string faults(Fabric& fabric, Arguments /*arguments*/) {
+std::string dma_faults(Fabric& fabric, Arguments /*arguments*/) {
     std::string text;
     for (Port& port : fabric.ports) {
         for (const std::string& fault : std::exchange(port.nhi.faults, {})) {
@@ -229,28 +241,29 @@ constexpr auto kCommands = std::to_array<Command>({
     {"plug", "[A_PORT] [B_PORT]", "join two ports; by default 0, and the same on B", plug},
     {"unplug", "[A_PORT]", "pull that port's cable, or both", unplug},
     {"loss", "PERCENT [SEED] [RINGS]", "lose data frames at random", loss},
-    {"frames", "HARM WHICH PERCENT [SEED] [RINGS]", "lose, damage or falsify data frames", frames},
+    {"frames", "KIND WHICH PERCENT [SEED] [RINGS]", "lose, damage or forge data frames", frames},
     {"flood", "FRAMES_PER_MS [SEED] [RINGS]", "add frames of no session", flood},
-    {"trait", "NAME on|off [RINGS]", "switch a trait, such as stall, wedge or hang", trait},
-    {"hellos", "HARM PERCENT [SEED] [HOST]", "lose, repeat, reorder, bounce or falsify hellos",
+    {"quirk", "NAME on|off [RINGS]", "switch a controller's quirk, such as stall", quirk},
+    {"check-padding", "[RINGS]", "count frames whose padding is not zero", check_padding},
+    {"hellos", "KIND PERCENT [SEED] [HOST]", "lose, repeat, reorder, bounce or forge hellos",
      hellos},
-    {"properties", "HARM COUNT [HOST]", "lose or garble a host's next reads of the other's",
+    {"properties", "KIND COUNT [HOST]", "lose or corrupt a host's next reads of the other's",
      properties},
-    {"tear", "MILLISECONDS", "pause between the chunks of a host's properties", tear},
+    {"chunk-delay", "MILLISECONDS", "pause between the chunks of a host's properties", chunk_delay},
     {"interrupts", "PERCENT MICROSECONDS [SEED]", "lose some, and delay the rest", interrupts},
     {"cap", "BYTES_PER_SECOND [RINGS]", "limit each TX ring's rate; 0 lifts the cap", cap},
     {"delay", "MICROSECONDS [RINGS]", "keep each data frame on the wire that long", delay},
-    {"calm", "", "end all of the above but plug and unplug", calm},
+    {"clear-faults", "", "end all of the above but plug and unplug", clear_faults},
     {"links", "", "show each cable's state", links},
     {"counters", "", "show all counters", counters},
-    {"zero", "", "set all counters to zero", zero},
-    {"faults", "", "show the DMA faults since this was last asked", faults},
+    {"reset-counters", "", "set all counters to zero", reset_counters},
+    {"dma-faults", "", "show the DMA faults since this was last asked", dma_faults},
 });
 
 std::string help() {
     std::string text;
     for (const Command& command : kCommands) {
-        text += fmt::format("{:11}{:35}{}\n", command.name, command.usage, command.summary);
+        text += fmt::format("{:16}{:35}{}\n", command.name, command.usage, command.summary);
     }
     return text + "RINGS names the senders, as in a, a.0 or a.0.ring1; by default all.\n";
 }

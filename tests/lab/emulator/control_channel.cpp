@@ -80,7 +80,7 @@ void ControlChannel::announce_link(bool up) {
     if (!router_.is_enumerated()) {
         return;
     }
-    // Of the changes that the driver has not been sent, only an unplug and the last one matter.
+    // Of the link's changes that are still queued, the driver needs only an unplug and the last.
     if (!up && link_events_.size() > 2) {
         link_events_.pop_back();
         return;
@@ -128,7 +128,7 @@ void ControlChannel::pass_on(Type type, Packet packet, ControlChannel& peer) {
     if (type == Type::kHostRequest && is_discovery(packet)) {
         ++nhi_.counters.discovery_requests;
         if (packet[kKind] == kPropertiesRequest &&
-            property_reads.strikes(PropertyFault::Harm::kLose, nhi_.counters)) {
+            property_reads.take(PropertyFault::Kind::kLose, nhi_.counters)) {
             return;
         }
     }
@@ -158,7 +158,7 @@ void ControlChannel::pass_on_properties(Packet packet, ControlChannel& peer) {
 
     // A block begins with a magic number, without which it cannot be parsed.
     if (offset == 0 &&
-        peer.property_reads.strikes(PropertyFault::Harm::kGarble, peer.nhi_.counters)) {
+        peer.property_reads.take(PropertyFault::Kind::kCorrupt, peer.nhi_.counters)) {
         packet[kChunk] = 0;
     }
     // The reader asks for the next chunk only once it has this one.

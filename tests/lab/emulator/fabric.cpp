@@ -29,7 +29,7 @@ Time Fabric::advance() {
     }
     for (Port& port : ports) {
         // A register write takes far longer to get here than to reach real hardware. Take in
-        // any clear that was written before these completions, lest it erase them.
+        // any clear that was written before these completions, so that it cannot erase them.
         if (port.nhi.interrupts.may_race_with_clear() && port.server.drain()) {
             next = now;
         }

@@ -10,7 +10,7 @@ constexpr size_t kMostHeld = 4;
 
 }  // namespace
 
-bool FrameFault::aims_at(const Frame& frame) {
+bool FrameFault::is_target(const Frame& frame) {
     switch (target_) {
         case Target::kFirst:
             return reader_.read(frame).first;
@@ -26,28 +26,28 @@ bool FrameFault::aims_at(const Frame& frame) {
 }
 
 bool FrameFault::alter(StoredFrame& frame) {
-    switch (harm_) {
-        case Harm::kCrc:
-        case Harm::kOverrun:
-            // A receiver that ignores the flag must be found out.
-            frame.bytes[dice_.below(frame.bytes.size())] ^= std::byte{0xff};
-            frame.damage = harm_ == Harm::kCrc ? Damage::kCrc : Damage::kOverrun;
+    switch (kind_) {
+        case Kind::kCrc:
+        case Kind::kOverrun:
+            // The wrong byte fails a test if the receiver ignores the flag.
+            frame.bytes[random_.below(frame.bytes.size())] ^= std::byte{0xff};
+            frame.damage = kind_ == Kind::kCrc ? Damage::kCrc : Damage::kOverrun;
             return true;
-        case Harm::kBreak:
-            return break_header(frame, dice_);
-        case Harm::kHeaderLie:
-            return falsify_header(frame, dice_);
-        case Harm::kStonewall:
+        case Kind::kBadHeader:
+            return break_header(frame, random_);
+        case Kind::kForgeHeader:
+            return falsify_header(frame, random_);
+        case Kind::kMisdirect:
             return misdirect_responses(frame);
         default:
-            return falsify_packet(frame, dice_);
+            return falsify_packet(frame, random_);
     }
 }
 
 std::optional<Frame> FrameFault::apply(const Frame& frame, RingCounters& count) {
-    const bool hit = aims_at(frame) && burst_left_ == 0 && dice_.chance(fraction_);
-    if (hit && (harm_ == Harm::kLose || harm_ == Harm::kBurst)) {
-        burst_left_ = harm_ == Harm::kLose ? 1 : 2 + dice_.below(kLongestBurst - 1);
+    const bool hit = is_target(frame) && burst_left_ == 0 && random_.chance(fraction_);
+    if (hit && (kind_ == Kind::kLose || kind_ == Kind::kBurst)) {
+        burst_left_ = kind_ == Kind::kLose ? 1 : 2 + random_.below(kLongestBurst - 1);
     }
     if (burst_left_ != 0) {
         --burst_left_;
@@ -63,36 +63,36 @@ std::optional<Frame> FrameFault::apply(const Frame& frame, RingCounters& count) 
 
 std::vector<HelloFault::Message> HelloFault::apply(Message message, Counters& count) {
     const auto bytes = std::as_writable_bytes(std::span(message));
-    if (held_.size() == kMostHeld || !dice_.chance(fraction_)) {
+    if (held_.size() == kMostHeld || !random_.chance(fraction_)) {
         held_.insert(held_.begin(), std::move(message));
         return std::exchange(held_, {});
     }
-    ++count.hellos_harmed;
-    switch (harm_) {
-        case Harm::kLose:
-        case Harm::kBounce:
+    ++count.hello_faults;
+    switch (kind_) {
+        case Kind::kLose:
+        case Kind::kBounce:
             return {};
-        case Harm::kRepeat:
+        case Kind::kRepeat:
             return {message, message};
-        case Harm::kReorder:
+        case Kind::kReorder:
             held_.insert(held_.begin(), std::move(message));
             return {};
-        case Harm::kLie:
-            falsify_hello(bytes, dice_);
+        case Kind::kForge:
+            falsify_hello(bytes, random_);
             break;
-        case Harm::kVersion:
+        case Kind::kVersion:
             raise_version(bytes);
             break;
     }
     return {message};
 }
 
-bool PropertyFault::strikes(Harm kind, Counters& count) {
-    if (harm != kind || left == 0) {
+bool PropertyFault::take(Kind wanted, Counters& count) {
+    if (kind != wanted || left == 0) {
         return false;
     }
     --left;
-    ++count.property_reads_harmed;
+    ++count.property_read_faults;
     return true;
 }
 

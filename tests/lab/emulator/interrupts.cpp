@@ -74,17 +74,17 @@ void Interrupts::update(uint32_t status, uint32_t enabled) {
 }
 
 // Erases or holds back completions of the data rings, and returns when one that is held is due.
-Time Interrupts::disturb(Time now, Counters& counters) {
+Time Interrupts::inject_faults(Time now, Counters& counters) {
     Time next = kNever;
     for (unsigned source = 0; source < 2 * kRings; ++source) {
         std::optional<Time>& until = late_until_[source];
         if (source % kRings != 0 && (completed_ & bit(source)) != 0) {
-            if (fault.dice.chance(fault.lost)) {
+            if (fault.random.chance(fault.lost)) {
                 completed_ &= ~bit(source);
                 ++counters.interrupts_lost;
             } else if (fault.most_late != Duration::zero()) {
                 completed_ &= ~bit(source);
-                until = until.value_or(now + Duration(fault.dice.below(fault.most_late.count())));
+                until = until.value_or(now + Duration(fault.random.below(fault.most_late.count())));
                 ++counters.interrupts_late;
             }
         }
@@ -98,7 +98,7 @@ Time Interrupts::disturb(Time now, Counters& counters) {
 }
 
 Time Interrupts::deliver(Time now, const PciFunction& pci, Counters& counters) {
-    Time next = disturb(now, counters);
+    Time next = inject_faults(now, counters);
     update(status_ | std::exchange(completed_, 0), enabled_);
     for (unsigned number = 0; number < vectors_.size(); ++number) {
         Vector& vector = vectors_[number];

@@ -36,7 +36,7 @@ class Interrupts {
         bool pending = false;
     };
     void update(uint32_t status, uint32_t enabled);
-    Time disturb(Time now, Counters& counters);
+    Time inject_faults(Time now, Counters& counters);
 
     uint32_t completed_ = 0;
     std::array<std::optional<Time>, size_t{2} * kRings> late_until_{};

@@ -262,7 +262,7 @@ bool Nhi::awaits_credits(unsigned ring) const {
     return (rings_[ring].options & kOptionEndToEnd) != 0;
 }
 
-bool Nhi::is_primed(unsigned ring) const {
+bool Nhi::has_had_rx_buffer(unsigned ring) const {
     return rings_[kRings + ring].is_running() && rings_[kRings + ring].used;
 }
 

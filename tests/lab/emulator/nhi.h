@@ -34,11 +34,11 @@ class Nhi {
     unsigned stops(unsigned ring) const { return rings_[ring].stops; }
 
     unsigned rx_stops(unsigned ring) const { return rings_[kRings + ring].stops; }
-    // By the driver, whether or not the controller has halted it since.
+    // Whether the driver has started a TX ring, even if the controller has halted it since.
     bool is_started(unsigned ring) const;
     bool awaits_credits(unsigned ring) const;
     // Whether an RX ring is running, and has been given a buffer since it started.
-    bool is_primed(unsigned ring) const;
+    bool has_had_rx_buffer(unsigned ring) const;
     // Stops the data rings behind the driver's back, until it restarts them.
     void halt_data_rings();
 

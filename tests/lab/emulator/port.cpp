@@ -41,7 +41,7 @@ void Port::follow_paths() {
     for (unsigned ring = 1; ring < kRings; ++ring) {
         const bool has_path = router.has_path_to(ring);
         if (std::exchange(had_path_[ring], has_path) != has_path) {
-            enabled_empty[ring] = has_path && !nhi.is_primed(ring);
+            enabled_empty[ring] = has_path && !nhi.has_had_rx_buffer(ring);
         }
     }
 }

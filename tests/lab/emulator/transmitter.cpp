@@ -37,12 +37,12 @@ void Transmitter::follow_own_path() {
     if (!std::exchange(had_path_, has_path) || has_path || port_.peer == nullptr) {
         return;
     }
-    if (faults.sticky && !port_.nhi.is_started(ring_)) {
+    if (faults.undrained_hop && !port_.nhi.is_started(ring_)) {
         ++port_.nhi.counters.undrained_hops;
         port_.router.leave_pending(ring_);
     }
-    if (faults.clear) {
-        ++port_.nhi.counters.clears;
+    if (faults.teardown_halts_rings) {
+        ++port_.nhi.counters.teardown_halts;
         port_.nhi.halt_data_rings();
     }
 }
@@ -66,13 +66,14 @@ bool Transmitter::is_starved() const {
     const bool waits = port_.nhi.awaits_credits(ring_);
     const bool gives = peer.nhi.holds_back_senders(destination_->ring);
     const bool restarted = peer.nhi.rx_stops(destination_->ring) != destination_->stops;
-    return (faults.prime && peer.enabled_empty[destination_->ring]) ||
-           (faults.picky && (waits != gives || (gives && restarted))) ||
-           (faults.stingy && (waits || gives));
+    return (faults.needs_rx_buffers && peer.enabled_empty[destination_->ring]) ||
+           (faults.e2e_needs_both_rings && (waits != gives || (gives && restarted))) ||
+           (faults.e2e_no_credits && (waits || gives));
 }
 
 bool Transmitter::is_stuck() const {
-    return faults.stall || (faults.hang && used_at_ && *used_at_ != port_.nhi.stops(ring_));
+    return faults.stall ||
+           (faults.hang_on_restart && used_at_ && *used_at_ != port_.nhi.stops(ring_));
 }
 
 // Stray frames take the receiver's buffers without any credit.
@@ -87,19 +88,19 @@ Time Transmitter::flood(Time now) {
     const auto ring =
         hop && port_.peer != nullptr ? port_.peer->router.ring_for_hop(*hop) : std::nullopt;
     for (uint64_t i = 0; ring && i < faults.flood; ++i) {
-        port_.peer->nhi.receive(*ring, stray_frame(faults.flood_dice).view());
+        port_.peer->nhi.receive(*ring, stray_frame(faults.flood_random).view());
         ++port_.nhi.counters.rings[ring_].tx_stray;
     }
     return flood_at_ = now + std::chrono::milliseconds(1);
 }
 
 Time Transmitter::send(Time now) {
-    // Time spent idle earns no burst. Time by which this call is late does, or the rate would
-    // depend on the machine's timers.
+    // A ring that was idle may not exceed its cap afterwards. A ring that had frames waiting may
+    // catch up if this call is late, or its rate would depend on the machine's timers.
     if (!std::exchange(backlogged_, false)) {
         busy_until_ = now;
     }
-    if (!land_due_frames(now)) {
+    if (!deliver_due_frames(now)) {
         return kNever;
     }
     Time next = kNever;
@@ -116,7 +117,7 @@ Time Transmitter::send(Time now) {
             next = sent;
             break;
         }
-        waiting_ = !launch(*frame, sent);
+        waiting_ = !transmit(*frame, sent);
         if (waiting_) {
             break;
         }
@@ -127,10 +128,10 @@ Time Transmitter::send(Time now) {
     return in_flight_.empty() ? next : std::min(next, in_flight_.front().arrival);
 }
 
-// False if the receiver holds one back. Its next doorbell then brings us here again.
-bool Transmitter::land_due_frames(Time now) {
+// False if a frame has to wait for the receiver, whose next doorbell causes another call.
+bool Transmitter::deliver_due_frames(Time now) {
     while (!in_flight_.empty() && in_flight_.front().arrival <= now) {
-        if (!land(in_flight_.front().frame.view(), in_flight_.front().hop)) {
+        if (!deliver(in_flight_.front().frame.view(), in_flight_.front().hop)) {
             return false;
         }
         in_flight_.pop_front();
@@ -139,23 +140,23 @@ bool Transmitter::land_due_frames(Time now) {
 }
 
 // False if the frame must stay on its ring.
-bool Transmitter::launch(const Frame& frame, Time sent) {
+bool Transmitter::transmit(const Frame& frame, Time sent) {
     RingCounters& count = port_.nhi.counters.rings[ring_];
     const auto hop = port_.router.hop_for_ring(ring_);
     if (!hop || port_.peer == nullptr) {
         ++count.tx_no_path;
         return true;
     }
-    if (faults.audit && !waiting_) {
-        ++count.tx_audited;
-        count.tx_unclean += auditor_.read(frame).unclean ? 1 : 0;
+    if (faults.check_padding && !waiting_) {
+        ++count.tx_padding_checked;
+        count.tx_dirty_padding += padding_reader_.read(frame).unclean ? 1 : 0;
     }
     const std::optional<Frame> carried = waiting_ ? frame : faults.frames.apply(frame, count);
     if (!carried) {
         return true;
     }
     if (faults.delay == Duration::zero() && in_flight_.empty()) {
-        return land(*carried, *hop);
+        return deliver(*carried, *hop);
     }
     in_flight_.push_back(
         {.frame = StoredFrame(*carried), .hop = *hop, .arrival = sent + faults.delay});
@@ -163,7 +164,7 @@ bool Transmitter::launch(const Frame& frame, Time sent) {
 }
 
 // False if the receiver has flow control and no room, or is unready and may wedge.
-bool Transmitter::land(const Frame& frame, unsigned hop) {
+bool Transmitter::deliver(const Frame& frame, unsigned hop) {
     Port& peer = *port_.peer;
     const auto ring = peer.router.ring_for_hop(hop);
     const auto receipt = ring ? peer.nhi.receive(*ring, frame) : Nhi::Receipt::kStopped;

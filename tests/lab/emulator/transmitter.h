@@ -37,9 +37,9 @@ class Transmitter {
     void wedge_if_withdrawn();
     void follow_own_path();
     void follow_peers_path();
-    bool land_due_frames(Time now);
-    bool launch(const Frame& frame, Time sent);
-    bool land(const Frame& frame, unsigned hop);
+    bool deliver_due_frames(Time now);
+    bool transmit(const Frame& frame, Time sent);
+    bool deliver(const Frame& frame, unsigned hop);
 
     Port& port_;
     unsigned ring_;
@@ -48,8 +48,9 @@ class Transmitter {
     bool backlogged_ = false;  // the next frame is waiting only for the rate cap
     bool waiting_ = false;     // the next frame escaped loss and waits for the receiver
     Time flood_at_;
-    LaneReader auditor_;
-    // The ring's count of stops when it last sent a frame, and when one met an unready peer.
+    LaneReader padding_reader_;
+    // How often the ring had been stopped when it last sent a frame, and when a frame last met an
+    // unready peer. A different count now means that it has been stopped since.
     std::optional<unsigned> used_at_;
     std::optional<unsigned> held_at_;
     bool had_path_ = false;

@@ -152,7 +152,8 @@ bool VfioUserServer::drain() {
         if (header.size < sizeof header || header.size > input_.size()) {
             throw std::runtime_error("malformed vfio-user message");
         }
-        // A read ends with the message that carries descriptors, so they are the last one's.
+        // A read stops after a message that carries file descriptors, so they belong to its last
+        // message.
         if (header.size >= rest.size() && !files.empty()) {
             files_ = std::exchange(files, {});
         }

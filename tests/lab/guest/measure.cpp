@@ -88,7 +88,7 @@ void idle() {
 }
 
 ibv_wc spin_for(const Cq& cq) {
-    const Time deadline = Clock::now() + kPatience;
+    const Time deadline = Clock::now() + kTimeout;
     ibv_wc wc{};
     for (unsigned tries = 1; ibv_poll_cq(cq.cq.get(), 1, &wc) != 1; ++tries) {
         if (tries % 4096 == 0 && Clock::now() > deadline) {

@@ -38,7 +38,7 @@ std::set<Range> mapped_queues() {
     return ranges;
 }
 
-bool shows_the_secret(const Buffer& buffer, size_t size) {
+bool contains_secret(const Buffer& buffer, size_t size) {
     const std::vector<uint8_t> piece(8, kSecret);
     return memmem(buffer.at(), size, piece.data(), piece.size()) != nullptr;
 }
@@ -92,12 +92,12 @@ TEST_F(Rogue, TakesItsMemoryBackInMidTransfer) {
         std::this_thread::sleep_for(20ms);
         EXPECT_TRUE(is_first() ? std::all_of(memory.at(), memory.at(kSize),
                                              [](uint8_t value) { return value == kSecret; })
-                               : !shows_the_secret(memory, kSize))
+                               : !contains_secret(memory, kSize))
             << "round " << round;
     }
 }
 
-// Entries that were right a moment ago get further than noise does.
+// A valid entry with one bit flipped passes more of the kernel's checks than random bytes would.
 TEST_F(Rogue, AltersItsQueuesWhileTheKernelReadsThem) {
     const Device stranger;
     const Buffer secret(stranger, kSize);
@@ -135,8 +135,8 @@ TEST_F(Rogue, AltersItsQueuesWhileTheKernelReadsThem) {
         }
         channel.barrier();
     }
-    EXPECT_FALSE(shows_the_secret(in, kSize));
-    EXPECT_FALSE(shows_the_secret(out, kSize));
+    EXPECT_FALSE(contains_secret(in, kSize));
+    EXPECT_FALSE(contains_secret(out, kSize));
     EXPECT_EQ(std::count(secret.at(), secret.at(kSize), kSecret),
               std::ssize(std::span(secret.at(), kSize)));
 }
@@ -178,7 +178,7 @@ size_t use_up(const std::function<T*()>& make, int (*destroy)(T*)) {
     return count;
 }
 
-TEST(Greedy, RunsOutOfQueuePairsAndOfQueueMemory) {
+TEST(Exhaustion, RunsOutOfQueuePairsAndOfQueueMemory) {
     const Device device;
     const Cq cq(device);
     const ibv_device_attr limits = device.limits();
@@ -195,7 +195,7 @@ TEST(Greedy, RunsOutOfQueuePairsAndOfQueueMemory) {
     EXPECT_LE(largest * 64 * limits.max_cqe, sysconf(_SC_PHYS_PAGES) * 4 * kKiB / 4);
 }
 
-TEST(Greedy, CannotHideQueueMemoryInAChildsMappings) {
+TEST(Exhaustion, CannotHideQueueMemoryInAChildsMappings) {
     const Device device;
     const auto make = [&, entries = device.limits().max_cqe] {
         return Owned<ibv_cq>(ibv_create_cq(device.context.get(), entries, nullptr, nullptr, 0),

@@ -28,7 +28,7 @@ int error_of(ssize_t result) {
     return result < 0 ? errno : 0;
 }
 
-int events(const lab::Fd& file, short wanted, Wait limit = kPatience) {
+int events(const lab::Fd& file, short wanted, Wait limit = kTimeout) {
     pollfd waiting{file.get(), wanted, 0};
     poll(&waiting, 1, static_cast<int>(limit.count()));
     return waiting.revents;
@@ -58,7 +58,7 @@ TEST_F(Bytes, ANonBlockingEndWaitsForNothing) {
     const lab::Fd file = open_stream(kNode, O_RDWR | O_NONBLOCK);
     EXPECT_EQ(error_of(read(file.get(), &byte, 1)), EAGAIN);
     EXPECT_EQ(error_of(write(file.get(), &byte, 1)), EAGAIN);
-    EXPECT_EQ(events(file, POLLIN | POLLOUT, kMoment), 0);
+    EXPECT_EQ(events(file, POLLIN | POLLOUT, kQuietPeriod), 0);
     channel.barrier();
     EXPECT_EQ(events(file, POLLOUT), POLLOUT);
     EXPECT_EQ(write(file.get(), &byte, 1), 1);
@@ -414,7 +414,7 @@ TEST_F(Slots, CanBeRegisteredAndSentOnByRdma) {
     constexpr size_t kSlot = 256 * kKiB;
     const Device device;
     const Cq cq(device);
-    const Buffer landing(device, kSlot);
+    const Buffer target(device, kSlot);
     const Pools pools(kNode, pools_of(1, kSlot));
     const auto mr = own(ibv_reg_mr(device.pd.get(), pools.rx(0), kSlot, kAllAccess), ibv_dereg_mr,
                         "ibv_reg_mr");
@@ -424,14 +424,14 @@ TEST_F(Slots, CanBeRegisteredAndSentOnByRdma) {
     pools.reap(STRIX_STREAM_RECEIVED);
 
     const Qp qp(device, cq, cq, {});
-    const Remote remote = channel.exchange(landing.remote());
+    const Remote remote = channel.exchange(target.remote());
     qp.connect(channel);
     qp.post({.opcode = IBV_WR_RDMA_WRITE,
              .sges = {{reinterpret_cast<uintptr_t>(pools.rx(0)), kSlot, mr->lkey}},
              .remote = remote});
     cq.good();
     channel.barrier();
-    EXPECT_TRUE(matches(landing.at(), kSlot, mine()));
+    EXPECT_TRUE(matches(target.at(), kSlot, mine()));
 }
 
 class DmaBuf {
@@ -480,7 +480,7 @@ TEST_F(Slots, CanBeADmaBufWhichIsLeftAloneAfterClosing) {
     }
     std::memset(buffer.data, 0xee, DmaBuf::kSize);
     channel.barrier();
-    std::this_thread::sleep_for(kMoment);
+    std::this_thread::sleep_for(kQuietPeriod);
     EXPECT_TRUE(buffer.holds_only(0xee));
 }
 
@@ -490,7 +490,7 @@ void say_running() {
     std::fflush(stdout);
 }
 
-TEST(Alone, KeepsItsPoolsWhenTheStreamEnds) {
+TEST(OneProcess, KeepsItsPoolsWhenTheStreamEnds) {
     Pools pools(kNode, pools_of(4, kMiB));
     ASSERT_EQ(pools.post_all(), 0);
     say_running();
@@ -503,7 +503,7 @@ TEST(Alone, KeepsItsPoolsWhenTheStreamEnds) {
     EXPECT_TRUE(matches(pools.rx(0), 4 * kMiB, 1));
 }
 
-TEST(Alone, GetsItsDmaBufBackFromASilentPeer) {
+TEST(OneProcess, GetsItsDmaBufBackFromASilentPeer) {
     const DmaBuf buffer;
     {
         const Pools pools(kNode, buffer.pools());
@@ -519,20 +519,20 @@ TEST(Alone, GetsItsDmaBufBackFromASilentPeer) {
     EXPECT_TRUE(buffer.holds_only(0xee));
 }
 
-TEST(Alone, SendsOneMessageToThatDmaBuf) {
+TEST(OneProcess, SendsOneMessageToThatDmaBuf) {
     const Pools pools(kNode, pools_of(1, DmaBuf::kSlot));
     ASSERT_EQ(pools.submit(0, 1), 0);
     EXPECT_EQ(pools.reap_to_the_end(kBoth), -ECONNRESET);
 }
 
-TEST(Alone, ClosesItsDmaBufWhileAMessageTricklesIn) {
+TEST(OneProcess, ClosesItsDmaBufWhileAMessageTricklesIn) {
     const DmaBuf buffer;
     const Pools pools(kNode, buffer.pools());
     ASSERT_EQ(pools.post_all(), 0);
     pools.reap(STRIX_STREAM_RECEIVED);
 }
 
-TEST(Alone, SendsTwoMessagesFromADmaBuf) {
+TEST(OneProcess, SendsTwoMessagesFromADmaBuf) {
     const DmaBuf buffer;
     strix_stream_setup setup = buffer.pools();
     setup.rx = {};

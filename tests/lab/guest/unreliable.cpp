@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-// What traffic/ is for RC, for UC and UD: verified messages both ways, in rounds on new QPs.
+// Verified UC and UD messages both ways, in rounds on new QPs. It is controlled like traffic/.
 #include <fmt/format.h>
 
 #include <cstdio>
 #include <random>
 
 #include "common/text.h"
-#include "guest/support/arena.h"
-#include "guest/support/orders.h"
+#include "guest/support/guarded_buffer.h"
+#include "guest/support/signal_control.h"
 
 namespace guest {
 namespace {
 
-constexpr const char* kUsage = R"(usage: unreliable strict|wary SEED
-  strict  Every message must arrive whole, once and in order.
-  wary    The peer may lie, so anything may arrive, within its MR.
+constexpr const char* kUsage = R"(usage: unreliable strict|untrusted SEED
+  strict     Every message must arrive whole, once and in order.
+  untrusted  Packets may be forged, so anything may arrive, within its MR.
 )";
 
 constexpr uint32_t kMessages = 24;
@@ -25,12 +25,12 @@ constexpr size_t kDatagramPrefix = 40;
 constexpr Wait kStalled = 400ms;
 
 // What the two processes share from round to round.
-struct Setting {
+struct Resources {
     const bool exact;
     const Device device{};
-    const Arena outbox{device, kMessages* kSlotSize, 0};
-    const Arena inbox{device, kMessages* kSlotSize,
-                      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE};
+    const GuardedBuffer outbox{device, kMessages* kSlotSize, 0};
+    const GuardedBuffer inbox{device, kMessages* kSlotSize,
+                              IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE};
     SideChannel channel{};
 };
 
@@ -43,10 +43,10 @@ struct Message {
 
 class Round {
   public:
-    Round(Setting& setting, ibv_qp_type type, uint64_t seed)
-        : setting_(setting),
-          cq_(setting.device),
-          qp_(setting.device, cq_, cq_, {.type = type}),
+    Round(Resources& resources, ibv_qp_type type, uint64_t seed)
+        : resources_(resources),
+          cq_(resources.device),
+          qp_(resources.device, cq_, cq_, {.type = type}),
           prefix_(type == IBV_QPT_UD ? kDatagramPrefix : 0) {
         std::mt19937_64 random(seed);
         for (uint32_t number = 0; number < kMessages; ++number) {
@@ -65,15 +65,15 @@ class Round {
             send(number);
         }
         for (uint32_t left = 2 * kMessages; left > 0; --left) {
-            const std::optional<ibv_wc> wc = cq_.poll(setting_.exact ? 4 * kPatience : kStalled);
+            const std::optional<ibv_wc> wc = cq_.poll(resources_.exact ? 4 * kTimeout : kStalled);
             if (!wc || wc->status != IBV_WC_SUCCESS) {
-                require(!setting_.exact,
+                require(!resources_.exact,
                         wc ? ibv_wc_status_str(wc->status) : "a message is missing");
                 return false;
             }
             complete(*wc);
         }
-        require(!setting_.exact || setting_.inbox.is_wiped(0, setting_.inbox.size),
+        require(!resources_.exact || resources_.inbox.is_poisoned(0, resources_.inbox.size),
                 "bytes that belong to no message");
         return true;
     }
@@ -89,28 +89,28 @@ class Round {
     }
 
     void connect() {
-        setting_.inbox.wipe(0, setting_.inbox.size);
+        resources_.inbox.poison(0, resources_.inbox.size);
         for (const Message& message : messages_) {
-            qp_.receive({setting_.inbox.sge(message.offset, prefix_ + message.length)});
+            qp_.receive({resources_.inbox.sge(message.offset, prefix_ + message.length)});
         }
-        other_ = setting_.channel.exchange(qp_.endpoint());
-        inbox_ = setting_.channel.exchange(setting_.inbox.remote());
+        other_ = resources_.channel.exchange(qp_.endpoint());
+        inbox_ = resources_.channel.exchange(resources_.inbox.remote());
         ibv_ah_attr path{};
         path.dlid = static_cast<uint16_t>(other_.lid);
         path.port_num = 1;
-        address_ = own(ibv_create_ah(setting_.device.pd.get(), &path), ibv_destroy_ah, "an AH");
+        address_ = own(ibv_create_ah(resources_.device.pd.get(), &path), ibv_destroy_ah, "an AH");
         qp_.ready_to_receive(other_);
         qp_.ready_to_send_or_fail();
-        setting_.channel.barrier();
+        resources_.channel.barrier();
     }
 
     void send(uint32_t number) const {
         const Message& message = messages_[number];
-        fill(setting_.outbox.range(message.offset, message.length).data(), message.length,
+        fill(resources_.outbox.range(message.offset, message.length).data(), message.length,
              message.seed + (is_first() ? 1 : 0));
         Request request{
             .opcode = message.is_write ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_SEND_WITH_IMM,
-            .sges = {setting_.outbox.sge(message.offset, message.length)},
+            .sges = {resources_.outbox.sge(message.offset, message.length)},
             .remote = inbox_ + message.offset,
             .id = number,
             .word = number};
@@ -126,23 +126,24 @@ class Round {
         if ((wc.opcode & IBV_WC_RECV) == 0) {
             require(wc.wr_id == sent_, "a request completed out of turn");
             const Message& message = messages_.at(sent_++);
-            // Whatever the controller read from now on would be wrong at the other end.
-            setting_.outbox.wipe(message.offset, message.length);
+            // If the controller still read the source after its completion, the peer would get
+            // poison.
+            resources_.outbox.poison(message.offset, message.length);
             return;
         }
         const Message& message = messages_.at(received_);
         const size_t length = prefix_ + message.length;
-        if (setting_.exact) {
+        if (resources_.exact) {
             require(wc.imm_data == received_ && wc.byte_len == length, "another message");
-            require(matches(setting_.inbox.range(message.offset, length).data() + prefix_,
+            require(matches(resources_.inbox.range(message.offset, length).data() + prefix_,
                             message.length, message.seed + (is_first() ? 0 : 1)),
                     "wrong bytes");
-            setting_.inbox.wipe(message.offset, length);
+            resources_.inbox.poison(message.offset, length);
         }
         ++received_;
     }
 
-    Setting& setting_;
+    Resources& resources_;
     const Cq cq_;
     Owned<ibv_ah> address_{nullptr, ibv_destroy_ah};
     const Qp qp_;
@@ -154,32 +155,32 @@ class Round {
     uint32_t received_ = 0;
 };
 
-void check_bounds(const Setting& setting) {
-    if (!setting.inbox.fences_stand() || !setting.outbox.fences_stand()) {
+void check_bounds(const Resources& resources) {
+    if (!resources.inbox.canaries_are_intact() || !resources.outbox.canaries_are_intact()) {
         throw std::runtime_error("memory was written that no key grants");
     }
-    if (setting.inbox.shows_a_fence(0, setting.inbox.size)) {
+    if (resources.inbox.contains_canary(0, resources.inbox.size)) {
         throw std::runtime_error("bytes from outside an MR");
     }
 }
 
 void run(bool exact, uint64_t seed) {
-    Orders orders;
-    Setting setting{.exact = exact};
+    SignalControl control;
+    Resources resources{.exact = exact};
     uint64_t rounds = 0;
-    while (!setting.channel.exchange(orders.stop) && !orders.stop) {
-        orders.read();
+    while (!resources.channel.exchange(control.stop) && !control.stop) {
+        control.read();
         bool whole = true;
         for (const ibv_qp_type type : {IBV_QPT_UC, IBV_QPT_UD}) {
-            setting.device.await_active();
-            Round round(setting, type, (seed << 32) + rounds++);
+            resources.device.await_active();
+            Round round(resources, type, (seed << 32) + rounds++);
             // The QP lasts until the other has all that it sent.
             const bool own = round.run();
-            whole &= setting.channel.exchange(own) && own;
-            check_bounds(setting);
+            whole &= resources.channel.exchange(own) && own;
+            check_bounds(resources);
         }
         if (whole) {
-            orders.report_progress();
+            control.report_progress();
         }
     }
     fmt::print("verified {} rounds\n", rounds);
@@ -190,7 +191,7 @@ void run(bool exact, uint64_t seed) {
 
 int main(int argc, char** argv) {
     const std::string_view mode = argc == 3 ? argv[1] : "";
-    if (mode != "strict" && mode != "wary") {
+    if (mode != "strict" && mode != "untrusted") {
         std::fputs(guest::kUsage, stderr);
         return 2;
     }

@@ -13,7 +13,7 @@ void pull_cable(const Lab& lab) {
 
 void run_during_discovery(const Lab& lab, const Host& late, const std::string& command) {
     pull_cable(lab);
-    // As many as the command takes time for.
+    // Lose every read by `late` until the command has finished.
     lab.control(fmt::format("properties lose 1000 {}", late.name()));
     lab.control("plug");
     (late.name() == lab.a.name() ? lab.b : lab.a).await(kHasFoundPeer);

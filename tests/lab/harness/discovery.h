@@ -9,7 +9,8 @@ namespace lab {
 // Succeeds on a host that has finished discovering the other.
 inline const std::string kHasFoundPeer = "compgen -G '/sys/bus/thunderbolt/devices/?-2'";
 
-// For a host that is up but for its module. It takes far less time than `strixadm up`.
+// Loads the module on a configured host, and waits for udev to start it. That takes far less time
+// than `strixadm up`.
 inline const std::string kStartAsAtBoot =
     "modprobe strix_rdma && "
     "until [[ $(</sys/devices/platform/strix_rdma/host_id) ]]; do sleep .1; done";

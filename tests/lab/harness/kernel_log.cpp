@@ -9,7 +9,7 @@
 namespace lab {
 namespace {
 
-constexpr auto kSigns = std::to_array<std::string_view>({
+constexpr auto kPatterns = std::to_array<std::string_view>({
     "WARNING:",
     "BUG:",
     "kernel BUG at",
@@ -31,11 +31,11 @@ constexpr size_t kLinesShown = 70;
 
 }  // namespace
 
-std::string kernel_complaints(std::string_view console) {
+std::string kernel_warnings(std::string_view console) {
     std::string report;
     size_t still_to_show = 0;
     for (const std::string& line : split_lines(console)) {
-        if (std::ranges::any_of(kSigns, [&](auto sign) { return contains(line, sign); })) {
+        if (std::ranges::any_of(kPatterns, [&](auto pattern) { return contains(line, pattern); })) {
             still_to_show = kLinesShown;
         }
         if (still_to_show > 0) {

@@ -8,6 +8,6 @@ namespace lab {
 
 // The warnings, BUGs, oopses and stalls in a kernel's console output, each with the lines after
 // it. Empty if there are none.
-std::string kernel_complaints(std::string_view console);
+std::string kernel_warnings(std::string_view console);
 
 }  // namespace lab

@@ -54,7 +54,7 @@ std::string Lab::control(const std::string& command) const {
 
 std::string Lab::take_problems() {
     return take_problems(a, console_seen_[0]) + take_problems(b, console_seen_[1]) +
-           control("faults");
+           control("dma-faults");
 }
 
 std::string Lab::take_problems(const Host& host, size_t& seen) {
@@ -64,10 +64,10 @@ std::string Lab::take_problems(const Host& host, size_t& seen) {
     const bool alive = host.run("echo " + quote(mark) + " >/dev/kmsg").ok() &&
                        eventually([&] { return contains(host.console(), mark); }, 30s);
     const std::string console = host.console();
-    const std::string complaints =
-        kernel_complaints(std::string_view(console).substr(std::exchange(seen, console.size())));
-    if (!complaints.empty()) {
-        return fmt::format("The kernel of host {} complained:\n{}", host.name(), complaints);
+    const std::string warnings =
+        kernel_warnings(std::string_view(console).substr(std::exchange(seen, console.size())));
+    if (!warnings.empty()) {
+        return fmt::format("The kernel of host {} warned:\n{}", host.name(), warnings);
     }
     if (!alive) {
         return fmt::format("Host {} does not answer:\n{}\n", host.name(), last_lines(console, 40));

@@ -32,7 +32,7 @@ class Lab {
     // Gives the emulator a command, such as "unplug" or "loss 1".
     std::string control(const std::string& command) const;
     Counts counters() const { return Counts(control("counters")); }
-    // The kernels' complaints and the DMA faults since the last call. Empty if all is well.
+    // The kernels' warnings and the DMA faults since the last call. Empty if all is well.
     std::string take_problems();
 
     const std::string directory;

@@ -77,7 +77,7 @@ Counts strix_counters(const Host& host, const std::string& device) {
                     R"( && for name in *; do read -r n <"$name"; echo "$name $n"; done)"));
 }
 
-void run_main_job(const Lab& lab, const std::function<void(const Result&)>& show) {
+void run_quick_start(const Lab& lab, const std::function<void(const Result&)>& show) {
     const Host a = lab.a.as_user();
     const Host b = lab.b.as_user();
     const auto step = [&](const Pair& pair, const std::string& expected) {

@@ -46,6 +46,6 @@ Counts strix_counters(const Host& host, const std::string& device = "strix0");
 
 // From `up` to `selftest`, as in the README. Shows each command's result, and throws at the first
 // that is wrong.
-void run_main_job(const Lab& lab, const std::function<void(const Result&)>& show);
+void run_quick_start(const Lab& lab, const std::function<void(const Result&)>& show);
 
 }  // namespace lab

@@ -133,7 +133,7 @@ TEST_F(Tools, TheZeroCopyModeTakesEffectAndOutlivesTheModule) {
 
 TEST_F(Tools, DownStaysDownAndAFailedUpChangesNothingWhenEtcCannotBeWritten) {
     const std::string file = "/etc/strix-rdma/strix-rdma.conf";
-    // Each runs its command with such an /etc, and leaves udev the real one.
+    // These run a command with a read-only or full /etc. udev still sees the real one.
     const std::string read_only = contained("mount --bind -o ro /etc /etc");
     const std::string full = contained("mount -t tmpfs -o size=4k none /mnt && cp " + file +
                                        " /mnt && mount --bind /mnt /etc/strix-rdma");
@@ -235,7 +235,7 @@ TEST_F(Tools, LongMonitorTellsRdmaFromIpAndSeesTheCableGo) {
 
 TEST_F(Tools, LongUpMovesOffASubnetThatEitherHostUses) {
     for (const Host* host : {&a(), &b()}) {
-        // An event that is still in hand would move off the subnet before doctor looks.
+        // A udev event that is still being handled would move off the subnet before doctor looks.
         run_on_both(a(), b(), "udevadm settle").checked();
         const std::string taken = strix_address(a());
         const std::string route = " blackhole " + taken.substr(0, taken.rfind('.')) + ".0/24";
@@ -275,7 +275,7 @@ TEST_F(Tools, LongThunderboltNetLoadsByItselfStraightAfterDown) {
     }
     strix_up(lab());
     b().output("strixadm down");
-    // The unloading makes udev read the blacklist, and unasked it would not read it again so soon.
+    // Unloading makes udev cache the blacklist, so `down` has to tell udev that it has changed.
     a().output("strixadm down");
     ASSERT_FALSE(a().run(loaded).ok());
     b().output("modprobe thunderbolt_net");

@@ -101,13 +101,13 @@ TEST_F(Emulator, DelaysFrames) {
 
 // thunderbolt-net has end-to-end flow control on its RX ring alone.
 TEST_F(Emulator, WithholdsCreditsFromRingsWithFlowControl) {
-    for (const std::string trait : {"picky", "stingy"}) {
+    for (const std::string quirk : {"e2e-needs-both-rings", "e2e-no-credits"}) {
         const Counts before = lab().counters();
-        lab().control("trait " + trait + " on b");
-        EXPECT_TRUE(failed_with(ping(b(), "-c 1 -W 0.5"), "100% packet loss")) << trait;
-        EXPECT_EQ((lab().counters() - before).sum("b.0.ring1.tx_starved"), 1U) << trait;
-        lab().control("calm");
-        EXPECT_TRUE(succeeded(ping(b(), "-c 1 -W 5"))) << trait;
+        lab().control("quirk " + quirk + " on b");
+        EXPECT_TRUE(failed_with(ping(b(), "-c 1 -W 0.5"), "100% packet loss")) << quirk;
+        EXPECT_EQ((lab().counters() - before).sum("b.0.ring1.tx_starved"), 1U) << quirk;
+        lab().control("clear-faults");
+        EXPECT_TRUE(succeeded(ping(b(), "-c 1 -W 5"))) << quirk;
     }
 }
 

@@ -30,7 +30,7 @@ constexpr auto kFaults = std::to_array<Fault>({
     {"frames lose ack 50 SEED", "*.tx_lost", 50, "lost_frames"},
     {"frames crc any 2 SEED", "*.tx_altered", 30, "damaged_frames"},
     {"frames overrun any 2 SEED", "*.tx_altered", 30, "damaged_frames"},
-    {"frames break any 10 SEED", "*.tx_altered", 50, "bad_frames"},
+    {"frames bad-header any 10 SEED", "*.tx_altered", 50, "bad_frames"},
     {"flood 2 SEED", "*.tx_stray", 1000, "stale_frames"},
     {"delay 5000 a.0.ring1", "a.0.ring1.tx_frames", 200},
     {"interrupts 50 0 SEED", "*.interrupts_lost", 50},
@@ -58,56 +58,56 @@ class Faults : public FaultScenario {
         return parse_count(trim(pair.a.out)) + parse_count(trim(pair.b.out));
     }
 
-    static void endure(Traffic& traffic, const Fault& fault) {
+    static void run_under(Traffic& traffic, const Fault& fault) {
         SCOPED_TRACE(fault.command);
         const uint64_t before = fault.noticed != nullptr ? counted(fault.noticed) : 0;
-        inject("trait audit on");
+        inject("check-padding");
         inject(fault.command);
         EXPECT_TRUE(happens(fault.counter, fault.times));
-        ASSERT_TRUE(traffic.moves());
-        inject("calm");
+        ASSERT_TRUE(traffic.progresses());
+        inject("clear-faults");
         if (fault.noticed != nullptr) {
             EXPECT_GT(counted(fault.noticed), before);
         }
     }
 
-    // Each fault gets `count` of the zero-copy modes, in turn.
-    static void endure_all(size_t count, const std::string& program) {
+    // Runs each fault in `count` of the three zero-copy modes, spread so that every mode gets some.
+    static void run_under_all(size_t count, const std::string& program) {
         Traffic traffic(a(), b(), "strict", seed(), program);
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
         for (size_t mode = 0; mode < kZeroCopyModes.size(); ++mode) {
             SCOPED_TRACE(kZeroCopyModes[mode]);
             strix_zero_copy(lab(), kZeroCopyModes[mode]);
             for (size_t i = 0; i < kFaults.size(); ++i) {
                 if ((i + mode + seed()) % kZeroCopyModes.size() < count) {
-                    ASSERT_NO_FATAL_FAILURE(endure(traffic, kFaults[i]));
+                    ASSERT_NO_FATAL_FAILURE(run_under(traffic, kFaults[i]));
                 }
             }
         }
         EXPECT_TRUE(traffic.stops());
-        EXPECT_GT(lab().counters().sum("*.tx_audited"), 1000U);
-        EXPECT_EQ(lab().counters().sum("*.tx_unclean"), 0U) << "stale bytes reached the wire";
+        EXPECT_GT(lab().counters().sum("*.tx_padding_checked"), 1000U);
+        EXPECT_EQ(lab().counters().sum("*.tx_dirty_padding"), 0U) << "stale bytes reached the wire";
         strix_zero_copy(lab(), "send");
     }
 
-    static void endure_all_on_rc(size_t count) {
+    static void run_rc_under_all(size_t count) {
         const uint64_t placed = counted("placed_bytes");
-        endure_all(count, "traffic");
+        run_under_all(count, "traffic");
         EXPECT_GT(counted("placed_bytes"), placed);
     }
 
     // The program fails if a byte outside its MRs is read or written. Afterwards, the link has to
     // work again by itself.
-    static void hear_lies(const std::string& command, const std::string& counter, uint64_t lies,
-                          const std::string& program = "traffic") {
+    static void run_under_forgery(const std::string& command, const std::string& counter,
+                                  uint64_t times, const std::string& program = "traffic") {
         SCOPED_TRACE(command);
         const size_t logged = split_lines(a().console()).size();
-        Traffic traffic(a(), b(), "wary", seed(), program);
-        ASSERT_TRUE(traffic.moves());
+        Traffic traffic(a(), b(), "untrusted", seed(), program);
+        ASSERT_TRUE(traffic.progresses());
         inject(command);
-        EXPECT_TRUE(happens(counter, lies));
-        inject("calm");
-        ASSERT_TRUE(traffic.moves());
+        EXPECT_TRUE(happens(counter, times));
+        inject("clear-faults");
+        ASSERT_TRUE(traffic.progresses());
         ASSERT_TRUE(traffic.stops());
         EXPECT_LT(split_lines(a().console()).size(), logged + 100);
     }
@@ -133,17 +133,17 @@ class Faults : public FaultScenario {
 };
 
 TEST_F(Faults, OfFramesAndInterruptsCostNothing) {
-    endure_all_on_rc(1);
+    run_rc_under_all(1);
 }
 
-// Only a restart takes a grant's pages out of a ring that gets no frame. This comes before the
-// lies, because a transfer whose reply was falsified blocks direct placement for the whole session.
+// If a direct lane gets no frames, only a restart takes the MR's pages out of its RX ring. This
+// case must precede those with forged packets, which can end direct placement for the session.
 TEST_F(Faults, OfADirectLaneRestartItsRingOnlyOnceThePeerHasPausedIt) {
     const std::string restarts =
         "cat /sys/class/infiniband/strix0/ports/1/hw_counters/ring_restarts";
     strix_zero_copy(lab(), "direct");
     const std::string before = b().output(restarts);
-    // One way and without a pause, so that there is always a grant at b.
+    // One way and without a pause, so that b's RX ring always points at the MR.
     const std::string command = "ib_write_bw -F -s 4194304 -t 2 -D 6 -u 20 ";
     const uint64_t placed = counted("placed_bytes");
     Job server = b().start(command);
@@ -158,25 +158,26 @@ TEST_F(Faults, OfADirectLaneRestartItsRingOnlyOnceThePeerHasPausedIt) {
     EXPECT_EQ(b().output(restarts), before);
     inject("hellos lose 0");
     EXPECT_TRUE(eventually([&] { return b().output(restarts) != before; }));
-    inject("calm");
+    inject("clear-faults");
     EXPECT_TRUE(succeeded(Pair{.a = client.wait(), .b = server.wait()}));
     await_link();
     EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
     strix_zero_copy(lab(), "send");
 }
 
-TEST_F(Faults, InAPeersPacketsReachNothingOutsideAnMr) {
+TEST_F(Faults, InForgedPacketsReachNothingOutsideAnMr) {
     strix_zero_copy(lab(), "direct");
     const uint64_t before = counted("bad_packets") + counted("refused_requests");
-    ASSERT_NO_FATAL_FAILURE(hear_lies("frames packet-lie any 20 SEED", "*.tx_altered", 60));
+    ASSERT_NO_FATAL_FAILURE(
+        run_under_forgery("frames forge-packet any 20 SEED", "*.tx_altered", 60));
     EXPECT_GT(counted("bad_packets") + counted("refused_requests"), before);
 }
 
 TEST_F(Faults, OfOneProgramLeaveAnotherAlone) {
     Traffic traffic(a(), b(), "strict", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     run_rogue(seed());
-    EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
     expect_no_pinned_page();
 }
@@ -206,10 +207,10 @@ TEST_F(Faults, OfTheControllerCanWriteAnMrOnlyInDirectMode) {
         echo >trace
         echo 1 >events/lab/enable)");
     Traffic traffic(a(), b(), "strict", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     for (const std::string mode : {"send", "direct", "send", "off", "direct", "off", "send"}) {
         strix_zero_copy(lab(), mode);
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
         EXPECT_EQ(mapped("0") != "0", mode == "direct") << mode;
         EXPECT_EQ(mapped("") != "0", mode != "off") << mode;
     }
@@ -219,28 +220,28 @@ TEST_F(Faults, OfTheControllerCanWriteAnMrOnlyInDirectMode) {
 }
 
 TEST_F(Faults, LongOfFramesAndInterruptsCostNothingInAnyMode) {
-    endure_all_on_rc(kZeroCopyModes.size());
+    run_rc_under_all(kZeroCopyModes.size());
 }
 
 TEST_F(Faults, LongOfFramesAndInterruptsCostUcAndUdNothing) {
-    endure_all(1, "unreliable");
+    run_under_all(1, "unreliable");
 }
 
 TEST_F(Faults, LongOfHellosCostNothing) {
     Traffic traffic(a(), b(), "strict", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     // A silent lane keeps the hosts asking each other for hellos.
     inject("loss 100 1 a.0.ring1");
     for (const std::string& mode : kZeroCopyModes) {
         strix_zero_copy(lab(), mode);
-        for (const std::string harm : {"lose", "repeat", "reorder", "bounce"}) {
-            inject("hellos " + harm + " 40 SEED");
-            EXPECT_TRUE(happens("*.hellos_harmed", 4)) << mode << ' ' << harm;
-            ASSERT_TRUE(traffic.moves()) << mode << ' ' << harm;
+        for (const std::string kind : {"lose", "repeat", "reorder", "bounce"}) {
+            inject("hellos " + kind + " 40 SEED");
+            EXPECT_TRUE(happens("*.hello_faults", 4)) << mode << ' ' << kind;
+            ASSERT_TRUE(traffic.progresses()) << mode << ' ' << kind;
         }
     }
     strix_zero_copy(lab(), "send");
-    inject("calm");
+    inject("clear-faults");
     await_link();
     EXPECT_TRUE(traffic.stops());
 }
@@ -250,16 +251,16 @@ TEST_F(Faults, LongAStalledRingIsLeftOutAndNamed) {
         SCOPED_TRACE(mode);
         strix_zero_copy(lab(), mode);
         Traffic traffic(a(), b(), "strict", seed());
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
         for (const std::string ring : {"a.0.ring1", "a.0.ring2"}) {
             SCOPED_TRACE(ring);
-            inject("trait stall on " + ring);
+            inject("quirk stall on " + ring);
             a().await(fmt::format("grep -qx 1 {}dead_lanes", kLanes), 20s);
-            ASSERT_TRUE(traffic.moves());
+            ASSERT_TRUE(traffic.progresses());
             EXPECT_TRUE(printed(a().run("strixadm status"), "1 dead"));
-            inject("calm");
+            inject("clear-faults");
             await_link();
-            ASSERT_TRUE(traffic.moves());
+            ASSERT_TRUE(traffic.progresses());
         }
         ASSERT_TRUE(traffic.stops());
     }
@@ -268,12 +269,12 @@ TEST_F(Faults, LongAStalledRingIsLeftOutAndNamed) {
 
 TEST_F(Faults, LongALaneThatSpoilsOnlyFullFramesIsWorkedAround) {
     Traffic traffic(a(), b(), "strict", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     inject("frames crc full 100 SEED a.0.ring1");
     for (const std::string& mode : kZeroCopyModes) {
         strix_zero_copy(lab(), mode);
         EXPECT_TRUE(happens("*.tx_altered", 40)) << mode;
-        ASSERT_TRUE(traffic.moves(30s)) << mode;
+        ASSERT_TRUE(traffic.progresses(30s)) << mode;
     }
     strix_zero_copy(lab(), "send");
     EXPECT_TRUE(traffic.stops());
@@ -284,15 +285,15 @@ TEST_F(Faults, LongWithEveryRingStalledRequestsFailAndProcessesCanBeKilled) {
         SCOPED_TRACE(mode);
         strix_zero_copy(lab(), mode);
         Traffic traffic(a(), b(), "recover", seed());
-        Traffic doomed(b(), a(), "strict", seed());
-        ASSERT_TRUE(traffic.moves());
-        ASSERT_TRUE(doomed.moves());
-        inject("trait stall on a");
-        doomed.second.signal(SIGKILL);
+        Traffic killed(b(), a(), "strict", seed());
+        ASSERT_TRUE(traffic.progresses());
+        ASSERT_TRUE(killed.progresses());
+        inject("quirk stall on a");
+        killed.second.signal(SIGKILL);
         EXPECT_TRUE(traffic.fails(10s));
-        EXPECT_NE(doomed.second.wait(5s).status, Result::kTimedOut);
-        inject("calm");
-        ASSERT_TRUE(traffic.moves());
+        EXPECT_NE(killed.second.wait(5s).status, Result::kTimedOut);
+        inject("clear-faults");
+        ASSERT_TRUE(traffic.progresses());
         ASSERT_TRUE(traffic.stops());
     }
     strix_zero_copy(lab(), "send");
@@ -305,15 +306,15 @@ TEST_F(Faults, LongAStoppedReceiverHoldsUpOnlyItsOwnQueuePairs) {
         strix_zero_copy(lab(), mode);
         Traffic stopped(a(), b(), "strict", seed());
         Traffic other(b(), a(), "strict", seed());
-        ASSERT_TRUE(stopped.moves());
-        ASSERT_TRUE(other.moves());
+        ASSERT_TRUE(stopped.progresses());
+        ASSERT_TRUE(other.progresses());
         const uint64_t refusals = counted("rnr_sent");
         stopped.second.signal(SIGSTOP);
         EXPECT_TRUE(printed(a().run("ping -c 6 " + strix_address(b())), " 0% packet loss"));
-        EXPECT_TRUE(other.moves());
+        EXPECT_TRUE(other.progresses());
         EXPECT_GT(counted("rnr_sent"), refusals);
         stopped.second.signal(SIGCONT);
-        EXPECT_TRUE(stopped.moves());
+        EXPECT_TRUE(stopped.progresses());
         ASSERT_TRUE(stopped.stops());
         ASSERT_TRUE(other.stops());
     }
@@ -323,61 +324,63 @@ TEST_F(Faults, LongAStoppedReceiverHoldsUpOnlyItsOwnQueuePairs) {
 TEST_F(Faults, LongProgramsThatAreKilledOrBreakTheRulesLeaveAnotherAlone) {
     std::mt19937_64 random(seed());
     Traffic traffic(a(), b(), "strict", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
         strix_zero_copy(lab(), mode);
         run_rogue(random() % 1000);
         // Some die while setting up, and the others in mid-transfer.
         for (int round = 0; round < 4; ++round) {
-            Traffic doomed(b(), a(), "strict", seed());
-            ASSERT_TRUE(round % 2 == 0 || doomed.moves());
-            for (Job* job : {&doomed.first, &doomed.second}) {
+            Traffic killed(b(), a(), "strict", seed());
+            ASSERT_TRUE(round % 2 == 0 || killed.progresses());
+            for (Job* job : {&killed.first, &killed.second}) {
                 std::this_thread::sleep_for(std::chrono::milliseconds(random() % 400));
                 job->signal(SIGKILL);
                 EXPECT_NE(job->wait(10s).status, Result::kTimedOut);
             }
         }
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
     }
     strix_zero_copy(lab(), "send");
     EXPECT_TRUE(traffic.stops());
     expect_no_pinned_page();
 }
 
-TEST_F(Faults, LongLiesInPacketsReachNothingOutsideAnMr) {
-    for (const std::string& mode : kZeroCopyModes) {
-        strix_zero_copy(lab(), mode);
-        ASSERT_NO_FATAL_FAILURE(hear_lies("frames packet-lie any 10 SEED", "*.tx_altered", 200));
-    }
-    strix_zero_copy(lab(), "send");
-    EXPECT_TRUE(link_works());
-}
-
-TEST_F(Faults, LongLiesInUcAndUdPacketsReachNothingOutsideAnMr) {
+TEST_F(Faults, LongForgedPacketsReachNothingOutsideAnMr) {
     for (const std::string& mode : kZeroCopyModes) {
         strix_zero_copy(lab(), mode);
         ASSERT_NO_FATAL_FAILURE(
-            hear_lies("frames packet-lie any 30 SEED", "*.tx_altered", 200, "unreliable"));
+            run_under_forgery("frames forge-packet any 10 SEED", "*.tx_altered", 200));
     }
     strix_zero_copy(lab(), "send");
     EXPECT_TRUE(link_works());
 }
 
-TEST_F(Faults, LongLiesInHeadersEndAtWorstTheSession) {
+TEST_F(Faults, LongForgedUcAndUdPacketsReachNothingOutsideAnMr) {
     for (const std::string& mode : kZeroCopyModes) {
         strix_zero_copy(lab(), mode);
-        ASSERT_NO_FATAL_FAILURE(hear_lies("frames header-lie any 5 SEED", "*.tx_altered", 200));
+        ASSERT_NO_FATAL_FAILURE(run_under_forgery("frames forge-packet any 30 SEED", "*.tx_altered",
+                                                  200, "unreliable"));
+    }
+    strix_zero_copy(lab(), "send");
+    EXPECT_TRUE(link_works());
+}
+
+TEST_F(Faults, LongForgedHeadersEndAtWorstTheSession) {
+    for (const std::string& mode : kZeroCopyModes) {
+        strix_zero_copy(lab(), mode);
+        ASSERT_NO_FATAL_FAILURE(
+            run_under_forgery("frames forge-header any 5 SEED", "*.tx_altered", 200));
     }
     strix_zero_copy(lab(), "send");
     EXPECT_TRUE(link_works());
     expect_no_pinned_page();
 }
 
-TEST_F(Faults, LongLiesInHellosEndAtWorstTheSession) {
+TEST_F(Faults, LongForgedHellosEndAtWorstTheSession) {
     for (const std::string& mode : kZeroCopyModes) {
         strix_zero_copy(lab(), mode);
-        ASSERT_NO_FATAL_FAILURE(hear_lies("hellos lie 80 SEED", "*.hellos_harmed", 30));
+        ASSERT_NO_FATAL_FAILURE(run_under_forgery("hellos forge 80 SEED", "*.hello_faults", 30));
     }
     strix_zero_copy(lab(), "send");
     EXPECT_TRUE(link_works());
@@ -388,19 +391,19 @@ TEST_F(Faults, LongAPeerThatAnswersQueriesButNoRequestIsGivenUpOn) {
     strix_zero_copy(lab(), "send");
     const uint64_t timeouts = counted("timeouts");
     const uint64_t sessions = counted("sessions");
-    inject("frames stonewall any 100");
+    inject("frames misdirect any 100");
     const std::string command = "ib_read_bw -F -s 64 -n 5 -u 14 ";
     const Pair pair = run_server_and_client(a(), command, b(), command + strix_address(a()));
     EXPECT_TRUE(failed_with(pair.b, "Failed status 12"));
     EXPECT_EQ(counted("timeouts"), timeouts + 1);
     EXPECT_EQ(counted("sessions"), sessions);
-    inject("calm");
+    inject("clear-faults");
     EXPECT_TRUE(link_works());
 }
 
 TEST_F(Faults, LongAPeerOfAnotherVersionIsNamedAndSentNothing) {
     Traffic traffic(a(), b(), "recover", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     inject("hellos version 100");
     EXPECT_TRUE(traffic.fails(10s));
     for (const Host* host : {&a(), &b()}) {
@@ -409,16 +412,16 @@ TEST_F(Faults, LongAPeerOfAnotherVersionIsNamedAndSentNothing) {
     const Counts before = lab().counters();
     EXPECT_EQ(strix_status(a(), "/state"), "version_mismatch");
     EXPECT_EQ((lab().counters() - before).sum("*.ring[12].tx_frames"), 0U);
-    inject("calm");
-    EXPECT_TRUE(traffic.moves());
+    inject("clear-faults");
+    EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
 }
 
 TEST_F(Faults, LongAProgramThatUsesUpQueuesLeavesAnotherRunning) {
     Traffic traffic(a(), b(), "strict", seed());
-    ASSERT_TRUE(traffic.moves());
-    EXPECT_TRUE(printed(a().run("rogue --gtest_filter='Greedy.*'", 300s), "[  PASSED  ] 2"));
-    EXPECT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
+    EXPECT_TRUE(printed(a().run("rogue --gtest_filter='Exhaustion.*'", 300s), "[  PASSED  ] 2"));
+    EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
 }
 

@@ -101,7 +101,7 @@ TEST_F(Lifecycle, LongCrossedCablesComeAndGoUnderDirectPlacement) {
     strix_zero_copy(lab(), "send");
 }
 
-TEST_F(Lifecycle, ADmaBufIsCopiedLentAndPlacedThroughTheIommu) {
+TEST_F(Lifecycle, ADmaBufIsSentInEveryZeroCopyModeThroughTheIommu) {
     for (const auto& [mode, counter] :
          {std::pair{"off", "copied_bytes"}, std::pair{"direct", "placed_bytes"},
           std::pair{"send", "zero_copy_bytes"}}) {
@@ -114,7 +114,7 @@ TEST_F(Lifecycle, ADmaBufIsCopiedLentAndPlacedThroughTheIommu) {
     }
 }
 
-TEST_F(Lifecycle, GrantedPagesAreTakenBackFromASilentPeer) {
+TEST_F(Lifecycle, PagesInADirectRingAreTakenBackFromASilentPeer) {
     strix_zero_copy(lab(), "direct");
     lab().control("cap 1000000 b");
     const std::string command = "ib_write_bw -F -s 4194304 -n 5 ";
@@ -240,7 +240,7 @@ class Admin : public Scenario {
     static void finish_in_every_mode(Traffic& traffic) {
         for (const std::string& mode : kZeroCopyModes) {
             strix_zero_copy(lab(), mode);
-            EXPECT_TRUE(traffic.moves()) << mode;
+            EXPECT_TRUE(traffic.progresses()) << mode;
         }
         strix_zero_copy(lab(), "send");
         EXPECT_TRUE(traffic.stops());
@@ -318,7 +318,7 @@ TEST_F(Admin, LongThunderboltNetThatComesLaterIsToldWhoHoldsTheRings) {
     connect();
     await_lanes(a(), 2);
     Traffic traffic(a(), b(), "strict", 1);
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     run_on_both(a(), b(), "modprobe thunderbolt_net").checked();
     for (const Host* host : {&a(), &b()}) {
         host->await("test -e /sys/class/net/thunderbolt0");

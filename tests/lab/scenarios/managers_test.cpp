@@ -37,12 +37,12 @@ TEST_F(ToolsWithSystemd, LongNetworkOnlineWaitsForTheAddressButNotWithoutAPeer) 
     a().reboot();
     a().await("strixadm status | grep -q 'strix-rdma: connecting'");
     EXPECT_EQ(a().output("systemctl show -P ActiveState network-online.target"), "inactive");
-    lab().control("calm");
+    lab().control("clear-faults");
     a().await("systemctl is-active client || systemctl is-failed client");
     EXPECT_TRUE(succeeded(a().run("systemctl is-active client"))) << a().output(log);
     a().output("rm -r /etc/systemd/system/strix-rdma-wait-online.service.d");
 
-    // With a limit of nothing, it fails if there is anything to wait for.
+    // With a timeout of 0, wait-online fails if there is anything to wait for.
     const std::string nothing_awaited = "strixadm wait-online --timeout 0";
     b().output("strixadm down");
     a().await("strixadm status | grep -q 'peer not running'");
@@ -87,7 +87,7 @@ TEST_F(ToolsWithSystemd, LongNetworkManagerLeavesTheInterfaceAloneAndDoctorSeesI
     await_state("unmanaged");
     EXPECT_FALSE(contains(findings(a()), "networkmanager"));
     EXPECT_TRUE(succeeded(b().run(ping)));
-    // Its time in NetworkManager's hands can leave the GIDs in another order.
+    // While NetworkManager managed the interface, it may have changed the order of the GIDs.
     ASSERT_TRUE(succeeded(a().run("strixadm reload --wait")));
     EXPECT_EQ(findings(a()), "");
     EXPECT_TRUE(succeeded(b().run(ping)));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// The link is taken away from under verified traffic, again and again, on unforgiving hardware.
+// The link is taken away from under verified traffic, on controllers with every known quirk.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -23,23 +23,25 @@ class Recovery : public FaultScenario {
         strix_zero_copy(lab(), kZeroCopyModes[round % kZeroCopyModes.size()]);
     }
     // What real controllers are reported to do to a driver that gets its order or flags wrong.
-    static void be_unforgiving() {
-        for (const std::string trait : {"clear", "prime", "picky", "stingy", "sticky"}) {
-            inject("trait " + trait + " on");
+    static void enable_quirks() {
+        for (const std::string quirk :
+             {"teardown-halts-rings", "needs-rx-buffers", "e2e-needs-both-rings", "e2e-no-credits",
+              "undrained-hop"}) {
+            inject("quirk " + quirk + " on");
         }
     }
     // Replugs the cable, and runs the command on B while A is between two chunks of B's properties.
-    static void tear_properties(const std::string& command) {
+    static void change_properties_mid_read(const std::string& command) {
         pull_cable(lab());
-        inject("tear 400");
+        inject("chunk-delay 400");
         inject("plug");
         ASSERT_TRUE(
             eventually([] { return lab().counters().sum("b.0.property_chunks_delayed") > 0; }));
-        // The reader stands still, however long the change takes.
+        // A is frozen so that its read cannot finish, however long the command takes.
         a().freeze();
         EXPECT_TRUE(succeeded(b().run(command)));
-        inject("zero");
-        inject("tear 0");
+        inject("reset-counters");
+        inject("chunk-delay 0");
         a().thaw();
         EXPECT_TRUE(eventually([] { return lab().counters().sum("b.0.property_changes") > 0; }));
     }
@@ -82,9 +84,9 @@ class Recovery : public FaultScenario {
 
 TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
     Traffic traffic(a(), b(), "recover", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     const std::string before = addresses();
-    be_unforgiving();
+    enable_quirks();
     expect_no_leak([&] {
         for (uint64_t round = 0; round < rounds(4); ++round) {
             SCOPED_TRACE(round);
@@ -102,7 +104,7 @@ TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
                 inject("plug");
             }
             await_link();
-            ASSERT_TRUE(traffic.moves());
+            ASSERT_TRUE(traffic.progresses());
         }
     });
     EXPECT_TRUE(traffic.stops());
@@ -112,8 +114,8 @@ TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
 
 TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
     const std::string before = addresses();
-    inject("trait wedge on");
-    be_unforgiving();
+    inject("quirk wedge on");
+    enable_quirks();
     expect_no_leak([&] {
         for (uint64_t round = 0; round < rounds(4); ++round) {
             SCOPED_TRACE(round);
@@ -121,7 +123,7 @@ TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
             const Host& leaving = b_leaves ? b() : a();
             use_mode_of(round);
             Traffic traffic(b_leaves ? a() : b(), leaving, "recover", random() % 1000);
-            ASSERT_TRUE(traffic.moves());
+            ASSERT_TRUE(traffic.progresses());
             inject(round % 2 == 0 ? "hellos repeat 50 SEED" : "hellos reorder 30 SEED");
             pause_up_to(100ms);
             ASSERT_TRUE(succeeded(leaving.run("rmmod strix_rdma")));
@@ -132,22 +134,22 @@ TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
     });
     EXPECT_TRUE(link_works());
     const Counts counts = lab().counters();
-    EXPECT_GT(counts.sum("*.clears"), 0U);
-    for (const char* harm : {"*.tx_unready", "*.tx_starved", "*.undrained_hops"}) {
-        EXPECT_EQ(counts.sum(harm), 0U) << harm;
+    EXPECT_GT(counts.sum("*.teardown_halts"), 0U);
+    for (const char* counter : {"*.tx_unready", "*.tx_starved", "*.undrained_hops"}) {
+        EXPECT_EQ(counts.sum(counter), 0U) << counter;
     }
     EXPECT_EQ(addresses(), before);
 }
 
 TEST_F(Recovery, LongFromAReloadWhileThePeersRingsAreFull) {
     Traffic traffic(a(), b(), "recover", seed());
-    ASSERT_TRUE(traffic.moves());
-    inject("trait wedge on");
+    ASSERT_TRUE(traffic.progresses());
+    inject("quirk wedge on");
     inject("cap 4000000 a");
     ASSERT_TRUE(succeeded(b().run("rmmod strix_rdma")));
     EXPECT_TRUE(traffic.fails(10s));
     EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
-    inject("calm");
+    inject("clear-faults");
     ASSERT_TRUE(succeeded(b().run("strixadm up")));
     traffic.first.signal(SIGKILL);
     traffic.first.wait();
@@ -158,12 +160,12 @@ TEST_F(Recovery, LongFromAReloadWhileThePeersRingsAreFull) {
 // driver may then give up on that cable.
 TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
     Traffic traffic(a(), b(), "recover", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     inject("unplug");
     ASSERT_TRUE(traffic.fails(10s));
-    tear_properties("modprobe thunderbolt_net");
+    change_properties_mid_read("modprobe thunderbolt_net");
     await_link();
-    EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
     EXPECT_TRUE(succeeded(b().run("rmmod thunderbolt_net")));
 }
@@ -172,7 +174,7 @@ TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
 TEST_F(Recovery, LongFromAStartWhileThePeerReadsTheProperties) {
     // With another service, the properties take two chunks.
     b().output("rmmod strix_rdma && modprobe thunderbolt_net");
-    tear_properties(kStartAsAtBoot);
+    change_properties_mid_read(kStartAsAtBoot);
     EXPECT_TRUE(link_works());
 }
 
@@ -185,7 +187,7 @@ TEST_F(Recovery, LongFromPropertiesThatCannotBeParsed) {
             b().output("rmmod strix_rdma");
         }
         const size_t before = parse_failures();
-        inject("properties garble 1 " + readers);
+        inject("properties corrupt 1 " + readers);
         inject("plug");
         ASSERT_TRUE(
             eventually([&] { return parse_failures() == before + (readers.empty() ? 2 : 1); }));
@@ -198,7 +200,7 @@ TEST_F(Recovery, LongFromPropertiesThatCannotBeParsed) {
     }
     // The stock driver also gives up on a host that it has listed, and then ignores its changes.
     const size_t before = parse_failures();
-    inject("properties garble 1 a");
+    inject("properties corrupt 1 a");
     b().output("rmmod strix_rdma");
     ASSERT_TRUE(eventually([&] { return parse_failures() > before; }));
     b().output("strixadm up && strixadm stream add lab");
@@ -225,7 +227,7 @@ TEST_F(Recovery, LongAPeerThatNeverStartsIsSoonLeftAlone) {
     inject("plug");
     a().await(kHasFoundPeer);
     b().await(kHasFoundPeer);
-    // The second line is written just after the peer is listed.
+    // The stock driver logs one more line just after it has listed the peer.
     std::this_thread::sleep_for(1s);
     const std::string logs = a().console() + b().console();
     // Five announcements, each a ping, a notification and a read of two chunks
@@ -245,7 +247,7 @@ TEST_F(Recovery, LongFromUnbindingTheController) {
     for (uint64_t round = 0; round < (can_rebind ? kZeroCopyModes.size() : 1); ++round) {
         use_mode_of(round);
         Traffic traffic(a(), b(), "recover", seed());
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
         const std::string driver =
             "echo " +
             a().output("basename $(readlink -f /sys/bus/thunderbolt/devices/?-2/../../..)") +
@@ -255,7 +257,7 @@ TEST_F(Recovery, LongFromUnbindingTheController) {
         ASSERT_TRUE(traffic.fails(10s));
         if (can_rebind) {
             ASSERT_TRUE(succeeded(a().run(driver + "bind")));
-            ASSERT_TRUE(traffic.moves());
+            ASSERT_TRUE(traffic.progresses());
             ASSERT_TRUE(traffic.stops());
         } else {
             a().power_cycle();
@@ -267,7 +269,7 @@ TEST_F(Recovery, LongFromUnbindingTheController) {
 
 TEST_F(Recovery, LongFromAFrozenPeer) {
     Traffic traffic(a(), b(), "recover", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
         strix_zero_copy(lab(), mode);
@@ -276,38 +278,38 @@ TEST_F(Recovery, LongFromAFrozenPeer) {
         EXPECT_TRUE(printed(a().run("ibv_devinfo"), "PORT_DOWN"));
         EXPECT_EQ(strix_status(a(), "/state"), "silent");
         b().thaw();
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
     }
     EXPECT_TRUE(traffic.stops());
 }
 
 TEST_F(Recovery, LongAControllerThatHangsOnRestartIsNamed) {
     ASSERT_TRUE(link_works());
-    inject("trait hang on a.0.ring1");
+    inject("quirk hang-on-restart on a.0.ring1");
     ASSERT_TRUE(succeeded(a().run("strixadm reload")));
     EXPECT_TRUE(eventually([] { return contains(a().run("strixadm status").out, "1 dead"); }));
     {
         Traffic traffic(a(), b(), "strict", seed());
-        EXPECT_TRUE(traffic.moves());
+        EXPECT_TRUE(traffic.progresses());
         EXPECT_TRUE(traffic.stops());
     }
-    inject("trait hang on a");
+    inject("quirk hang-on-restart on a");
     a().run("rmmod strix_rdma && strixadm up");
     EXPECT_TRUE(eventually([] { return strix_status(a(), "/state") == "dead"; }));
     EXPECT_TRUE(contains(a().run("strixadm status").out, "reboot"));
-    inject("calm");
+    inject("clear-faults");
     EXPECT_TRUE(link_works());
 }
 
 TEST_F(Recovery, LongFromEitherHostsShutdown) {
     const std::string before = addresses();
-    inject("trait wedge on");
+    inject("quirk wedge on");
     for (uint64_t round = 0; round < kZeroCopyModes.size(); ++round) {
         const bool b_leaves = round % 2 == 0;
         const Host& leaving = b_leaves ? b() : a();
         use_mode_of(round);
         Traffic traffic(b_leaves ? a() : b(), leaving, "recover", seed());
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
         leaving.reboot();
         EXPECT_TRUE(traffic.fails(1s));
         await_link();
@@ -323,8 +325,8 @@ TEST_F(Recovery, LongAWedgedControllerHoldsNoProcess) {
     strix_zero_copy(lab(), "send");
     {
         Traffic traffic(a(), b(), "recover", seed());
-        ASSERT_TRUE(traffic.moves());
-        inject("trait wedge on a");
+        ASSERT_TRUE(traffic.progresses());
+        inject("quirk wedge on a");
         inject("cap 20000 a");
         ASSERT_TRUE(succeeded(b().run("rmmod strix_rdma")));
         EXPECT_TRUE(traffic.fails(10s));
@@ -335,30 +337,30 @@ TEST_F(Recovery, LongAWedgedControllerHoldsNoProcess) {
     EXPECT_TRUE(contains(a().run("strixadm status").out, "controller has hung"));
     EXPECT_TRUE(succeeded(a().run("rmmod strix_rdma", 120s)));
     EXPECT_GT(lab().counters().sum("a.0.wedges"), 0U);
-    inject("calm");
+    inject("clear-faults");
     a().power_cycle();
     strix_up(lab());
     EXPECT_TRUE(link_works());
 }
 
 // The guests cannot sleep, so this goes through every driver's suspend and resume and no further.
-// The lab's own channel to the guest does not survive that, so the other host is the witness.
+// The lab's own channel to the guest does not survive that, so the other host is checked.
 TEST_F(Recovery, LongFromEitherHostsSuspend) {
-    inject("trait wedge on");
+    inject("quirk wedge on");
     for (uint64_t round = 0; round < kZeroCopyModes.size(); ++round) {
         const bool b_sleeps = round % 2 == 0;
         const Host& sleeper = b_sleeps ? b() : a();
         const size_t logged = sleeper.console().size();
         use_mode_of(round);
         Traffic traffic(b_sleeps ? a() : b(), sleeper, "recover", seed());
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
         const Job sleep = sleeper.start(
             "echo 1 >/sys/module/suspend/parameters/pm_test_delay && "
             "echo platform >/sys/power/pm_test && echo freeze >/sys/power/state");
         ASSERT_TRUE(eventually(
             [&] { return contains(sleeper.console().substr(logged), "PM: suspend exit"); }));
         EXPECT_TRUE(traffic.fails(10s));
-        ASSERT_TRUE(traffic.moves());
+        ASSERT_TRUE(traffic.progresses());
         traffic.first.signal(SIGTERM);
         EXPECT_TRUE(printed(traffic.first.wait(), "verified"));
         EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);

@@ -12,7 +12,7 @@ namespace {
 
 std::unique_ptr<Lab> running;
 
-testing::AssertionResult judge(bool passed, const std::string& description) {
+testing::AssertionResult with_description(bool passed, const std::string& description) {
     return testing::AssertionResult(passed) << "\n" << description;
 }
 
@@ -66,20 +66,21 @@ void Scenario::TearDownTestSuite() {
 }
 
 testing::AssertionResult succeeded(const Result& result) {
-    return judge(result.ok(), result.describe());
+    return with_description(result.ok(), result.describe());
 }
 
 testing::AssertionResult succeeded(const Pair& pair) {
-    return judge(pair.ok(), pair.describe());
+    return with_description(pair.ok(), pair.describe());
 }
 
 testing::AssertionResult printed(const Result& result, const std::string& text) {
-    return judge(result.ok() && wrote(result, text), result.describe());
+    return with_description(result.ok() && wrote(result, text), result.describe());
 }
 
 testing::AssertionResult failed_with(const Result& result, const std::string& text) {
-    return judge(!result.ok() && result.status < Result::kGuestDown && wrote(result, text),
-                 result.describe());
+    return with_description(
+        !result.ok() && result.status < Result::kGuestDown && wrote(result, text),
+        result.describe());
 }
 
 }  // namespace lab

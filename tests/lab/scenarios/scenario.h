@@ -13,7 +13,7 @@ namespace lab {
 
 using namespace std::chrono_literals;
 
-// Fails a case after which a kernel has complained, a guest is dead or DMA has faulted. The next
+// Fails a case after which a kernel has warned, a guest is dead or DMA has faulted. The next
 // case of the suite then gets a new boot, as it does after any failure.
 class Scenario : public testing::Test {
   public:

@@ -85,7 +85,7 @@ TEST_F(Streams, HaveANodeForTheirGroupAndTheGrantedUsers) {
 }
 
 TEST_F(Streams, CarryFilesInEitherOrderOfOpeningOnTheSameRings) {
-    inject("trait wedge on");
+    inject("quirk wedge on");
     send_files({a()}, {b()}, 5 * kMiB + 1);
     // The writer is first, and the second transfer has to wait for a reader of its own.
     Job writer = a().start(fmt::format(
@@ -105,7 +105,7 @@ TEST_F(Streams, CarryFilesInEitherOrderOfOpeningOnTheSameRings) {
 
 TEST_F(Streams, AnswerEverySystemCall) {
     const std::string command =
-        "VERBS_SERVER=" + quote(strix_address(a())) + " streams --gtest_filter='-Alone.*'";
+        "VERBS_SERVER=" + quote(strix_address(a())) + " streams --gtest_filter='-OneProcess.*'";
     Job first = a().start("VERBS_FIRST=1 " + command);
     const Result second = b().run(command, 300s);
     const Pair pair{.a = first.wait(second.ok() ? 60s : 5s), .b = second};
@@ -120,11 +120,11 @@ TEST_F(Streams, AnswerEverySystemCall) {
 
 TEST_F(Streams, PassTheSelftestWhileVerbsRunOnTheSameCable) {
     Traffic traffic(a(), b(), "strict", seed());
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     const Pair pair = run_on_both(a().as_user(), b().as_user(), "strixadm selftest --stream", 300s);
     EXPECT_TRUE(printed(pair.a, "selftest passed"));
     EXPECT_TRUE(printed(pair.b, "zero-copy"));
-    EXPECT_TRUE(traffic.moves());
+    EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
     const Counts counts = lab().counters();
     EXPECT_GT(std::min(counts.sum("a.0.ring1.tx_bytes"), counts.sum("a.0.ring2.tx_bytes")), kMiB);
@@ -138,7 +138,7 @@ TEST_F(Streams, ReportALostOrDamagedFrameAtBothEnds) {
         inject(fault);
         EXPECT_TRUE(failed_with(flow.reader.wait(), "Input/output error"));
         EXPECT_TRUE(failed_with(flow.writer.wait(), "Connection reset"));
-        inject("calm");
+        inject("clear-faults");
     }
     expect_a_working_stream();
 }
@@ -171,12 +171,13 @@ TEST_F(Streams, GiveNoEndOfFileForAKilledWriter) {
     expect_a_working_stream();
 }
 
-// The second message takes 4 s, and all that time the peer's frames are owed a running ring.
+// The second message takes 4 s to arrive, and A must keep its RX ring running all that time.
 TEST_F(Streams, MapADmaBufOneWayAndTakeItBackOnlyOnceTheFramesHaveCome) {
-    inject("trait wedge on");
+    inject("quirk wedge on");
     inject("cap 16000 b");
-    Job sender = b().start("streams --gtest_filter=Alone.SendsTwoMessages*");
-    EXPECT_TRUE(printed(a().run("streams --gtest_filter=Alone.ClosesItsDmaBuf*"), "[       OK ]"));
+    Job sender = b().start("streams --gtest_filter=OneProcess.SendsTwoMessages*");
+    EXPECT_TRUE(
+        printed(a().run("streams --gtest_filter=OneProcess.ClosesItsDmaBuf*"), "[       OK ]"));
     EXPECT_TRUE(printed(sender.wait(), "[       OK ]"));
     const Counts counts = lab().counters();
     EXPECT_GT(counts.sum("b.0.ring[12].tx_bytes"), 65536U);
@@ -212,8 +213,8 @@ TEST_F(Streams, LongOutliveLostInterruptsAndHellos) {
 }
 
 TEST_F(Streams, LongFailWhenThePeerFreezesAndGiveBackADmaBuf) {
-    Job owner = a().start("rm -f /tmp/stop; streams --gtest_filter=Alone.GetsItsDmaBufBack*");
-    Job sender = b().start("streams --gtest_filter=Alone.SendsOneMessage*");
+    Job owner = a().start("rm -f /tmp/stop; streams --gtest_filter=OneProcess.GetsItsDmaBufBack*");
+    Job sender = b().start("streams --gtest_filter=OneProcess.SendsOneMessage*");
     ASSERT_TRUE(owner.wait_for_output("running"));
     b().freeze();
     EXPECT_TRUE(owner.wait_for_output("closed", 22s));
@@ -226,17 +227,17 @@ TEST_F(Streams, LongFailWhenThePeerFreezesAndGiveBackADmaBuf) {
 
 TEST_F(Streams, LongNameAStalledRing) {
     Flow flow(lab(), "copy");
-    inject("trait stall on a");
+    inject("quirk stall on a");
     EXPECT_TRUE(failed_with(flow.writer.wait(20s), "timed out"));
     EXPECT_TRUE(failed_with(flow.reader.wait(10s), "Connection reset"));
     a().await("grep -qx dead " + kState);
-    inject("calm");
+    inject("clear-faults");
     expect_a_working_stream();
 }
 
 TEST_F(Streams, LongRefuseToUnloadUnderAMappedPool) {
-    inject("trait wedge on");
-    Job owner = a().start("rm -f /tmp/stop; exec streams --gtest_filter=Alone.KeepsItsPools*");
+    inject("quirk wedge on");
+    Job owner = a().start("rm -f /tmp/stop; exec streams --gtest_filter=OneProcess.KeepsItsPools*");
     ASSERT_TRUE(owner.wait_for_output("running"));
     EXPECT_TRUE(failed_with(a().run("rmmod strix_stream"), "in use"));
     EXPECT_TRUE(failed_with(a().run("strixadm down"), "streams (pid"));
@@ -280,9 +281,9 @@ TEST_F(Streams, LongFailWhenTheControllersDriverIsUnbound) {
 }
 
 // The lab's channel and shared directories do not survive a guest's suspend. So the other host is
-// the witness, and the writer runs from a copy.
+// checked, and the writer runs from a copy.
 TEST_F(Streams, LongFailWhenThePeerSuspendsAndComeBackWhenItResumes) {
-    inject("trait wedge on");
+    inject("quirk wedge on");
     const size_t logged = a().console().size();
     a().output("cp $(command -v streamrate) /tmp/");
     Flow flow(lab(), "pools", "/tmp/streamrate");
@@ -296,7 +297,7 @@ TEST_F(Streams, LongFailWhenThePeerSuspendsAndComeBackWhenItResumes) {
     EXPECT_TRUE(failed_with(flow.reader.wait(10s), "Connection reset"));
     EXPECT_EQ(b().output("cat " + kStream, 30s), "awake");
     EXPECT_EQ(lab().counters().sum("*.tx_unready"), 0U);
-    inject("calm");
+    inject("clear-faults");
     a().power_cycle();
     expect_a_working_stream();
 }
@@ -372,7 +373,7 @@ TEST_F(Upstream, TalksToTheInTreeDriverWhicheverPicksTheHopIds) {
     }
 }
 
-// That protocol has no way to report an error, so all that the reader can be spared is a false end.
+// The in-tree protocol cannot report an error, so the reader must go on waiting and get no EOF.
 TEST_F(Upstream, LongGivesNoEndOfFileForAKilledWriter) {
     // The in-tree driver overlooks a frame that comes while its node is being opened.
     Job reader = b().start("exec 3<" + connect(false) + "; echo opened; exec cat <&3");
@@ -407,7 +408,7 @@ TEST_F(Upstream, LongCarries256MibEachWayAndReportsADamagedFrame) {
     inject("frames crc any 100 SEED b");
     EXPECT_TRUE(succeeded(b().run("echo damaged >" + node)));
     EXPECT_TRUE(failed_with(reader.wait(), "Input/output error"));
-    inject("calm");
+    inject("clear-faults");
     disconnect();
 }
 

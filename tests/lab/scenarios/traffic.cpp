@@ -37,12 +37,12 @@ testing::AssertionResult Traffic::says(const std::string& text, Duration timeout
                                        << Pair{first.so_far(), second.so_far()}.describe();
 }
 
-testing::AssertionResult Traffic::moves(Duration timeout) {
+testing::AssertionResult Traffic::progresses(Duration timeout) {
     // The first report comes unasked, once the program can take signals.
-    if (++moves_ > 1) {
+    if (++reports_ > 1) {
         first.signal(SIGUSR1);
     }
-    testing::AssertionResult result = says(fmt::format("progress {}\n", moves_), timeout);
+    testing::AssertionResult result = says(fmt::format("progress {}\n", reports_), timeout);
     failures_ = std::ranges::count_if(split_lines(first.so_far().out),
                                       [](const auto& line) { return line.starts_with("failed"); });
     return result;
@@ -63,11 +63,11 @@ testing::AssertionResult Traffic::stops() {
 
 void FaultScenario::SetUp() {
     ConnectedScenario::SetUp();
-    lab().control("zero");
+    lab().control("reset-counters");
 }
 
 void FaultScenario::TearDown() {
-    lab().control("calm");
+    lab().control("clear-faults");
     if (HasFailure()) {
         fmt::print("STRIX_LAB_SEED was {}.\n", seed());
     }
@@ -100,7 +100,7 @@ void FaultScenario::await_link() {
 testing::AssertionResult FaultScenario::link_works() {
     await_link();
     Traffic traffic(a(), b(), "strict", seed());
-    testing::AssertionResult moved = traffic.moves();
+    testing::AssertionResult moved = traffic.progresses();
     return moved ? traffic.stops() : moved;
 }
 

@@ -13,13 +13,14 @@ inline const std::vector<std::string> kZeroCopyModes{"send", "off", "direct"};
 // Two processes that verify each other's bytes until they are stopped.
 class Traffic {
   public:
-    // `mode` is strict, recover or wary. Two pairs at once need different first hosts.
+    // `mode` is strict, recover or untrusted. The first process listens on a fixed port, so two
+    // pairs at once need different first hosts.
     Traffic(const Host& first, const Host& second, const std::string& mode, uint64_t seed,
             const std::string& program = "traffic");
 
     // Waits until every QP has carried more of every kind of message, each way.
-    testing::AssertionResult moves(Duration timeout = kCommandTimeout);
-    // Waits until all of the first process's requests have failed, since it last moved.
+    testing::AssertionResult progresses(Duration timeout = kCommandTimeout);
+    // Waits until all of the first process's requests have failed, since its last progress.
     testing::AssertionResult fails(Duration timeout);
     testing::AssertionResult stops();
 
@@ -29,7 +30,7 @@ class Traffic {
   private:
     testing::AssertionResult says(const std::string& text, Duration timeout);
 
-    unsigned moves_ = 0;
+    unsigned reports_ = 0;
     size_t failures_ = 0;
 };
 
@@ -42,7 +43,7 @@ class FaultScenario : public ConnectedScenario {
     static uint64_t seed();
     // $STRIX_LAB_ROUNDS, or `otherwise`.
     static uint64_t rounds(uint64_t otherwise);
-    // An emulator command, with "SEED" standing for that.
+    // An emulator command, in which "SEED" is replaced by seed().
     static void inject(std::string command);
     // Both hosts have two lanes and an address, and carry verified traffic.
     static testing::AssertionResult link_works();

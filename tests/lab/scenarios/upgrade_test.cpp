@@ -34,13 +34,13 @@ TEST_F(Upgrade, LongLeavesALinkInUseAloneUntilReload) {
     const uint64_t sessions = strix_counters(b()).sum("sessions");
 
     Traffic traffic(b(), a(), "strict", 1);
-    ASSERT_TRUE(traffic.moves());
+    ASSERT_TRUE(traffic.progresses());
     // A slow cable leaves the guest some time for apt.
     lab().control("cap 200000");
     ASSERT_TRUE(succeeded(
         a().run("DEBIAN_FRONTEND=noninteractive apt-get -y install /lab/next/*.deb", 900s)));
-    lab().control("calm");
-    EXPECT_TRUE(traffic.moves());
+    lab().control("clear-faults");
+    EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(failed_with(a().run("strixadm reload"), "in use by traffic"));
     EXPECT_TRUE(traffic.stops());
     EXPECT_EQ(strix_counters(b()).sum("sessions"), sessions);

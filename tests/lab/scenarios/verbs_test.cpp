@@ -25,14 +25,15 @@ class Verbs : public ConnectedScenario {
 };
 
 TEST_F(Verbs, WorkAcrossTheCable) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "-Huge.*:Vast.*:Load.*:Direct.*").passes());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "-LargestMessage.*:LargeRegion.*:Load.*:Direct.*").passes());
     EXPECT_EQ(strix_counters(a()).sum("lost_frames"), 0U);
 }
 
 TEST_F(Verbs, WorkInLoopback) {
     const Counts before = strix_counters(a());
-    EXPECT_TRUE(
-        VerbsProgram(a(), a(), "-Huge.*:Vast.*:Load.*:Direct.*:ZeroCopy.*:Pattern.*").passes());
+    EXPECT_TRUE(VerbsProgram(a(), a(),
+                             "-LargestMessage.*:LargeRegion.*:Load.*:Direct.*:ZeroCopy.*:Pattern.*")
+                    .passes());
     const Counts moved = strix_counters(a()) - before;
     EXPECT_GT(moved.sum("loopback_bytes"), 1'000'000U);
     EXPECT_LT(moved.sum("rdma_tx_bytes"), 100U) << "only multicast also crosses the cable";
@@ -61,7 +62,7 @@ TEST_F(Verbs, ChargeEachUserForItsOwnMemory) {
 }
 
 TEST_F(Verbs, ShareTimeBetweenUsers) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "Crowd.*Turn", "crowd").passes());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "ManyQps.*Turn", "many_qps").passes());
 }
 
 TEST_F(Verbs, WorkWhenOneFrameInAHundredIsLost) {
@@ -110,11 +111,11 @@ TEST_F(Verbs, PlaceNothingWrongWhenFramesAreLost) {
 
 TEST_F(Verbs, LongWorkInEveryWayWithDirectPlacement) {
     strix_zero_copy(lab(), "direct");
-    EXPECT_TRUE(VerbsProgram(a(), b(), "-Vast.*:Load.*:ZeroCopy.*").passes(600s));
+    EXPECT_TRUE(VerbsProgram(a(), b(), "-LargeRegion.*:Load.*:ZeroCopy.*").passes(600s));
 }
 
 TEST_F(Verbs, LongCarryTheLargestMessage) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "Huge.*").passes(600s));
+    EXPECT_TRUE(VerbsProgram(a(), b(), "LargestMessage.*").passes(600s));
 }
 
 TEST_F(Verbs, LongLeaveEachUserAShare) {
@@ -122,10 +123,10 @@ TEST_F(Verbs, LongLeaveEachUserAShare) {
 }
 
 TEST_F(Verbs, LongFailNoneOfThousandsOfRefusedQueuePairs) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "Crowd.*EmptySrq", "crowd").passes(900s));
+    EXPECT_TRUE(VerbsProgram(a(), b(), "ManyQps.*EmptySrq", "many_qps").passes(900s));
 }
 
-class VastRegion : public ConnectedScenario {
+class LargeRegion : public ConnectedScenario {
   protected:
     static Options with_iommu(const std::string& iommu) {
         return {.kernel = "7.3", .kernel_b = "6.12", .iommu = iommu, .cpus = 2, .memory = 7680};
@@ -133,25 +134,25 @@ class VastRegion : public ConnectedScenario {
     static void expect_no_copy() {
         for (const std::string mode : {"send", "direct"}) {
             strix_zero_copy(lab(), mode);
-            EXPECT_TRUE(VerbsProgram(a(), b(), "Vast.*").passes(900s)) << mode;
+            EXPECT_TRUE(VerbsProgram(a(), b(), "LargeRegion.*").passes(900s)) << mode;
         }
         EXPECT_GT(strix_counters(a()).sum("placed_bytes"), 0U);
     }
 };
 
-class VastRegionWithoutIommu : public VastRegion {
+class LargeRegionWithoutIommu : public LargeRegion {
     Options options() const override { return with_iommu("off"); }
 };
 
-class VastRegionWithIommu : public VastRegion {
+class LargeRegionWithIommu : public LargeRegion {
     Options options() const override { return with_iommu("intel"); }
 };
 
-TEST_F(VastRegionWithoutIommu, LongIsSentWithoutACopy) {
+TEST_F(LargeRegionWithoutIommu, LongIsSentWithoutACopy) {
     expect_no_copy();
 }
 
-TEST_F(VastRegionWithIommu, LongIsSentWithoutACopy) {
+TEST_F(LargeRegionWithIommu, LongIsSentWithoutACopy) {
     expect_no_copy();
 }
 

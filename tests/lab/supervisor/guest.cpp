@@ -84,7 +84,7 @@ std::string Guest::state() const {
     return relay_.is_up() ? "up" : "booting";
 }
 
-std::string Guest::last_words() const {
+std::string Guest::last_output() const {
     return last_lines(read_file(prefix_ + ".console"), 40) + "\n" +
            read_file(prefix_ + ".qemu.log");
 }

@@ -22,7 +22,7 @@ class Guest {
     // "booting", "up" or "dead".
     std::string state() const;
     unsigned boots() const { return relay_.boots(); }
-    std::string last_words() const;
+    std::string last_output() const;
 
   private:
     void favour_device_threads() const;

@@ -53,7 +53,7 @@ class Supervisor {
     Supervisor(const std::string& directory, const Options& options,
                const std::map<char, Images>& images)
         : directory_(directory),
-          commands_(loop_, directory + "/supervisor", [this](const Words& w) { return obey(w); }),
+          commands_(loop_, directory + "/supervisor", [this](const Words& w) { return handle(w); }),
           emulator_({paths::built("lab-emulator"), directory}, directory + "/emulator.log") {
         wire(directory + "/emulator", options);
         const std::string accelerator = choose_accelerator(images.at('a'), directory);
@@ -70,7 +70,7 @@ class Supervisor {
                 step();
             }
             if (guest.state() != "up") {
-                throw std::runtime_error("host " + host + " did not boot:\n" + guest.last_words());
+                throw std::runtime_error("host " + host + " did not boot:\n" + guest.last_output());
             }
         }
     }
@@ -93,7 +93,7 @@ class Supervisor {
         }
     }
 
-    std::string obey(const Words& line) {
+    std::string handle(const Words& line) {
         const std::string& verb = line[0];
         if (verb == "stop") {
             stopping_ = true;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// A stream's zero-copy interface. Setting up throws on failure; the other calls return -errno.
+// A stream's zero-copy interface. Resources up throws on failure; the other calls return -errno.
 #pragma once
 
 #include <cstdint>

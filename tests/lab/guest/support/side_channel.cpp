@@ -13,7 +13,7 @@ namespace guest {
 namespace {
 
 constexpr uint16_t kPort = 18600;
-constexpr timeval kPatience{.tv_sec = 90, .tv_usec = 0};
+constexpr timeval kTimeout{.tv_sec = 90, .tv_usec = 0};
 
 void require(bool holds, const char* what) {
     if (!holds) {
@@ -25,7 +25,7 @@ lab::Fd tcp_socket() {
     lab::Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const int on = 1;
     setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-    setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &kPatience, sizeof(kPatience));
+    setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &kTimeout, sizeof(kTimeout));
     setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     return fd;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Owning wrappers for verbs objects. Setting up throws on failure; what a test is about does not.
+// Owning wrappers for verbs objects. Resources up throws on failure; what a test is about does not.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -20,9 +20,9 @@ using Wait = std::chrono::milliseconds;
 
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
-inline constexpr Wait kPatience = 30s;
-// Long enough for something to happen that should not.
-inline constexpr Wait kMoment = 150ms;
+inline constexpr Wait kTimeout = 30s;
+// How long a test waits to see that something does not happen.
+inline constexpr Wait kQuietPeriod = 150ms;
 inline constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
                                   IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 
@@ -41,7 +41,7 @@ Owned<T> own(T* object, int (*destroy)(T*), const char* what) {
 }
 
 // Polls, yielding the CPU. False if the condition does not come to hold in time.
-bool await(const std::function<bool()>& condition, Wait limit = kPatience);
+bool await(const std::function<bool()>& condition, Wait limit = kTimeout);
 
 // Bytes that depend on the seed and on their position.
 void fill(uint8_t* data, size_t length, uint64_t seed);
@@ -57,7 +57,7 @@ struct Device {
     ibv_device_attr limits() const;
     uint64_t counter(const char* name) const;
     // The next asynchronous event's type, already acknowledged.
-    std::optional<ibv_event_type> event(Wait limit = kPatience) const;
+    std::optional<ibv_event_type> event(Wait limit = kTimeout) const;
 
     Owned<ibv_context> context;
     Owned<ibv_pd> pd;
@@ -94,8 +94,8 @@ struct Cq {
     explicit Cq(const Device& device, int entries = 1024, ibv_comp_channel* channel = nullptr);
     std::optional<ibv_wc> poll(Wait limit) const;
     // Throws if none comes; `good` also if it is an error.
-    ibv_wc next(Wait limit = kPatience) const;
-    ibv_wc good(Wait limit = kPatience) const;
+    ibv_wc next(Wait limit = kTimeout) const;
+    ibv_wc good(Wait limit = kTimeout) const;
 
     Owned<ibv_cq> cq;
 };
@@ -154,7 +154,7 @@ struct Qp {
     void init() const;
     void ready_to_receive(const Endpoint& other) const;
     void ready_to_send() const;
-    // For a link that may go at any moment: the QP is then in error, and its completions tell.
+    // Like ready_to_send(), but does not throw if the link's loss has just put the QP in error.
     void ready_to_send_or_fail() const;
     // To the other process's QP. Returns once both are in RTS.
     Endpoint connect(SideChannel& channel) const;

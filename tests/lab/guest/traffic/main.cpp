@@ -10,26 +10,26 @@
 #include <cstdio>
 
 #include "common/text.h"
-#include "guest/support/orders.h"
+#include "guest/support/signal_control.h"
 #include "guest/traffic/stream.h"
 
 namespace guest {
 namespace {
 
-constexpr const char* kUsage = R"(usage: traffic strict|recover|wary SEED
-  strict   Every request must succeed.
-  recover  Requests may fail. All must then complete by themselves, and new QPs take over.
-  wary     The peer may lie, so bytes may be wrong and QPs may stall. They are then replaced.
+constexpr const char* kUsage = R"(usage: traffic strict|recover|untrusted SEED
+  strict     Every request must succeed.
+  recover    Requests may fail. All must then complete by themselves, and new QPs take over.
+  untrusted  Packets may be forged, so bytes may be wrong and QPs may stall, and are replaced.
 )";
 
-enum class Mode : uint8_t { kStrict, kRecover, kWary };
+enum class Mode : uint8_t { kStrict, kRecover, kUntrusted };
 
 constexpr uint64_t kStepsOfProgress = 8;
 // 5 ms. Resending any sooner takes the CPU from the very process that is behind.
 constexpr uint8_t kRnrTimer = 18;
 constexpr Wait kStalled = 400ms;
-// A lie can fail one QP, or stall one of its directions, while all else goes on.
-constexpr Wait kLeftBehind = 3s;
+// A forged packet can fail one QP, or stall one of its directions, while all else goes on.
+constexpr Wait kOneQpStalled = 3s;
 
 class Traffic {
   public:
@@ -38,7 +38,7 @@ class Traffic {
     }
 
     void run() {
-        while (!orders_.stop) {
+        while (!control_.stop) {
             connect();
             const bool finished = carry();
             memory_.check_bounds();
@@ -46,7 +46,7 @@ class Traffic {
                 fmt::print("failed {}: {}\n", ++failures_, streams_[0].error);
             }
             device_.await_active();
-            orders_.stop |= channel_.exchange(orders_.stop);
+            control_.stop |= channel_.exchange(control_.stop);
             if (finished) {
                 check_nothing_is_left();
             }
@@ -57,19 +57,19 @@ class Traffic {
   private:
     void connect() {
         streams_.clear();
-        memory_.tallies.wipe(0, memory_.tallies.size);
-        for (const Arena& arena : memory_.targets) {
-            arena.wipe(0, arena.size);
+        memory_.atomics.poison(0, memory_.atomics.size);
+        for (const GuardedBuffer& buffer : memory_.targets) {
+            buffer.poison(0, buffer.size);
         }
         // Timeout 0 is the case with no limit of the program's own.
-        const QpOptions options{.timeout = static_cast<uint8_t>(mode_ == Mode::kWary ? 12 : 0),
+        const QpOptions options{.timeout = static_cast<uint8_t>(mode_ == Mode::kUntrusted ? 12 : 0),
                                 .rnr_timer = kRnrTimer};
         const Memory::Keys keys = channel_.exchange(memory_.keys());
         ++seed_;
         for (unsigned index = 0; index < kStreams; ++index) {
             streams_
                 .emplace_back(memory_, Qp(device_, cq_, cq_, options), index, seed_,
-                              mode_ != Mode::kWary)
+                              mode_ != Mode::kUntrusted)
                 .connect(channel_, keys);
         }
         channel_.barrier();
@@ -86,8 +86,8 @@ class Traffic {
                 return true;
             }
             for (Stream& stream : streams_) {
-                orders_.stop |= stream.other_has_stopped();
-                stream.advance(orders_.stop);
+                control_.stop |= stream.other_has_stopped();
+                stream.advance(control_.stop);
             }
             if (take_completions()) {
                 heard = lab::Clock::now();
@@ -96,11 +96,11 @@ class Traffic {
                 least = fewest_steps();
                 all_moved = lab::Clock::now();
             }
-            const lab::Time deadline = std::min(heard + kStalled, all_moved + kLeftBehind);
-            if (mode_ == Mode::kWary && (orders_.stop || lab::Clock::now() > deadline)) {
+            const lab::Time deadline = std::min(heard + kStalled, all_moved + kOneQpStalled);
+            if (mode_ == Mode::kUntrusted && (control_.stop || lab::Clock::now() > deadline)) {
                 std::ranges::for_each(streams_, &Stream::abort);
             }
-            if (orders_.read()) {
+            if (control_.read()) {
                 set_goals();
             }
             report_progress();
@@ -156,15 +156,15 @@ class Traffic {
                 return;
             }
         }
-        orders_.report_progress();
+        control_.report_progress();
     }
 
     void check_nothing_is_left() const {
         if (cq_.poll(0ms)) {
             throw std::runtime_error("a completion too many");
         }
-        for (const Arena& arena : memory_.targets) {
-            if (!arena.is_wiped(0, arena.size)) {
+        for (const GuardedBuffer& buffer : memory_.targets) {
+            if (!buffer.is_poisoned(0, buffer.size)) {
                 throw std::runtime_error("bytes that belong to no message");
             }
         }
@@ -172,7 +172,7 @@ class Traffic {
 
     const Mode mode_;
     uint64_t seed_;
-    Orders orders_;
+    SignalControl control_;
     const Device device_;
     const Owned<ibv_comp_channel> events_ =
         own(ibv_create_comp_channel(device_.context.get()), ibv_destroy_comp_channel, "channel");
@@ -189,7 +189,7 @@ class Traffic {
 }  // namespace guest
 
 int main(int argc, char** argv) {
-    constexpr std::array<std::string_view, 3> kModes{"strict", "recover", "wary"};
+    constexpr std::array<std::string_view, 3> kModes{"strict", "recover", "untrusted"};
     const auto* mode = argc == 3 ? std::ranges::find(kModes, argv[1]) : kModes.end();
     if (mode == kModes.end()) {
         std::fputs(guest::kUsage, stderr);

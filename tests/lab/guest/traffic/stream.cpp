@@ -20,7 +20,7 @@ constexpr uint64_t kTargetSlots = kIncomingSlots + kSendDepth;
 constexpr size_t kLongest = 192 * kKiB;
 constexpr size_t kShortestPlaced = 128 * kKiB;
 constexpr size_t kSlotSize = kLongest + 3 * kPage;
-constexpr size_t kLibrarySize = 2 * kLongest;
+constexpr size_t kReadSourceSize = 2 * kLongest;
 constexpr size_t kWord = sizeof(uint64_t);
 constexpr uint32_t kLast = 1U << 31;
 constexpr int kTargetAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
@@ -36,21 +36,22 @@ uint64_t mix(uint64_t value) {
 }  // namespace
 
 Memory::Memory(const Device& device)
-    : targets{Arena(device, kStreams * kTargetSlots * kSlotSize, kTargetAccess),
-              Arena(device, kStreams * kTargetSlots * kSlotSize,
-                    kTargetAccess | IBV_ACCESS_RELAXED_ORDERING)},
+    : targets{GuardedBuffer(device, kStreams * kTargetSlots * kSlotSize, kTargetAccess),
+              GuardedBuffer(device, kStreams * kTargetSlots * kSlotSize,
+                            kTargetAccess | IBV_ACCESS_RELAXED_ORDERING)},
       outbox(device, kStreams * kSendDepth * kSlotSize, 0),
-      tallies(device, kPage, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC),
-      library(device, kLibrarySize, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ),
-      books(kLibrarySize) {
-    fill(books.data(), books.size(), 0);
-    std::ranges::copy(books, library.range(0, kLibrarySize).begin());
+      atomics(device, kPage, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC),
+      read_source(device, kReadSourceSize, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ),
+      read_source_copy(kReadSourceSize) {
+    fill(read_source_copy.data(), read_source_copy.size(), 0);
+    std::ranges::copy(read_source_copy, read_source.range(0, kReadSourceSize).begin());
 }
 
 void Memory::check_bounds() const {
-    if (!targets[0].fences_stand() || !targets[1].fences_stand() || !outbox.fences_stand() ||
-        !tallies.fences_stand() || !library.fences_stand() ||
-        !std::ranges::equal(books, library.range(0, kLibrarySize))) {
+    if (!targets[0].canaries_are_intact() || !targets[1].canaries_are_intact() ||
+        !outbox.canaries_are_intact() || !atomics.canaries_are_intact() ||
+        !read_source.canaries_are_intact() ||
+        !std::ranges::equal(read_source_copy, read_source.range(0, kReadSourceSize))) {
         throw std::runtime_error("memory was written that no key grants");
     }
 }
@@ -58,9 +59,9 @@ void Memory::check_bounds() const {
 struct Stream::Step {
     uint64_t number;
     Kind kind;
-    unsigned arena;
+    unsigned buffer;
     size_t length;
-    size_t source;  // in the outbox or the library
+    size_t source;  // in `outbox` or `read_source`
     size_t target;
     uint64_t seed;
 };
@@ -86,7 +87,7 @@ Stream::Step Stream::plan(uint64_t number, bool own) const {
                                 : (index_ * kSendDepth + number % kSendDepth) * kSlotSize;
     return {.number = number,
             .kind = kind,
-            .arena = static_cast<unsigned>(below(2)),
+            .buffer = static_cast<unsigned>(below(2)),
             .length = lengths[shape],
             .source = source + within_slot(),
             .target = (index_ * kTargetSlots + slot) * kSlotSize + within_slot(),
@@ -107,12 +108,12 @@ void Stream::connect(SideChannel& channel, const Memory::Keys& other) {
     qp_.ready_to_send_or_fail();
 }
 
-// It has room for more than will come, which must stay as it is.
+// The receive is a page longer than the message, and that page must stay untouched.
 void Stream::post_receive(uint64_t number) {
     const Step step = plan(number, false);
     std::vector<ibv_sge> sges;
     if (step.kind == Kind::kSend) {
-        sges.push_back(memory_.targets[step.arena].sge(step.target, step.length + kPage));
+        sges.push_back(memory_.targets[step.buffer].sge(step.target, step.length + kPage));
     }
     qp_.receive(std::move(sges), receives_.emplace_back(id(Part::kReceive, number)));
 }
@@ -126,16 +127,16 @@ void Stream::post_step(uint64_t number, bool last) {
     const Step step = plan(number, true);
     Request end{.opcode = IBV_WR_SEND_WITH_IMM,
                 .word = static_cast<uint32_t>(number) | (last ? kLast : 0)};
-    Request data{.opcode = IBV_WR_RDMA_WRITE, .remote = other_.targets[step.arena] + step.target};
+    Request data{.opcode = IBV_WR_RDMA_WRITE, .remote = other_.targets[step.buffer] + step.target};
     if (step.kind == Kind::kRead) {
-        post(Part::kTally, number,
+        post(Part::kAtomic, number,
              {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-              .sges = {memory_.tallies.sge((kStreams + index_) * kWord, kWord)},
-              .remote = other_.tallies + index_ * kWord,
+              .sges = {memory_.atomics.sge((kStreams + index_) * kWord, kWord)},
+              .remote = other_.atomics + index_ * kWord,
               .compare_add = step.seed});
         data = {.opcode = IBV_WR_RDMA_READ,
-                .sges = {memory_.targets[step.arena].sge(step.target, step.length)},
-                .remote = other_.library + step.source};
+                .sges = {memory_.targets[step.buffer].sge(step.target, step.length)},
+                .remote = other_.read_source + step.source};
     } else {
         fill(memory_.outbox.range(step.source, step.length).data(), step.length, step.seed);
         data.sges = {memory_.outbox.sge(step.source, step.length)};
@@ -161,34 +162,35 @@ void Stream::advance(bool stop) {
 void Stream::require(bool holds, const char* what, const Step& step) const {
     if (!holds) {
         throw std::runtime_error(fmt::format(
-            "{}: stream {}, step {} of kind {}, {} bytes at {:#x} of arena {}", what, index_,
-            step.number, static_cast<int>(step.kind), step.length, step.target, step.arena));
+            "{}: stream {}, step {} of kind {}, {} bytes at {:#x} of buffer {}", what, index_,
+            step.number, static_cast<int>(step.kind), step.length, step.target, step.buffer));
     }
 }
 
 void Stream::verify(const Step& step) {
-    const Arena& arena = memory_.targets[step.arena];
-    const std::span<uint8_t> bytes = arena.range(step.target, step.length);
+    const GuardedBuffer& buffer = memory_.targets[step.buffer];
+    const std::span<uint8_t> bytes = buffer.range(step.target, step.length);
     if (exact_) {
         require(step.kind == Kind::kRead
-                    ? std::equal(bytes.begin(), bytes.end(), &memory_.books[step.source])
+                    ? std::equal(bytes.begin(), bytes.end(), &memory_.read_source_copy[step.source])
                     : matches(bytes.data(), bytes.size(), step.seed),
                 "wrong bytes", step);
-        require(arena.is_wiped(step.target - kPage, kPage) &&
-                    arena.is_wiped(step.target + step.length, kPage),
+        require(buffer.is_poisoned(step.target - kPage, kPage) &&
+                    buffer.is_poisoned(step.target + step.length, kPage),
                 "bytes beside the message", step);
     } else {
-        require(!arena.shows_a_fence(step.target, step.length), "bytes from outside an MR", step);
+        require(!buffer.contains_canary(step.target, step.length), "bytes from outside an MR",
+                step);
     }
-    arena.wipe(step.target, step.length);
+    buffer.poison(step.target, step.length);
 }
 
 // An addition that was lost or repeated shows in all that is fetched after it.
-void Stream::verify_tally(const Step& step) {
+void Stream::verify_atomic(const Step& step) {
     uint64_t fetched = 0;
-    std::memcpy(&fetched, memory_.tallies.range((kStreams + index_) * kWord, kWord).data(), kWord);
-    require(!exact_ || fetched == tally_, "wrong sum", step);
-    tally_ += step.seed;
+    std::memcpy(&fetched, memory_.atomics.range((kStreams + index_) * kWord, kWord).data(), kWord);
+    require(!exact_ || fetched == sum_, "wrong sum", step);
+    sum_ += step.seed;
 }
 
 void Stream::take(const Step& step, const ibv_wc& wc) {
@@ -215,11 +217,11 @@ void Stream::complete(const ibv_wc& wc) {
         error = error.empty() ? ibv_wc_status_str(wc.status) : error;
     } else if (part == Part::kReceive) {
         take(step, wc);
-    } else if (part == Part::kTally) {
-        verify_tally(step);
+    } else if (part == Part::kAtomic) {
+        verify_atomic(step);
     } else if (step.kind != Kind::kRead) {
-        // Whatever the controller read from now on would be wrong at the other end.
-        memory_.outbox.wipe(step.source, step.length);
+        // If the controller still read the source after its completion, the peer would get poison.
+        memory_.outbox.poison(step.source, step.length);
     } else if (part == Part::kData) {
         verify(step);
     }

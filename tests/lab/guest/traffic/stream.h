@@ -8,7 +8,7 @@
 #include <deque>
 #include <string>
 
-#include "guest/support/arena.h"
+#include "guest/support/guarded_buffer.h"
 
 namespace guest {
 
@@ -17,27 +17,28 @@ inline constexpr unsigned kStreams = 4;
 struct Memory {
     struct Keys {
         std::array<Remote, 2> targets;
-        Remote library;
-        Remote tallies;
+        Remote read_source;
+        Remote atomics;
     };
 
     explicit Memory(const Device& device);
     Keys keys() const {
-        return {{targets[0].remote(), targets[1].remote()}, library.remote(), tallies.remote()};
+        return {{targets[0].remote(), targets[1].remote()}, read_source.remote(), atomics.remote()};
     }
     // Throws if anything has changed that no key lets the peer change.
     void check_bounds() const;
 
-    std::array<Arena, 2> targets;  // the second has IBV_ACCESS_RELAXED_ORDERING
-    Arena outbox;
-    Arena tallies;  // for each stream, a word that the other adds to, and one for what it fetches
-    Arena library;  // what READs read
-    std::vector<uint8_t> books;  // what it holds, in both processes
+    std::array<GuardedBuffer, 2> targets;  // the second has IBV_ACCESS_RELAXED_ORDERING
+    GuardedBuffer outbox;
+    // For each stream, a word that the peer adds to, and one for what this process fetches
+    GuardedBuffer atomics;
+    GuardedBuffer read_source;              // what READs read
+    std::vector<uint8_t> read_source_copy;  // what `read_source` holds in both processes
 };
 
 class Stream {
   public:
-    // Without `exact`, the peer may be lying: any bytes may then come, but a fence's.
+    // Without `exact`, packets may be forged: any bytes may then arrive, except canary bytes.
     Stream(const Memory& memory, Qp qp, unsigned index, uint64_t seed, bool exact);
 
     void connect(SideChannel& channel, const Memory::Keys& other);
@@ -58,7 +59,7 @@ class Stream {
 
   private:
     struct Step;
-    enum class Part : uint8_t { kTally, kData, kEnd, kReceive };
+    enum class Part : uint8_t { kAtomic, kData, kEnd, kReceive };
 
     Step plan(uint64_t number, bool own) const;
     uint64_t id(Part part, uint64_t number) const;
@@ -67,7 +68,7 @@ class Stream {
     void post_receive(uint64_t number);
     void take(const Step& step, const ibv_wc& wc);
     void verify(const Step& step);
-    void verify_tally(const Step& step);
+    void verify_atomic(const Step& step);
     void require(bool holds, const char* what, const Step& step) const;
 
     const Memory& memory_;
@@ -81,7 +82,7 @@ class Stream {
     uint64_t posted_ = 0;
     uint64_t sent_ = 0;
     uint64_t received_ = 0;
-    uint64_t tally_ = Arena::kWipedWord;
+    uint64_t sum_ = GuardedBuffer::kPoisonWord;
     bool sent_last_ = false;
     bool received_last_ = false;
 };

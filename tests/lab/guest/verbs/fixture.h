@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Both processes run each test. Unless one says otherwise, both do the same to each other.
+// Both processes run each test. Unless a test asks is_first(), each sends the same to the other.
 #pragma once
 
 #include <gtest/gtest.h>

@@ -41,7 +41,7 @@ TEST_F(Object, ACqKeepsItsEntriesWhenResizedAndReportsOverrun) {
     for (uint64_t id = 2; id < 8; ++id) {
         qp.receive({}, id);
     }
-    EXPECT_FALSE(device.event(kMoment));
+    EXPECT_FALSE(device.event(kQuietPeriod));
     qp.receive({}, 8);
     EXPECT_EQ(device.event(), IBV_EVENT_CQ_ERR);
     for (uint64_t id = 0; id < 8; ++id) {
@@ -61,7 +61,7 @@ TEST_F(Object, ADestroyedQueuePairsCompletionsLeaveTheirRoomFree) {
         for (int i = 0; i < 4; ++i) {
             goes.receive({}, 100);
         }
-        EXPECT_FALSE(device.event(kMoment));
+        EXPECT_FALSE(device.event(kQuietPeriod));
     }
     for (uint64_t id = 0; id < 4; ++id) {
         EXPECT_EQ(cq.next().wr_id, id);
@@ -100,7 +100,7 @@ TEST_F(Object, AnSrqServesSeveralQueuePairsAndRaisesItsEvents) {
     init.attr.srq_limit = 3;
     ASSERT_EQ(ibv_modify_srq(srq.get(), &init.attr, IBV_SRQ_LIMIT), 0);
     for (uint64_t id = 0; id < 2; ++id) {
-        EXPECT_FALSE(device.event(kMoment));
+        EXPECT_FALSE(device.event(kQuietPeriod));
         channel.barrier();
         qps[id].post({});
         sent.good();
@@ -121,17 +121,17 @@ TEST_F(Object, SqdFinishesWhatHasBegunAndHoldsTheRest) {
     // A post that finds the engine busy begins later, and until then there is nothing to drain.
     ASSERT_TRUE(await([&] {
         must(qp.move_to(IBV_QPS_SQD), "to SQD");
-        const bool begun = !device.event(kMoment);
+        const bool begun = !device.event(kQuietPeriod);
         must(begun ? 0 : qp.move_to(IBV_QPS_RTS), "to RTS");
         return begun;
     }));
     qp.post({.opcode = IBV_WR_RDMA_WRITE, .id = 2});
-    EXPECT_FALSE(device.event(kMoment));
+    EXPECT_FALSE(device.event(kQuietPeriod));
     channel.barrier();
     qp.receive({});
     EXPECT_EQ(sent.good().wr_id, 1U);
     EXPECT_EQ(device.event(), IBV_EVENT_SQ_DRAINED);
-    EXPECT_FALSE(sent.poll(kMoment));
+    EXPECT_FALSE(sent.poll(kQuietPeriod));
     ASSERT_EQ(qp.move_to(IBV_QPS_RTS), 0);
     EXPECT_EQ(sent.good().wr_id, 2U);
     channel.barrier();
@@ -335,7 +335,7 @@ TEST_F(Datagram, MulticastReachesEveryMemberUntilItLeaves) {
     ASSERT_EQ(ibv_detach_mcast(qp.qp.get(), &group, 0), 0);
     channel.barrier();
     EXPECT_EQ(send(ah.get(), 0xffffff, 1), IBV_WC_SUCCESS);
-    EXPECT_FALSE(received.poll(kMoment));
+    EXPECT_FALSE(received.poll(kQuietPeriod));
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ class Rccl : public Pair {
         return reinterpret_cast<Slot*>(buffer.at())[step % kDepth];
     }
 
-    void offer(uint64_t step) {
+    void clear_to_send(uint64_t step) {
         receiver.receive({}, step);
         slot(staging, step) = {
             {in.remote().address + place(step), data->rkey}, size_of(step), step + 1};
@@ -102,16 +102,16 @@ class Rccl : public Pair {
                        .remote = other_fifo + offset,
                        .flags = 0});
     }
-    void answer(uint64_t step) {
-        const Slot& offered = slot(fifo, step);
-        ASSERT_EQ(offered.size, size_of(step));
-        fill(out.at(place(step)), offered.size, mine(step));
+    void write_data(uint64_t step) {
+        const Slot& cleared = slot(fifo, step);
+        ASSERT_EQ(cleared.size, size_of(step));
+        fill(out.at(place(step)), cleared.size, mine(step));
         Request write{.opcode = IBV_WR_RDMA_WRITE,
-                      .sges = {out.sge(place(step), offered.size)},
-                      .remote = offered.buffer,
+                      .sges = {out.sge(place(step), cleared.size)},
+                      .remote = cleared.buffer,
                       .flags = 0};
         ibv_send_wr last = Request{.opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
-                                   .word = static_cast<uint32_t>(offered.size)}
+                                   .word = static_cast<uint32_t>(cleared.size)}
                                .wr();
         ibv_send_wr first = write.wr();
         ibv_send_wr* bad = nullptr;
@@ -147,18 +147,18 @@ TEST_F(Rccl, Pattern) {
     (is_first() ? receiver : sender).connect(channel);
     flush.ready_to_receive(flush.endpoint());
     flush.ready_to_send();
-    uint64_t offered = 0;
-    uint64_t answered = 0;
+    uint64_t cleared = 0;
+    uint64_t written = 0;
     uint64_t completed = 0;
     uint64_t accepted = 0;
     ASSERT_TRUE(await(
         [&] {
-            if (offered < kSteps && offered - accepted < kDepth) {
-                offer(offered++);
+            if (cleared < kSteps && cleared - accepted < kDepth) {
+                clear_to_send(cleared++);
             }
-            if (answered - completed < kDepth &&
-                std::atomic_ref(slot(fifo, answered).index).load() == answered + 1) {
-                answer(answered++);
+            if (written - completed < kDepth &&
+                std::atomic_ref(slot(fifo, written).index).load() == written + 1) {
+                write_data(written++);
             }
             if (const auto wc = sent.poll(0ms)) {
                 EXPECT_EQ(wc->status, IBV_WC_SUCCESS);

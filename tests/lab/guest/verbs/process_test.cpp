@@ -155,7 +155,7 @@ std::set<Range> mapped_queues() {
     return ranges;
 }
 
-// Mostly small numbers, which get further than noise does.
+// Writes mostly small numbers, which pass more of the kernel's checks than random bytes would.
 void scribble(const Range& range, std::mt19937& random) {
     auto* words = reinterpret_cast<volatile uint32_t*>(range.first);
     for (size_t i = 0; i < (range.second - range.first) / 4; ++i) {

@@ -301,9 +301,9 @@ TEST_F(ZeroCopy, IsHowLargeSendsWritesAndReadResponsesTravel) {
     }
 }
 
-using Huge = Pair;
+using LargestMessage = Pair;
 
-TEST_F(Huge, AGibibyteGoesThereAndBackAndOneByteMoreIsRefused) {
+TEST_F(LargestMessage, AGibibyteGoesThereAndBackAndOneByteMoreIsRefused) {
     constexpr size_t kLength = 1024 * kMiB;
     const Buffer buffer(device, kLength + 1);
     const Qp qp = connected();
@@ -327,25 +327,25 @@ TEST_F(Huge, AGibibyteGoesThereAndBackAndOneByteMoreIsRefused) {
     }
 }
 
-using Vast = Pair;
+using LargeRegion = Pair;
 
 // Only the first process has the large region.
-TEST_F(Vast, ARegionOfSixGibibytesIsSentFromWithoutACopyAndWrittenTo) {
+TEST_F(LargeRegion, ARegionOfSixGibibytesIsSentFromWithoutACopyAndWrittenTo) {
     constexpr size_t kGiB = 1024 * kMiB;
-    const Buffer vast(device, is_first() ? 6 * kGiB : kMiB,
-                      kAllAccess | IBV_ACCESS_RELAXED_ORDERING);
+    const Buffer region(device, is_first() ? 6 * kGiB : kMiB,
+                        kAllAccess | IBV_ACCESS_RELAXED_ORDERING);
     const Qp qp = connected();
-    const Remote remote = channel.exchange(vast.remote());
+    const Remote remote = channel.exchange(region.remote());
     // An address's bit 32 changes somewhere in each of the middle two.
     const size_t to_boundary =
-        4 * kGiB - (is_first() ? vast.remote() : remote).address % (4 * kGiB);
+        4 * kGiB - (is_first() ? region.remote() : remote).address % (4 * kGiB);
     for (const size_t at : {size_t{0}, 4 * kGiB - kMiB / 2, std::max(to_boundary, kMiB) - kMiB / 2,
                             6 * kGiB - kMiB}) {
         SCOPED_TRACE(at);
         const uint64_t copied = device.counter("copied_bytes");
         if (is_first()) {
-            fill(vast.at(at), kMiB, at);
-            qp.post({IBV_WR_RDMA_WRITE, {vast.sge(at, kMiB)}, other});
+            fill(region.at(at), kMiB, at);
+            qp.post({IBV_WR_RDMA_WRITE, {region.sge(at, kMiB)}, other});
             sent.good();
         }
         channel.barrier();
@@ -359,7 +359,7 @@ TEST_F(Vast, ARegionOfSixGibibytesIsSentFromWithoutACopyAndWrittenTo) {
             EXPECT_TRUE(matches(in.at(), kMiB, at + 1));
         }
         channel.barrier();
-        EXPECT_TRUE(!is_first() || matches(vast.at(at), kMiB, at + 1));
+        EXPECT_TRUE(!is_first() || matches(region.at(at), kMiB, at + 1));
         EXPECT_EQ(device.counter("copied_bytes"), copied);
     }
 }

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-// The demo's steps, on machines that between them cover every kernel and mode.
+// The README's first steps, as the demo shows them, on machines that between them cover every
+// kernel and mode.
 #include "scenarios/scenario.h"
 
 namespace lab {
 namespace {
 
-class MainJob : public Scenario {
+class QuickStart : public Scenario {
   protected:
     static void run() {
-        run_main_job(lab(), [](const Result&) {});
+        run_quick_start(lab(), [](const Result&) {});
         const Counts counts = lab().counters();
         EXPECT_EQ(counts.sum("*.tx_unready"), 0U) << "frames went to a peer that was not ready";
         EXPECT_EQ(counts.sum("*.ring[12].rx_overflow"), 0U) << "frames were sent without credit";
@@ -18,16 +19,16 @@ class MainJob : public Scenario {
     static void expect_translated_dma() { EXPECT_GT(lab().counters().sum("a.0.dma_maps"), 100U); }
 };
 
-class MainJobWithSystemd : public MainJob {
+class QuickStartWithSystemd : public QuickStart {
     Options options() const override { return {.kernel = "7.2", .systemd = true}; }
 };
 
-TEST_F(MainJobWithSystemd, Runs) {
+TEST_F(QuickStartWithSystemd, Runs) {
     run();
     EXPECT_EQ(a().output("systemctl --failed --no-legend"), "");
 }
 
-TEST_F(MainJobWithSystemd, LongComesBackAfterAReboot) {
+TEST_F(QuickStartWithSystemd, LongComesBackAfterAReboot) {
     strix_up(lab());
     const std::string address = strix_address(a());
     a().reboot();
@@ -36,31 +37,31 @@ TEST_F(MainJobWithSystemd, LongComesBackAfterAReboot) {
     EXPECT_EQ(a().output("systemctl --failed --no-legend"), "");
 }
 
-class MainJobOnOldestKernel : public MainJob {
+class QuickStartOnOldestKernel : public QuickStart {
     Options options() const override { return {.kernel = "6.12", .iommu = "amd", .cpus = 2}; }
 };
 
-TEST_F(MainJobOnOldestKernel, RunsWithAnIommuAndTwoCpus) {
+TEST_F(QuickStartOnOldestKernel, RunsWithAnIommuAndTwoCpus) {
     run();
     expect_translated_dma();
 }
 
-class MainJobOnNewestKernel : public MainJob {
+class QuickStartOnNewestKernel : public QuickStart {
     Options options() const override { return {.kernel = "7.3", .iommu = "intel"}; }
 };
 
-TEST_F(MainJobOnNewestKernel, RunsWithAnIommuAndOneCpu) {
+TEST_F(QuickStartOnNewestKernel, RunsWithAnIommuAndOneCpu) {
     run();
     expect_translated_dma();
 }
 
-class MainJobOnMixedKernels : public MainJob {
+class QuickStartOnMixedKernels : public QuickStart {
     Options options() const override {
         return {.kernel = "6.12", .kernel_b = "7.3", .cpus = 2, .loss = 1};
     }
 };
 
-TEST_F(MainJobOnMixedKernels, RunsWithTwoCpusAndLostFrames) {
+TEST_F(QuickStartOnMixedKernels, RunsWithTwoCpusAndLostFrames) {
     run();
     EXPECT_GT(lab().counters().sum("*.tx_lost"), 0U);
     EXPECT_GT(strix_counters(a()).sum("retransmits") + strix_counters(b()).sum("retransmits"), 0U);

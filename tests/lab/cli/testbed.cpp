@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "cli/turn.h"
+#include "cli/testbed.h"
 
 #include <fmt/format.h>
 
@@ -27,7 +27,7 @@ void set_on_both(const Lab& lab, const std::string& file, const std::string& val
 
 }  // namespace
 
-Turn::Turn(const Lab& lab, const Transport& transport, unsigned round)
+Testbed::Testbed(const Lab& lab, const Transport& transport, unsigned round)
     : lab(lab), is_tcp_(transport.name == kTcp), round_(round) {
     if (transport.name == kOurs) {
         // These serve every RDMA device, and stay loaded from one round to the next.
@@ -40,14 +40,14 @@ Turn::Turn(const Lab& lab, const Transport& transport, unsigned round)
     }
 }
 
-Pair Turn::counted(const std::function<Pair()>& run) {
+Pair Testbed::counted(const std::function<Pair()>& run) {
     const Counts before = lab.counters();
     const Pair pair = run();
     counts = lab.counters() - before;
     return pair.checked();
 }
 
-double Turn::perftest(const std::string& command, Column column) {
+double Testbed::perftest(const std::string& command, Column column) {
     // -F accepts the guest's unsteady clock rate, and -u 20 keeps a slow transport from timing out
     // in the middle of a bulk transfer.
     const std::string common = command + " -F -u 20";
@@ -69,12 +69,12 @@ double Turn::perftest(const std::string& command, Column column) {
 
 // By count and not by time. Messages can complete in bunches, and those of a slow transport would
 // fall outside a fixed window.
-double Turn::transfer(const std::string& program, double mib) {
+double Testbed::transfer(const std::string& program, double mib) {
     return perftest(fmt::format("{} -s 1048576 -t 8 -N -n {:.0f}", program, std::max(8.0, mib)),
                     Column::kBandwidth);
 }
 
-double Turn::bandwidth(const std::string& program) {
+double Testbed::bandwidth(const std::string& program) {
     if (is_tcp_) {
         if (!uncapped_) {
             const Counts before = lab.counters();
@@ -91,7 +91,7 @@ double Turn::bandwidth(const std::string& program) {
     return rate;
 }
 
-std::array<Counts, 2> Turn::measure(const std::string& arguments) {
+std::array<Counts, 2> Testbed::measure(const std::string& arguments) {
     const std::string command =
         "VERBS_SERVER=" + quote(access_.address_of_a) + " measure " + arguments;
     const Pair pair = counted([&] {
@@ -102,7 +102,7 @@ std::array<Counts, 2> Turn::measure(const std::string& arguments) {
     return {Counts(pair.a.out), Counts(pair.b.out)};
 }
 
-void Turn::configure(unsigned lanes, const std::string& mode) {
+void Testbed::configure(unsigned lanes, const std::string& mode) {
     if (lanes != lanes_) {
         // A link keeps the rings that it has.
         if (lanes == 1 || lanes_ == 1) {
@@ -122,7 +122,7 @@ void Turn::configure(unsigned lanes, const std::string& mode) {
     }
 }
 
-double Turn::cap(unsigned lanes, const std::string& mode) {
+double Testbed::cap(unsigned lanes, const std::string& mode) {
     if (!uncapped_) {
         configure(2);
         bandwidth("ib_write_bw");
@@ -134,17 +134,17 @@ double Turn::cap(unsigned lanes, const std::string& mode) {
     return rate;
 }
 
-void Turn::lose(double percent) {
+void Testbed::lose(double percent) {
     lab.control(fmt::format("loss {} {}", percent, round_));
 }
 
-void Turn::lift_faults() {
+void Testbed::lift_faults() {
     for (const char* command : {"cap 0", "delay 0", "loss 0"}) {
         lab.control(command);
     }
 }
 
-bool Turn::is_connected() const {
+bool Testbed::is_connected() const {
     return lab.b.run("ping -c 1 -w 5 " + quote(access_.address_of_a)).ok();
 }
 

@@ -12,10 +12,10 @@ namespace lab::cli {
 inline constexpr double kMiB = 1 << 20;
 
 // One transport while it is up, in one round: what a measure can do with it.
-class Turn {
+class Testbed {
   public:
     // Brings the transport up.
-    Turn(const Lab& lab, const Transport& transport, unsigned round);
+    Testbed(const Lab& lab, const Transport& transport, unsigned round);
 
     // Columns of perftest's line of results.
     enum class Column : uint8_t { kBandwidth = 3, kMessageRate = 4, kTypicalLatency = 4 };
@@ -33,7 +33,7 @@ class Turn {
 
     // Plugs cables until there are that many lanes, and sets `zero_copy`.
     void configure(unsigned lanes, const std::string& mode = "send");
-    // Also caps each ring at an eighth of this turn's ib_write_bw, and delays frames by the time
+    // Also caps each ring at an eighth of this testbed's ib_write_bw, and delays frames by the time
     // of eight. Returns the cap in MiB/s.
     double cap(unsigned lanes, const std::string& mode = "send");
     void lose(double percent);
@@ -54,7 +54,7 @@ class Turn {
 
     bool is_tcp_;
     unsigned round_;
-    Access access_;
+    Addressing access_;
     std::optional<double> uncapped_;
     unsigned lanes_ = 2;
     std::string mode_ = "send";

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "guest/support/orders.h"
+#include "guest/support/signal_control.h"
 
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 
 namespace guest {
 
-Orders::Orders() {
+SignalControl::SignalControl() {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGUSR1);
@@ -18,7 +18,7 @@ Orders::Orders() {
     signals_ = lab::Fd(lab::check(signalfd(-1, &signals, SFD_NONBLOCK), "signalfd"));
 }
 
-bool Orders::read() {
+bool SignalControl::read() {
     const uint64_t before = asked_;
     for (signalfd_siginfo info{}; ::read(signals_.get(), &info, sizeof(info)) > 0;) {
         stop |= info.ssi_signo == SIGTERM;
@@ -27,7 +27,7 @@ bool Orders::read() {
     return asked_ != before;
 }
 
-void Orders::report_progress() {
+void SignalControl::report_progress() {
     while (reported_ < asked_) {
         std::cout << "progress " << ++reported_ << '\n';
     }

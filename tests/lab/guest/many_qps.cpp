@@ -59,7 +59,7 @@ struct QpSet {
     std::deque<Qp> qps;
 };
 
-class Crowd : public Pair {
+class ManyQps : public Pair {
   protected:
     void send_to_an_empty_srq(size_t count, uint8_t timeout);
     // Returns how far `progress` moves during the median of the probe QP's round trips.
@@ -76,14 +76,14 @@ class Crowd : public Pair {
         return steps[kTrips / 2];
     }
 
-    Device crowded = Device::of_user(kOtherUser);
-    Buffer memory{crowded, 8 * kMiB};
+    Device busy_user = Device::of_user(kOtherUser);
+    Buffer memory{busy_user, 8 * kMiB};
 };
 
 // The first process sends and reads, so all refusals compete with responses for the way back.
-void Crowd::send_to_an_empty_srq(size_t count, uint8_t timeout) {
-    const auto srq = make_srq(crowded, count);
-    const QpSet senders(crowded, count, {.srq = srq.get(), .timeout = timeout});
+void ManyQps::send_to_an_empty_srq(size_t count, uint8_t timeout) {
+    const auto srq = make_srq(busy_user, count);
+    const QpSet senders(busy_user, count, {.srq = srq.get(), .timeout = timeout});
     const QpSet readers(device, 100);
     senders.connect(&channel);
     readers.connect(&channel);
@@ -105,39 +105,39 @@ void Crowd::send_to_an_empty_srq(size_t count, uint8_t timeout) {
 }
 
 // A QP with a long timeout asks seldom, so it cannot afford to have many answers dropped.
-TEST_F(Crowd, OfThreeThousandWaitsForAnEmptySrq) {
+TEST_F(ManyQps, ThreeThousandWaitForAnEmptySrq) {
     send_to_an_empty_srq(3000, 18);
 }
 
-TEST_F(Crowd, OfAsManyAsAUserMayHaveWaitsForAnEmptySrq) {
-    send_to_an_empty_srq(crowded.limits().max_qp, kUsualTimeout);
+TEST_F(ManyQps, AsManyAsAUserMayHaveWaitForAnEmptySrq) {
+    send_to_an_empty_srq(busy_user.limits().max_qp, kUsualTimeout);
 }
 
-TEST_F(Crowd, InLoopbackLeavesTheCableItsTurn) {
+TEST_F(ManyQps, InLoopbackLeavesTheCableItsTurn) {
     const Qp probe = connected({.timeout = kUsualTimeout});
     if (is_first()) {
-        const QpSet crowd(crowded, 2000);
-        crowd.connect(nullptr);
-        crowd.post_on_each(
+        const QpSet busy(busy_user, 2000);
+        busy.connect(nullptr);
+        busy.post_on_each(
             {IBV_WR_RDMA_WRITE, {memory.sge(0, 4 * kMiB)}, memory.remote() + 4 * kMiB});
         const uint64_t copied =
             progress_per_round_trip(probe, [&] { return device.counter("loopback_bytes"); });
-        EXPECT_GT(copied, 0U) << "the crowd was still at work";
+        EXPECT_GT(copied, 0U) << "the busy QPs were still at work";
         EXPECT_LT(copied, 2000 * 32 * kKiB) << "the probe waited for each of them";
     }
     channel.barrier();
 }
 
-TEST_F(Crowd, OnTheCableLeavesAnotherUserItsTurn) {
+TEST_F(ManyQps, OnTheCableLeavesAnotherUserItsTurn) {
     const Qp probe = connected({.timeout = kUsualTimeout});
-    const QpSet crowd(crowded, 500);
-    crowd.connect(&channel);
+    const QpSet busy(busy_user, 500);
+    busy.connect(&channel);
     const Remote remote = channel.exchange(memory.remote());
     if (is_first()) {
-        crowd.post_on_each({IBV_WR_RDMA_WRITE, {memory.sge(0, 8 * kMiB)}, remote});
+        busy.post_on_each({IBV_WR_RDMA_WRITE, {memory.sge(0, 8 * kMiB)}, remote});
         const uint64_t crossed =
             progress_per_round_trip(probe, [&] { return device.counter("rdma_tx_bytes"); });
-        EXPECT_GT(crossed, 128 * kKiB) << "the crowd was still at work";
+        EXPECT_GT(crossed, 128 * kKiB) << "the busy QPs were still at work";
         EXPECT_LT(crossed, 500 * 32 * kKiB) << "the probe waited for each of them";
     }
     channel.barrier();

@@ -8,13 +8,13 @@
 
 namespace guest {
 
-class Orders {
+class SignalControl {
   public:
-    Orders();
+    SignalControl();
 
-    // Takes the signals that have come. True if they ask for a report.
+    // Reads the pending signals. True if they ask for a report.
     bool read();
-    // Answers all that has been read. The first report is due unasked.
+    // Prints a report for each request so far. The first report needs no request.
     void report_progress();
 
     bool stop = false;

@@ -9,12 +9,13 @@ namespace guest {
 
 inline constexpr size_t kPage = 4 * kKiB;
 
-// An MR that is full of guard bytes, between fences that share its first and last page.
-class Arena {
+// An MR that is filled with a poison byte, which shows stray writes within it. Canary bytes lie
+// just outside it, in its first and last page, and show accesses beyond its bounds.
+class GuardedBuffer {
   public:
-    static constexpr uint64_t kWipedWord = 0x5a5a5a5a5a5a5a5a;
+    static constexpr uint64_t kPoisonWord = 0x5a5a5a5a5a5a5a5a;
 
-    Arena(const Device& device, size_t size, int access);
+    GuardedBuffer(const Device& device, size_t size, int access);
 
     // Offset 0 is page-aligned. The MR reaches half a page further each way.
     std::span<uint8_t> range(size_t offset, size_t length) const {
@@ -23,12 +24,11 @@ class Arena {
     ibv_sge sge(size_t offset, size_t length) const;
     Remote remote() const { return {sge(0, 0).addr, mr_->rkey}; }
 
-    // Puts guard bytes back.
-    void wipe(size_t offset, size_t length) const;
-    bool is_wiped(size_t offset, size_t length) const;
-    bool fences_stand() const;
-    // Whether the range holds a piece of any process's fence.
-    bool shows_a_fence(size_t offset, size_t length) const;
+    void poison(size_t offset, size_t length) const;
+    bool is_poisoned(size_t offset, size_t length) const;
+    bool canaries_are_intact() const;
+    // Whether the range holds canary bytes, which must have been read from beyond an MR.
+    bool contains_canary(size_t offset, size_t length) const;
 
     const size_t size;
 
