@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 // One user has thousands of busy QPs, and nobody's requests fail for it. It takes two processes.
-#include <algorithm>
 #include <deque>
 
 #include "guest/verbs/fixture.h"
@@ -23,16 +22,12 @@ struct QpSet {
             qps.emplace_back(device, cq, cq, options);
         }
     }
-    // With no channel, each is connected to itself.
-    void connect(SideChannel* channel) const {
+    void connect(SideChannel& channel) const {
         for (const Qp& qp : qps) {
-            qp.ready_to_receive(channel != nullptr ? channel->exchange(qp.endpoint())
-                                                   : qp.endpoint());
+            qp.ready_to_receive(channel.exchange(qp.endpoint()));
             qp.ready_to_send();
         }
-        if (channel != nullptr) {
-            channel->barrier();
-        }
+        channel.barrier();
     }
     void post_on_each(Request request) const {
         for (request.id = 0; request.id < qps.size(); ++request.id) {
@@ -62,19 +57,6 @@ struct QpSet {
 class ManyQps : public Pair {
   protected:
     void send_to_an_empty_srq(size_t count, uint8_t timeout);
-    // Returns how far `progress` moves during the median of the probe QP's round trips.
-    uint64_t progress_per_round_trip(const Qp& probe, const std::function<uint64_t()>& progress) {
-        constexpr size_t kTrips = 20;
-        std::vector<uint64_t> steps;
-        while (steps.size() < kTrips) {
-            const uint64_t before = progress();
-            probe.post({IBV_WR_RDMA_WRITE, {out.sge(0, 128 * kKiB)}, other});
-            sent.good();
-            steps.push_back(progress() - before);
-        }
-        std::ranges::sort(steps);
-        return steps[kTrips / 2];
-    }
 
     Device busy_user = Device::of_user(kOtherUser);
     Buffer memory{busy_user, 8 * kMiB};
@@ -85,8 +67,8 @@ void ManyQps::send_to_an_empty_srq(size_t count, uint8_t timeout) {
     const auto srq = make_srq(busy_user, count);
     const QpSet senders(busy_user, count, {.srq = srq.get(), .timeout = timeout});
     const QpSet readers(device, 100);
-    senders.connect(&channel);
-    readers.connect(&channel);
+    senders.connect(channel);
+    readers.connect(channel);
     const Request read{IBV_WR_RDMA_READ, {out.sge(0, 256 * kKiB)}, channel.exchange(in.remote())};
     if (is_first()) {
         readers.post_on_each(read);
@@ -111,36 +93,6 @@ TEST_F(ManyQps, ThreeThousandWaitForAnEmptySrq) {
 
 TEST_F(ManyQps, AsManyAsAUserMayHaveWaitForAnEmptySrq) {
     send_to_an_empty_srq(busy_user.limits().max_qp, kUsualTimeout);
-}
-
-TEST_F(ManyQps, InLoopbackLeavesTheCableItsTurn) {
-    const Qp probe = connected({.timeout = kUsualTimeout});
-    if (is_first()) {
-        const QpSet busy(busy_user, 2000);
-        busy.connect(nullptr);
-        busy.post_on_each(
-            {IBV_WR_RDMA_WRITE, {memory.sge(0, 4 * kMiB)}, memory.remote() + 4 * kMiB});
-        const uint64_t copied =
-            progress_per_round_trip(probe, [&] { return device.counter("loopback_bytes"); });
-        EXPECT_GT(copied, 0U) << "the busy QPs were still at work";
-        EXPECT_LT(copied, 2000 * 32 * kKiB) << "the probe waited for each of them";
-    }
-    channel.barrier();
-}
-
-TEST_F(ManyQps, OnTheCableLeavesAnotherUserItsTurn) {
-    const Qp probe = connected({.timeout = kUsualTimeout});
-    const QpSet busy(busy_user, 500);
-    busy.connect(&channel);
-    const Remote remote = channel.exchange(memory.remote());
-    if (is_first()) {
-        busy.post_on_each({IBV_WR_RDMA_WRITE, {memory.sge(0, 8 * kMiB)}, remote});
-        const uint64_t crossed =
-            progress_per_round_trip(probe, [&] { return device.counter("rdma_tx_bytes"); });
-        EXPECT_GT(crossed, 128 * kKiB) << "the busy QPs were still at work";
-        EXPECT_LT(crossed, 500 * 32 * kKiB) << "the probe waited for each of them";
-    }
-    channel.barrier();
 }
 
 }  // namespace

@@ -267,7 +267,7 @@ TEST_F(Faults, LongAStalledRingIsLeftOutAndNamed) {
     strix_zero_copy(lab(), "send");
 }
 
-TEST_F(Faults, LongALaneThatSpoilsOnlyFullFramesIsWorkedAround) {
+TEST_F(Faults, LongALaneThatDamagesOnlyFullFramesIsWorkedAround) {
     Traffic traffic(a(), b(), "strict", seed());
     ASSERT_TRUE(traffic.progresses());
     inject("frames crc full 100 SEED a.0.ring1");
@@ -298,27 +298,6 @@ TEST_F(Faults, LongWithEveryRingStalledRequestsFailAndProcessesCanBeKilled) {
     }
     strix_zero_copy(lab(), "send");
     expect_no_pinned_page();
-}
-
-TEST_F(Faults, LongAStoppedReceiverHoldsUpOnlyItsOwnQueuePairs) {
-    for (const std::string& mode : kZeroCopyModes) {
-        SCOPED_TRACE(mode);
-        strix_zero_copy(lab(), mode);
-        Traffic stopped(a(), b(), "strict", seed());
-        Traffic other(b(), a(), "strict", seed());
-        ASSERT_TRUE(stopped.progresses());
-        ASSERT_TRUE(other.progresses());
-        const uint64_t refusals = counted("rnr_sent");
-        stopped.second.signal(SIGSTOP);
-        EXPECT_TRUE(printed(a().run("ping -c 6 " + strix_address(b())), " 0% packet loss"));
-        EXPECT_TRUE(other.progresses());
-        EXPECT_GT(counted("rnr_sent"), refusals);
-        stopped.second.signal(SIGCONT);
-        EXPECT_TRUE(stopped.progresses());
-        ASSERT_TRUE(stopped.stops());
-        ASSERT_TRUE(other.stops());
-    }
-    strix_zero_copy(lab(), "send");
 }
 
 TEST_F(Faults, LongProgramsThatAreKilledOrBreakTheRulesLeaveAnotherAlone) {

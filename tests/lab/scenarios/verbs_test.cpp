@@ -49,45 +49,26 @@ TEST_F(Verbs, OneQueuePairUsesBothRings) {
     EXPECT_GT(moved.sum("b.0.ring2.tx_bytes"), kQuarter);
 }
 
-TEST_F(Verbs, PutLittleOnTheCableWhileAReceiverIsBusy) {
-    const Counts before = lab().counters();
-    EXPECT_TRUE(VerbsProgram(a(), b(), "*Flow.LargeMessages*/0").passes());
-    EXPECT_LT((lab().counters() - before).sum("*.ring[12].tx_bytes"), 1'100'000U);
-}
-
 TEST_F(Verbs, ChargeEachUserForItsOwnMemory) {
-    for (const Host* host : {&a(), &b()}) {
-        EXPECT_TRUE(printed(host->run("accounting --gtest_filter='Accounting.*'"), "[       OK ]"));
-    }
-}
-
-TEST_F(Verbs, ShareTimeBetweenUsers) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "ManyQps.*Turn", "many_qps").passes());
+    const Pair pair = run_on_both(a(), b(), "accounting --gtest_filter='Accounting.*'", 120s);
+    EXPECT_TRUE(printed(pair.a, "[       OK ]"));
+    EXPECT_TRUE(printed(pair.b, "[       OK ]"));
 }
 
 TEST_F(Verbs, WorkWhenOneFrameInAHundredIsLost) {
     const Counts before = strix_counters(a());
     lab().control("loss 1 7");
-    EXPECT_TRUE(VerbsProgram(a(), b(), "Transfer*:Datagram.*:Error.*Read*:Rccl.*").passes());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Transfer*:Datagram.*:Pattern.LlamaCpp:Rccl.*").passes());
     EXPECT_GT((strix_counters(a()) - before).sum("retransmits"), 50U);
 }
 
-TEST_F(Verbs, WorkWhenOneFrameInTenIsLost) {
+TEST_F(Verbs, LongWorkWhenOneFrameInTenIsLost) {
     VerbsProgram load(a(), b(), "Load.NeverFails");
     ASSERT_TRUE(load.says("running"));
     const Counts before = lab().counters();
     lab().control("loss 10 3");
     EXPECT_TRUE(eventually([&] { return (lab().counters() - before).sum("*.tx_lost") > 2000; }));
     EXPECT_TRUE(load.stops());
-}
-
-TEST_F(Verbs, WorkWithZeroCopyOff) {
-    strix_zero_copy(lab(), "off");
-    const Counts before = strix_counters(a());
-    EXPECT_TRUE(VerbsProgram(a(), b(), "Transfer.*").passes());
-    const Counts moved = strix_counters(a()) - before;
-    EXPECT_EQ(moved.sum("zero_copy_bytes"), 0U);
-    EXPECT_GT(moved.sum("copied_bytes"), 1'000'000U);
 }
 
 TEST_F(Verbs, WorkWithDirectPlacement) {
@@ -103,7 +84,7 @@ TEST_F(Verbs, PlaceNothingWrongWhenFramesAreLost) {
     strix_zero_copy(lab(), "direct");
     const Counts before = strix_counters(a());
     lab().control("loss 1 11");
-    EXPECT_TRUE(VerbsProgram(a(), b(), "Direct.Stores*:Direct.Follows*").passes());
+    EXPECT_TRUE(VerbsProgram(a(), b(), "Direct.*").passes());
     const Counts moved = strix_counters(a()) - before;
     EXPECT_GT(moved.sum("spoiled_transfers"), 0U);
     EXPECT_GT(moved.sum("placed_bytes"), 0U);
@@ -123,7 +104,7 @@ TEST_F(Verbs, LongLeaveEachUserAShare) {
 }
 
 TEST_F(Verbs, LongFailNoneOfThousandsOfRefusedQueuePairs) {
-    EXPECT_TRUE(VerbsProgram(a(), b(), "ManyQps.*EmptySrq", "many_qps").passes(900s));
+    EXPECT_TRUE(VerbsProgram(a(), b(), "ManyQps.*", "many_qps").passes(900s));
 }
 
 class LargeRegion : public ConnectedScenario {

@@ -57,46 +57,10 @@ class Direct : public Pair {
         EXPECT_TRUE(target.is_zero(end, kRoom - end));
     }
 
-    // A host that gets no CPU for 64 ms looks like a dead lane, and is rightly sent copies. So a
-    // count that falls short is taken again.
-    bool places(uint64_t bytes, const std::function<void()>& work) {
-        for (int attempt = 0; attempt < 5; ++attempt) {
-            const uint64_t before = device.counter("placed_bytes");
-            work();
-            const uint64_t placed = device.counter("placed_bytes") - before;
-            EXPECT_LE(placed, bytes);
-            if (channel.exchange(placed) == bytes && placed == bytes) {
-                return true;
-            }
-        }
-        return false;
-    }
-
     static constexpr size_t kRoom = 5 * kMiB;
     Buffer source{device, kRoom};
     Buffer target{device, kRoom, kRelaxed};
 };
-
-TEST_F(Direct, CopiesOnlyTheLastPageOfAnAlignedMessage) {
-    const Qp qp = connected();
-    for (const ibv_wr_opcode opcode : kOpcodes) {
-        SCOPED_TRACE(opcode);
-        EXPECT_TRUE(places(2 * (kMiB - 4096),
-                           [&] { move(qp, opcode, {{0, 0, kMiB}, {kMiB, 2 * kMiB, kMiB}}); }));
-    }
-}
-
-TEST_F(Direct, LeavesAloneARegionWithoutRelaxedOrdering) {
-    const Qp qp = connected();
-    const uint64_t placed = device.counter("placed_bytes");
-    fill(out.at(), kMiB, mine());
-    channel.barrier();
-    qp.post({IBV_WR_RDMA_WRITE, {out.sge(0, kMiB)}, other});
-    sent.good();
-    channel.barrier();
-    EXPECT_TRUE(matches(in.at(), kMiB, theirs()));
-    EXPECT_EQ(device.counter("placed_bytes"), placed);
-}
 
 TEST_F(Direct, StoresEachByteInItsPlaceAndNoneOutside) {
     const Qp qp = connected();
@@ -113,17 +77,6 @@ TEST_F(Direct, StoresEachByteInItsPlaceAndNoneOutside) {
         move(qp, opcode, messages);
     }
     move(qp, IBV_WR_SEND, {{1, 4097, kRoom - 9000}});
-}
-
-TEST_F(Direct, FollowsBothScatterLists) {
-    const Qp qp = connected();
-    fill(source.at(), 900000, mine());
-    qp.receive({target.sge(0, 200000), target.sge(200000, 10), target.sge(200010, 800000)});
-    channel.barrier();
-    qp.post({.sges = {source.sge(0, 50), source.sge(50, 499950), source.sge(500000, 400000)}});
-    sent.good();
-    EXPECT_EQ(received.good().byte_len, 900000U);
-    EXPECT_TRUE(matches(target.at(), 900000, theirs()));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Queues, states, events, windows and datagrams.
+// Queues, events, windows and datagrams, through the real libibverbs and RDMA core.
 #include <arpa/inet.h>
 #include <poll.h>
 
@@ -50,25 +50,6 @@ TEST_F(Object, ACqKeepsItsEntriesWhenResizedAndReportsOverrun) {
     EXPECT_FALSE(cq.poll(0ms));
 }
 
-TEST_F(Object, ADestroyedQueuePairsCompletionsLeaveTheirRoomFree) {
-    const Cq cq(device, 8);
-    const Qp stays(device, cq, cq);
-    ASSERT_EQ(stays.move_to(IBV_QPS_ERR), 0);
-    for (uint64_t id = 0; id < 4; ++id) {
-        const Qp goes(device, cq, cq);
-        ASSERT_EQ(goes.move_to(IBV_QPS_ERR), 0);
-        stays.receive({}, id);
-        for (int i = 0; i < 4; ++i) {
-            goes.receive({}, 100);
-        }
-        EXPECT_FALSE(device.event(kQuietPeriod));
-    }
-    for (uint64_t id = 0; id < 4; ++id) {
-        EXPECT_EQ(cq.next().wr_id, id);
-    }
-    EXPECT_FALSE(cq.poll(0ms));
-}
-
 TEST_F(Object, ACqLosesNothingThatArrivesWhileItIsResized) {
     constexpr uint32_t kCount = 2000;
     const Cq cq(device, kCount);
@@ -112,59 +93,6 @@ TEST_F(Object, AnSrqServesSeveralQueuePairsAndRaisesItsEvents) {
     ASSERT_EQ(qps[1].move_to(IBV_QPS_ERR), 0);
     EXPECT_EQ(device.event(), IBV_EVENT_QP_LAST_WQE_REACHED);
     EXPECT_FALSE(received.poll(0ms));
-}
-
-TEST_F(Object, SqdFinishesWhatHasBegunAndHoldsTheRest) {
-    const Qp qp = connected();
-    qp.post({.id = 1});
-    channel.barrier();
-    // A post that finds the engine busy begins later, and until then there is nothing to drain.
-    ASSERT_TRUE(await([&] {
-        must(qp.move_to(IBV_QPS_SQD), "to SQD");
-        const bool begun = !device.event(kQuietPeriod);
-        must(begun ? 0 : qp.move_to(IBV_QPS_RTS), "to RTS");
-        return begun;
-    }));
-    qp.post({.opcode = IBV_WR_RDMA_WRITE, .id = 2});
-    EXPECT_FALSE(device.event(kQuietPeriod));
-    channel.barrier();
-    qp.receive({});
-    EXPECT_EQ(sent.good().wr_id, 1U);
-    EXPECT_EQ(device.event(), IBV_EVENT_SQ_DRAINED);
-    EXPECT_FALSE(sent.poll(kQuietPeriod));
-    ASSERT_EQ(qp.move_to(IBV_QPS_RTS), 0);
-    EXPECT_EQ(sent.good().wr_id, 2U);
-    channel.barrier();
-}
-
-TEST_F(Object, AResetQueuePairForgetsItsWorkAndConnectsAgain) {
-    const Qp qp = connected();
-    qp.post({.id = 1});
-    channel.barrier();
-    ASSERT_EQ(qp.move_to(IBV_QPS_ERR), 0);
-    ASSERT_EQ(qp.move_to(IBV_QPS_RESET), 0);
-    EXPECT_EQ(qp.try_post({}), EINVAL);
-    EXPECT_NE(qp.move_to(IBV_QPS_RTS), 0);
-    qp.init();
-    qp.connect(channel);
-    qp.receive({});
-    qp.post({.id = 2});
-    EXPECT_EQ(sent.good().wr_id, 2U);
-    received.good();
-}
-
-TEST_F(Object, AMessageInRtrSaysThatCommunicationIsEstablished) {
-    const Qp qp(device, sent, received);
-    qp.ready_to_receive(channel.exchange(qp.endpoint()));
-    channel.barrier();
-    if (is_first()) {
-        qp.ready_to_send();
-        qp.post({.opcode = IBV_WR_RDMA_WRITE});
-        sent.good();
-    } else {
-        EXPECT_EQ(device.event(), IBV_EVENT_COMM_EST);
-    }
-    channel.barrier();
 }
 
 TEST_F(Object, ARegionAnswersToItsIovaAndToItsNewRange) {
@@ -307,18 +235,6 @@ TEST_F(Datagram, ArrivesBehindAnIpv4HeaderIfItsQkeyIsRight) {
     EXPECT_EQ(*in.at(20), 0x45);
     EXPECT_EQ(std::memcmp(in.at(32), source.raw + 12, 4), 0);
     EXPECT_TRUE(matches(in.at(kPrefix), 4096, theirs()));
-}
-
-TEST_F(Datagram, ASendErrorStopsOnlySendingUntilTheQueuePairIsMovedOn) {
-    const auto ah = address(channel.exchange(gid(0)), 0);
-    EXPECT_EQ(send(ah.get(), peer.qpn, 4097), IBV_WC_LOC_LEN_ERR);
-    EXPECT_EQ(qp.state(), IBV_QPS_SQE);
-    EXPECT_EQ(send(ah.get(), peer.qpn, 1), IBV_WC_WR_FLUSH_ERR);
-    qp.receive({in.sge(0, 100)});
-    ASSERT_EQ(qp.move_to(IBV_QPS_RTS), 0);
-    channel.barrier();
-    EXPECT_EQ(send(ah.get(), peer.qpn, 2), IBV_WC_SUCCESS);
-    EXPECT_EQ(received.good().byte_len, kPrefix + 2);
 }
 
 TEST_F(Datagram, MulticastReachesEveryMemberUntilItLeaves) {

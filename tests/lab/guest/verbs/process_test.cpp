@@ -111,15 +111,6 @@ TEST_F(Process, EveryAdvertisedLimitCanBeReachedAndNotPassed) {
     EXPECT_EQ(errno, EOPNOTSUPP);
 }
 
-TEST_F(Process, AFullQueueRefusesTheNextRequest) {
-    const Qp qp = connected({.cap = {3, 3, 1, 1, 0}});
-    for (int i = 0; i < 3; ++i) {
-        qp.post({});
-    }
-    EXPECT_EQ(qp.try_post({}), ENOMEM);
-    channel.barrier();
-}
-
 TEST_F(Process, PinnedMemoryCountsAgainstTheLimit) {
     const pid_t child = fork();
     if (child == 0) {

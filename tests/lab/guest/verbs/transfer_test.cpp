@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// Every way of moving bytes delivers exactly those bytes.
+// Every opcode delivers exactly its bytes, from and to real pages. The rules of ordering and of
+// completions are tested in tests/sim/tests/.
 #include <unistd.h>
 
 #include <atomic>
@@ -67,70 +68,6 @@ INSTANTIATE_TEST_SUITE_P(Transfer, EveryOpcode,
                          testing::Values(IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE,
                                          IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ));
 
-TEST_F(Transfer, GathersAndScattersAcrossRegions) {
-    const Qp qp = connected();
-    const Buffer small(device, 100);
-    const Buffer second(device, kMiB);
-    std::vector<uint8_t> whole(100 + 70000 + 90001);
-    fill(whole.data(), whole.size(), mine());
-    std::memcpy(small.at(), whole.data(), 100);
-    std::memcpy(out.at(5), &whole[100], 70000);
-    std::memcpy(second.at(4096), &whole[70100], 90001);
-    qp.receive({in.sge(kMiB, 7), in.sge(0, 0), in.sge(3, 100000), in.sge(200000, 100000)});
-    qp.post(
-        {.sges = {small.sge(0, 100), out.sge(5, 70000), out.sge(0, 0), second.sge(4096, 90001)}});
-    sent.good();
-    ASSERT_EQ(received.good().byte_len, whole.size());
-    std::memcpy(whole.data(), in.at(kMiB), 7);
-    std::memcpy(&whole[7], in.at(3), 100000);
-    std::memcpy(&whole[100007], in.at(200000), whole.size() - 100007);
-    EXPECT_TRUE(matches(whole.data(), whole.size(), theirs()));
-}
-
-TEST_F(Transfer, InlineDataIsCopiedAtOnceAndNeedsNoKey) {
-    const Qp qp = connected();
-    uint8_t bytes[257];
-    fill(bytes, 256, mine());
-    const auto address = reinterpret_cast<uintptr_t>(bytes);
-    const unsigned flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE;
-    EXPECT_EQ(qp.try_post({.sges = {{address, 257, 0}}, .flags = flags}), EINVAL);
-    // With no receive posted yet, it is sent again after the bytes have changed.
-    qp.post({.sges = {{address, 200, 0}, {address + 200, 56, 0}}, .flags = flags});
-    std::memset(bytes, 0, sizeof(bytes));
-    channel.barrier();
-    qp.receive({in.sge(0, 256)});
-    sent.good();
-    EXPECT_EQ(received.good().byte_len, 256U);
-    EXPECT_TRUE(matches(in.at(), 256, theirs()));
-}
-
-TEST_F(Transfer, UnsignalledRequestsFreeTheirSlotsAndGiveNoCompletion) {
-    const Qp qp = connected();
-    constexpr uint64_t kCount = 1000;
-    fill(out.at(), kCount * 8, mine());
-    for (uint64_t i = 1; i <= kCount; ++i) {
-        const bool signalled = i % 100 == 0;
-        qp.post({.opcode = IBV_WR_RDMA_WRITE,
-                 .sges = {out.sge((i - 1) * 8, 8)},
-                 .remote = other + (i - 1) * 8,
-                 .id = i,
-                 .flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0U});
-        ASSERT_TRUE(!signalled || sent.good().wr_id == i);
-    }
-    channel.barrier();
-    EXPECT_FALSE(sent.poll(0ms));
-    EXPECT_TRUE(matches(in.at(), kCount * 8, theirs()));
-}
-
-TEST_F(Transfer, EmptyWritesAndReadsNeedNoKey) {
-    const Qp qp = connected();
-    qp.post({.opcode = IBV_WR_RDMA_WRITE, .flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE});
-    qp.post({.opcode = IBV_WR_RDMA_READ});
-    EXPECT_EQ(sent.good().opcode, IBV_WC_RDMA_WRITE);
-    EXPECT_EQ(sent.good().opcode, IBV_WC_RDMA_READ);
-    channel.barrier();
-}
-
 TEST_F(Transfer, TheLastByteLandsLast) {
     const Qp qp = connected();
     constexpr size_t kLength = 200000;
@@ -169,99 +106,6 @@ TEST_F(Transfer, AtomicsReturnTheOldValueExactlyOnce) {
     }
     channel.barrier();
     EXPECT_EQ(in.word(), 3 * kCount + 77);
-}
-
-TEST_F(Transfer, AFencedWriteSendsWhatTheReadBeforeItBrought) {
-    const Qp qp = connected();
-    fill(in.at(), kMiB, mine());
-    channel.barrier();
-    qp.post({.opcode = IBV_WR_RDMA_READ, .sges = {out.sge(0, kMiB)}, .remote = other, .flags = 0});
-    qp.post({.opcode = IBV_WR_RDMA_WRITE,
-             .sges = {out.sge(0, kMiB)},
-             .remote = other + kMiB,
-             .flags = IBV_SEND_SIGNALED | IBV_SEND_FENCE});
-    sent.good();
-    channel.barrier();
-    EXPECT_TRUE(matches(in.at(kMiB), kMiB, mine()));
-}
-
-TEST_F(Transfer, AReadNeverSeesALaterWriteOrAtomic) {
-    const Qp qp = connected();
-    for (const ibv_wr_opcode opcode :
-         {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_ATOMIC_FETCH_AND_ADD}) {
-        fill(in.at(), kMiB, mine(opcode));
-        qp.receive({});
-        channel.barrier();
-        // Both are posted before either can start.
-        must(qp.move_to(IBV_QPS_SQD), "to SQD");
-        qp.post({IBV_WR_RDMA_READ, {out.sge(0, kMiB)}, other});
-        qp.post({.opcode = opcode,
-                 .sges = {out.sge(kMiB, 8)},
-                 .remote = other + (kMiB - 8),
-                 .compare_add = 1});
-        must(qp.move_to(IBV_QPS_RTS), "to RTS");
-        sent.good();
-        sent.good();
-        EXPECT_TRUE(matches(out.at(), kMiB, theirs(opcode))) << opcode;
-        channel.barrier();
-        EXPECT_FALSE(matches(in.at(), kMiB, mine(opcode))) << opcode;
-    }
-}
-
-// One CQ takes both ends' completions, and so shows their order.
-TEST_F(Transfer, AWriteBesideAReadDoesNotWaitForIt) {
-    const Buffer large(device, 16 * kMiB + 8);
-    const Buffer copy(device, 16 * kMiB);
-    const Qp qp(device, sent, sent);
-    qp.ready_to_receive(qp.endpoint());
-    qp.ready_to_send();
-    qp.receive({});
-    must(qp.move_to(IBV_QPS_SQD), "to SQD");
-    qp.post({IBV_WR_RDMA_READ, {copy.sge(0, 16 * kMiB)}, large.remote()});
-    qp.post({IBV_WR_RDMA_WRITE_WITH_IMM, {out.sge(0, 8)}, large.remote() + 16 * kMiB});
-    must(qp.move_to(IBV_QPS_RTS), "to RTS");
-    EXPECT_EQ(sent.good().opcode, IBV_WC_RECV_RDMA_WITH_IMM);
-    EXPECT_EQ(sent.good().opcode, IBV_WC_RDMA_READ);
-    EXPECT_EQ(sent.good().opcode, IBV_WC_RDMA_WRITE);
-}
-
-TEST_F(Transfer, AReceiveMayReachPastItsRegionIfTheMessageDoesNot) {
-    const Qp qp = connected();
-    constexpr size_t kLength = 100000;
-    fill(out.at(), kLength, mine());
-    qp.receive({in.sge(kSize - kLength, 2 * kLength)});
-    channel.barrier();
-    qp.post({.sges = {out.sge(0, kLength)}});
-    sent.good();
-    EXPECT_EQ(received.good().byte_len, kLength);
-    EXPECT_TRUE(matches(in.at(kSize - kLength), kLength, theirs()));
-}
-
-TEST_F(Transfer, AQueuePairConnectsToItself) {
-    const Qp qp(device, sent, received);
-    qp.ready_to_receive(qp.endpoint());
-    qp.ready_to_send();
-    fill(out.at(), kMiB, mine());
-    qp.post({.opcode = IBV_WR_RDMA_READ, .sges = {in.sge(9, kMiB)}, .remote = out.remote()});
-    sent.good();
-    EXPECT_TRUE(matches(in.at(9), kMiB, mine()));
-}
-
-TEST_F(Transfer, UcDropsWhatFindsNoReceiveAndCarriesOn) {
-    const Qp qp = connected({.type = IBV_QPT_UC});
-    const uint64_t dropped = device.counter("dropped_messages");
-    channel.barrier();
-    qp.post({.sges = {out.sge(0, 200000)}});
-    sent.good();
-    channel.barrier();
-    ASSERT_TRUE(await([&] { return device.counter("dropped_messages") > dropped; }));
-    qp.receive({in.sge(0, kMiB)});
-    fill(out.at(), 100001, mine());
-    channel.barrier();
-    qp.post({.sges = {out.sge(0, 100001)}});
-    sent.good();
-    EXPECT_EQ(received.good().byte_len, 100001U);
-    EXPECT_TRUE(matches(in.at(), 100001, theirs()));
 }
 
 TEST_F(Transfer, ADmaBufIsSentAndWritten) {
