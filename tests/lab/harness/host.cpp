@@ -2,9 +2,10 @@
 #include "harness/host.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <stdexcept>
+#include <thread>
 
 #include "common/command_socket.h"
 #include "harness/debug_kernel.h"
@@ -15,11 +16,12 @@ using namespace std::chrono_literals;
 
 bool eventually(const std::function<bool()>& condition, Duration timeout) {
     const Time deadline = deadline_after(timeout);
-    while (!condition()) {
+    // Most conditions hold very soon. Asking often for longer would take the guests' CPU.
+    for (Duration pause = 10ms; !condition(); pause = std::min<Duration>(3 * pause, 200ms)) {
         if (Clock::now() >= deadline) {
             return false;
         }
-        usleep(200'000);
+        std::this_thread::sleep_for(pause);
     }
     return true;
 }

@@ -19,13 +19,18 @@ class Clients : public ConnectedScenario {
 
     // Checks that the action made RDMA cross the cable, and did not fall back to TCP.
     static void over_rdma(uint64_t least_bytes, const std::function<void()>& action) {
-        const uint64_t before = bytes("rdma_tx_bytes") + bytes("rdma_rx_bytes");
+        const uint64_t before = bytes("rdma_[tr]x_bytes");
         action();
-        EXPECT_GE(bytes("rdma_tx_bytes") + bytes("rdma_rx_bytes") - before, least_bytes);
+        EXPECT_GE(bytes("rdma_[tr]x_bytes") - before, least_bytes);
     }
-    static uint64_t bytes(const std::string& counter) {
-        return std::stoull(
-            a().output("cat /sys/class/infiniband/*/ports/1/hw_counters/" + counter));
+    // The sum of A's counters whose names match a shell pattern.
+    static uint64_t bytes(const std::string& counters) {
+        uint64_t sum = 0;
+        for (const std::string& count : split_words(
+                 a().output("cat /sys/class/infiniband/*/ports/1/hw_counters/" + counters))) {
+            sum += parse_count(count);
+        }
+        return sum;
     }
     // For programs that meet over TCP. The client is the same command, with the server's address.
     void both_ends(const std::string& command, uint64_t least_bytes,
@@ -52,12 +57,15 @@ class Clients : public ConnectedScenario {
     std::string server_;
 };
 
+// Each program and each option once.
 TEST_F(Clients, Pingpong) {
+    for (const char* command :
+         {"ibv_rc_pingpong", "ibv_rc_pingpong -g 3", "ibv_uc_pingpong -c", "ibv_uc_pingpong -g 0",
+          "ibv_ud_pingpong -g 1", "ibv_srq_pingpong -e", "ibv_srq_pingpong -g 2"}) {
+        both_ends(command + std::string(" -n 32"), 64 * 1024);
+    }
     for (const std::string type : {"rc", "uc", "ud", "srq"}) {
         const std::string command = "ibv_" + type + "_pingpong -n 32";
-        for (const char* option : {"", " -e", " -c", " -g 0", " -g 1", " -g 2", " -g 3"}) {
-            both_ends(command + option, 64 * 1024);
-        }
         const uint64_t before = bytes("loopback_bytes");
         EXPECT_TRUE(succeeded(run_server_and_client(a(), command, a(), command + " localhost")));
         EXPECT_GE(bytes("loopback_bytes") - before, 64U * 1024);
@@ -67,7 +75,27 @@ TEST_F(Clients, Pingpong) {
               "4");
 }
 
+TEST_F(Clients, LongPingpongWithEveryOption) {
+    for (const std::string type : {"rc", "uc", "ud", "srq"}) {
+        for (const char* option : {"", " -e", " -c", " -g 0", " -g 1", " -g 2", " -g 3"}) {
+            both_ends("ibv_" + type + "_pingpong -n 32" + option, 64 * 1024);
+        }
+    }
+}
+
+// Each program and each option once.
 TEST_F(Clients, Perftest) {
+    for (const char* command :
+         {"ib_send_lat -c UD", "ib_send_bw -c UC", "ib_write_lat", "ib_write_bw -b", "ib_read_lat",
+          "ib_atomic_lat", "ib_atomic_bw -q 8"}) {
+        both_ends(command + std::string(" -F -n 50"), 100);
+    }
+    over_cm("ib_read_bw -F -n 50 -R", "ib_read_bw -F -n 50 -R " + server(), 100);
+    // This posts receives that are longer than their MR, for messages that fit in it.
+    both_ends("ib_send_bw -F -s 1024 --use-srq", 1000 * 1024);
+}
+
+TEST_F(Clients, LongPerftestWithEveryOption) {
     for (const std::string verb : {"send", "write", "read", "atomic"}) {
         std::vector<std::string> options{""};
         if (verb == "send") {
@@ -87,8 +115,6 @@ TEST_F(Clients, Perftest) {
             over_cm(command + " -R", command + " -R " + server(), 100);
         }
     }
-    // This posts receives that are longer than their MR, for messages that fit in it.
-    both_ends("ib_send_bw -F -s 1024 --use-srq", 1000 * 1024);
 }
 
 TEST_F(Clients, ConnectionManager) {

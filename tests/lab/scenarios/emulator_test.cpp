@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// The check on the emulator is that the kernel's own thunderbolt-net runs over it.
+// The check on the emulator is that the kernel's own thunderbolt-net runs over it. No case here
+// runs the product, so all are long ones.
 #include <gmock/gmock.h>
 
 #include <set>
@@ -36,7 +37,7 @@ class Emulator : public Scenario {
     }
 };
 
-TEST_F(Emulator, HostsFindEachOtherAndBondTheirWireLanes) {
+TEST_F(Emulator, LongHostsFindEachOtherAndBondTheirWireLanes) {
     EXPECT_EQ(a().output("cat /sys/bus/thunderbolt/devices/?-2/device_name"), "host-b");
     EXPECT_EQ(b().output("cat /sys/bus/thunderbolt/devices/?-2/device_name"), "host-a");
     EXPECT_EQ(a().output("cat /sys/bus/thunderbolt/devices/?-2/{rx_lanes,rx_speed}"),
@@ -44,13 +45,13 @@ TEST_F(Emulator, HostsFindEachOtherAndBondTheirWireLanes) {
     EXPECT_EQ(lab().control("links"), "a.0 b.0 bonded\na.1 unplugged\n");
 }
 
-TEST_F(Emulator, EveryPortHasItsOwnIdentity) {
+TEST_F(Emulator, LongEveryPortHasItsOwnIdentity) {
     const Pair ids = run_on_both(a(), b(), "cat /sys/bus/thunderbolt/devices/?-0/unique_id");
     const Words all = split_words(ids.checked().a.out + ids.b.out);
     EXPECT_EQ(std::set(all.begin(), all.end()).size(), 4U) << ids.describe();
 }
 
-TEST_F(Emulator, CountsTheFramesOfPings) {
+TEST_F(Emulator, LongCountsTheFramesOfPings) {
     const Counts before = lab().counters();
     EXPECT_TRUE(printed(ping(b(), "-c 20 -i 0.02 -s 8000"), " 0% packet loss"));
     const Counts moved = lab().counters() - before;
@@ -64,7 +65,7 @@ TEST_F(Emulator, CountsTheFramesOfPings) {
     EXPECT_EQ(moved.sum("*.ring2.?x_frames") + moved.sum("?.1.ring[12].?x_frames"), 0U);
 }
 
-TEST_F(Emulator, CarriesTcpAndCapsARing) {
+TEST_F(Emulator, LongCarriesTcpAndCapsARing) {
     constexpr double kCap = 1'000'000;
     EXPECT_GT(tcp_rate(lab(), kThunderboltNetA, 2), 2 * kCap);
     lab().control("cap 1000000 b.0.ring1");
@@ -72,7 +73,7 @@ TEST_F(Emulator, CarriesTcpAndCapsARing) {
     lab().control("cap 0");
 }
 
-TEST_F(Emulator, LosesTheSameFramesForTheSameSeed) {
+TEST_F(Emulator, LongLosesTheSameFramesForTheSameSeed) {
     // With no ARP, the ring carries the pings and nothing else.
     const std::string pin = "ip neighbour change $(ip neighbour | cut -d' ' -f1-5) nud permanent";
     ASSERT_TRUE(succeeded(run_on_both(a(), b(), pin)));
@@ -92,7 +93,7 @@ TEST_F(Emulator, LosesTheSameFramesForTheSameSeed) {
     lab().control("loss 0");
 }
 
-TEST_F(Emulator, DelaysFrames) {
+TEST_F(Emulator, LongDelaysFrames) {
     lab().control("delay 50000");
     EXPECT_THAT(fastest_reply(ping(b(), "-c 5 -i 0.2")), AllOf(Ge(100), Le(150)));
     lab().control("delay 0");
@@ -100,7 +101,7 @@ TEST_F(Emulator, DelaysFrames) {
 }
 
 // thunderbolt-net has end-to-end flow control on its RX ring alone.
-TEST_F(Emulator, WithholdsCreditsFromRingsWithFlowControl) {
+TEST_F(Emulator, LongWithholdsCreditsFromRingsWithFlowControl) {
     for (const std::string quirk : {"e2e-needs-both-rings", "e2e-no-credits"}) {
         const Counts before = lab().counters();
         lab().control("quirk " + quirk + " on b");
@@ -111,7 +112,7 @@ TEST_F(Emulator, WithholdsCreditsFromRingsWithFlowControl) {
     }
 }
 
-TEST_F(Emulator, AFrozenHostKeepsItsLink) {
+TEST_F(Emulator, LongAFrozenHostKeepsItsLink) {
     a().freeze();
     EXPECT_TRUE(failed_with(ping(b(), "-c 1 -W 1"), "100% packet loss"));
     EXPECT_THAT(lab().control("links"), HasSubstr("bonded"));
@@ -119,7 +120,7 @@ TEST_F(Emulator, AFrozenHostKeepsItsLink) {
     EXPECT_TRUE(succeeded(ping(b(), "-c 1 -W 5")));
 }
 
-TEST_F(Emulator, UnplugsAndReplugsIntoAnotherPort) {
+TEST_F(Emulator, LongUnplugsAndReplugsIntoAnotherPort) {
     lab().control("unplug");
     a().await("! test -e /sys/class/net/thunderbolt0");
     b().await("! test -e /sys/class/net/thunderbolt0");
@@ -131,7 +132,7 @@ TEST_F(Emulator, UnplugsAndReplugsIntoAnotherPort) {
     EXPECT_EQ(moved.sum("b.0.ring1.rx_frames"), 0U);
 }
 
-TEST_F(Emulator, RefusesBadCommands) {
+TEST_F(Emulator, LongRefusesBadCommands) {
     for (const char* command : {"loss", "loss 101", "cap fast", "cap 1 c", "plug 2", "plug 1 1",
                                 "links now", "explode"}) {
         EXPECT_THROW(lab().control(command), std::runtime_error) << command;
@@ -140,7 +141,7 @@ TEST_F(Emulator, RefusesBadCommands) {
 
 // The rest check the harness, here so as to share the boot.
 
-TEST_F(Emulator, CommandsGiveTheirOutputAndStatus) {
+TEST_F(Emulator, LongCommandsGiveTheirOutputAndStatus) {
     const Result result = a().as_user().run("id -un; sudo id -un >&2; exit 3");
     EXPECT_EQ(result.out, "tester\n");
     EXPECT_EQ(result.err, "root\n");
@@ -150,7 +151,7 @@ TEST_F(Emulator, CommandsGiveTheirOutputAndStatus) {
     EXPECT_EQ(a().output("printf %s " + quote(awkward)), awkward);
 }
 
-TEST_F(Emulator, CommandsRunTogetherAndCanBeEnded) {
+TEST_F(Emulator, LongCommandsRunTogetherAndCanBeEnded) {
     Job job = a().start("echo started; sleep 100");
     ASSERT_TRUE(job.wait_for_output("started"));
     EXPECT_EQ(a().run("sleep 101", 1s).status, Result::kTimedOut);
@@ -160,12 +161,12 @@ TEST_F(Emulator, CommandsRunTogetherAndCanBeEnded) {
     a().await("! pgrep -x sleep");
 }
 
-TEST_F(Emulator, GuestsHaveNoOtherNetwork) {
+TEST_F(Emulator, LongGuestsHaveNoOtherNetwork) {
     EXPECT_EQ(a().output("ls /sys/class/net"), "lo\nthunderbolt0");
     EXPECT_EQ(a().output("ip route show default"), "");
 }
 
-TEST_F(Emulator, ADmaFaultIsAProblem) {
+TEST_F(Emulator, LongADmaFaultIsAProblem) {
     // With the driver gone from A's spare NHI, start its first TX ring at an address beyond RAM.
     a().output(R"(set -e
         nhi=$(lspci -Dnd 1022:158e | cut -d' ' -f1)
@@ -178,7 +179,7 @@ TEST_F(Emulator, ADmaFaultIsAProblem) {
     EXPECT_THAT(lab().take_problems(), HasSubstr("DMA fault on a.1, TX ring 0"));
 }
 
-TEST_F(Emulator, ACrashIsAProblemAndFilesSurviveIt) {
+TEST_F(Emulator, LongACrashIsAProblemAndFilesSurviveIt) {
     b().output("echo kept >/root/file && sync");
     EXPECT_EQ(b().run("echo c >/proc/sysrq-trigger").status, Result::kGuestDown);
     EXPECT_THAT(lab().take_problems(), HasSubstr("Kernel panic"));

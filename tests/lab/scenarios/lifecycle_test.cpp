@@ -41,6 +41,12 @@ class Lifecycle : public ConnectedScenario {
         EXPECT_TRUE(succeeded(run_server_and_client(a().as_user(), command, b().as_user(),
                                                     command + strix_address(a()))));
     }
+    static void start_during_discovery(const Host& host) {
+        host.output("rmmod strix_rdma");
+        run_during_discovery(lab(), host, kStartAsAtBoot);
+        ASSERT_NO_THROW(host.await(std::string("grep -qx 2 ") + kDevice + "/lanes", 20s));
+        expect_a_working_link();
+    }
 };
 
 TEST_F(Lifecycle, UnpluggingFailsRequestsAndRepluggingReconnects) {
@@ -183,13 +189,11 @@ TEST_F(Lifecycle, EitherHostCanReload) {
 }
 
 TEST_F(Lifecycle, AHostThatStartsDuringDiscoveryIsFound) {
-    for (const Host* host : {&b(), &a()}) {
-        SCOPED_TRACE(host->name());
-        host->output("rmmod strix_rdma");
-        run_during_discovery(lab(), *host, kStartAsAtBoot);
-        ASSERT_NO_THROW(host->await(std::string("grep -qx 2 ") + kDevice + "/lanes", 20s));
-    }
-    expect_a_working_link();
+    start_during_discovery(b());
+}
+
+TEST_F(Lifecycle, LongAHostOnTheOldestKernelThatStartsDuringDiscoveryIsFound) {
+    start_during_discovery(a());
 }
 
 TEST_F(Lifecycle, AFrozenPeerFailsRequestsAndComesBack) {

@@ -50,7 +50,7 @@ class QuickStartOnNewestKernel : public QuickStart {
     Options options() const override { return {.kernel = "7.3", .iommu = "intel"}; }
 };
 
-TEST_F(QuickStartOnNewestKernel, RunsWithAnIommuAndOneCpu) {
+TEST_F(QuickStartOnNewestKernel, LongRunsWithAnIommuAndOneCpu) {
     run();
     expect_translated_dma();
 }
@@ -61,7 +61,7 @@ class QuickStartOnMixedKernels : public QuickStart {
     }
 };
 
-TEST_F(QuickStartOnMixedKernels, RunsWithTwoCpusAndLostFrames) {
+TEST_F(QuickStartOnMixedKernels, LongRunsWithTwoCpusAndLostFrames) {
     run();
     EXPECT_GT(lab().counters().sum("*.tx_lost"), 0U);
     EXPECT_GT(strix_counters(a()).sum("retransmits") + strix_counters(b()).sum("retransmits"), 0U);

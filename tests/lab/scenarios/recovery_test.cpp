@@ -79,8 +79,61 @@ class Recovery : public FaultScenario {
         EXPECT_LT(std::max(grown[0], grown[1]), kNoise);
     }
 
+    void unplug_under(Traffic& traffic) {
+        pause_up_to(100ms);
+        inject("unplug");
+        ASSERT_TRUE(traffic.fails(10s));
+        pause_up_to(300ms);
+        inject("plug");
+    }
+    // Reloads one host's module under traffic, while hellos are repeated or reordered.
+    void reload_under_traffic(uint64_t round) {
+        const bool b_leaves = random() % 2 == 0;
+        const Host& leaving = b_leaves ? b() : a();
+        use_mode_of(round);
+        Traffic traffic(b_leaves ? a() : b(), leaving, "recover", random() % 1000);
+        ASSERT_TRUE(traffic.progresses());
+        inject(round % 2 == 0 ? "hellos repeat 50 SEED" : "hellos reorder 30 SEED");
+        pause_up_to(100ms);
+        ASSERT_TRUE(succeeded(leaving.run("rmmod strix_rdma")));
+        ASSERT_TRUE(traffic.fails(10s));
+        ASSERT_TRUE(succeeded(leaving.run("strixadm up")));
+        await_link();
+    }
+    // Paths were disabled on a live cable, and in an order that set off none of the quirks.
+    static void expect_orderly_teardowns() {
+        const Counts counts = lab().counters();
+        EXPECT_GT(counts.sum("*.teardown_halts"), 0U);
+        for (const char* counter : {"*.tx_unready", "*.tx_starved", "*.undrained_hops"}) {
+            EXPECT_EQ(counts.sum(counter), 0U) << counter;
+        }
+    }
+
     std::mt19937_64 random{seed()};
 };
+
+TEST_F(Recovery, FromAReloadWithoutAWedge) {
+    const std::string before = addresses();
+    inject("quirk wedge on");
+    enable_quirks();
+    ASSERT_NO_FATAL_FAILURE(reload_under_traffic(0));
+    EXPECT_TRUE(link_works());
+    expect_orderly_teardowns();
+    EXPECT_EQ(addresses(), before);
+}
+
+TEST_F(Recovery, FromUnpluggingUnderDirectPlacement) {
+    strix_zero_copy(lab(), "direct");
+    Traffic traffic(a(), b(), "recover", seed());
+    ASSERT_TRUE(traffic.progresses());
+    const std::string before = addresses();
+    enable_quirks();
+    ASSERT_NO_FATAL_FAILURE(unplug_under(traffic));
+    await_link();
+    ASSERT_TRUE(traffic.progresses());
+    EXPECT_TRUE(traffic.stops());
+    EXPECT_EQ(addresses(), before);
+}
 
 TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
     Traffic traffic(a(), b(), "recover", seed());
@@ -91,11 +144,7 @@ TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
         for (uint64_t round = 0; round < rounds(4); ++round) {
             SCOPED_TRACE(round);
             use_mode_of(round);
-            pause_up_to(100ms);
-            inject("unplug");
-            ASSERT_TRUE(traffic.fails(10s));
-            pause_up_to(300ms);
-            inject("plug");
+            ASSERT_NO_FATAL_FAILURE(unplug_under(traffic));
             // Also while the hosts are finding each other.
             if (random() % 4 == 0) {
                 pause_up_to(4s);
@@ -119,25 +168,11 @@ TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
     expect_no_leak([&] {
         for (uint64_t round = 0; round < rounds(4); ++round) {
             SCOPED_TRACE(round);
-            const bool b_leaves = random() % 2 == 0;
-            const Host& leaving = b_leaves ? b() : a();
-            use_mode_of(round);
-            Traffic traffic(b_leaves ? a() : b(), leaving, "recover", random() % 1000);
-            ASSERT_TRUE(traffic.progresses());
-            inject(round % 2 == 0 ? "hellos repeat 50 SEED" : "hellos reorder 30 SEED");
-            pause_up_to(100ms);
-            ASSERT_TRUE(succeeded(leaving.run("rmmod strix_rdma")));
-            ASSERT_TRUE(traffic.fails(10s));
-            ASSERT_TRUE(succeeded(leaving.run("strixadm up")));
-            await_link();
+            ASSERT_NO_FATAL_FAILURE(reload_under_traffic(round));
         }
     });
     EXPECT_TRUE(link_works());
-    const Counts counts = lab().counters();
-    EXPECT_GT(counts.sum("*.teardown_halts"), 0U);
-    for (const char* counter : {"*.tx_unready", "*.tx_starved", "*.undrained_hops"}) {
-        EXPECT_EQ(counts.sum(counter), 0U) << counter;
-    }
+    expect_orderly_teardowns();
     EXPECT_EQ(addresses(), before);
 }
 

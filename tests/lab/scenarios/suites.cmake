@@ -8,8 +8,11 @@ if(DEFINED ENV{STRIX_LAB_LONG})
     set(timeout 7200)
 endif()
 if(DEFINED ENV{STRIX_LAB_DEBUG_KERNEL})
-    # Those in which things go wrong. That kernel moves about a thirtieth of the data in the time.
-    set(taken "Faults.*:Lifecycle.*:Recovery.*:Streams.*")
+    # The suites in which things go wrong. That kernel is some thirty times slower.
+    set(taken "Faults.*:Lifecycle.*:Streams.*")
+    if(DEFINED ENV{STRIX_LAB_LONG})
+        string(APPEND taken ":Recovery.*")
+    endif()
     set(timeout 21600)
 endif()
 execute_process(COMMAND ${program} --gtest_list_tests --gtest_filter=${taken}${left_out}
