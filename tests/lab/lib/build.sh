@@ -110,9 +110,10 @@ lab_make_module() (
         -C "$(lab_kernel_root "$release")/usr/lib/modules/$release/build" M="$copy" "$@" modules >&2
 )
 
-# Builds the whole project and all its tests, in $LAB_TREES/tests.
+# Builds the given targets, or else the whole project and all its tests, in $LAB_TREES/tests.
+# shellcheck disable=SC2120 # only some of the scripts that source this name targets
 lab_build_tests() {
     echo "Building the project and its tests" >&2
     lab_configure_project tests -DSTRIX_BUILD_TESTS=ON
-    lab_build tests
+    lab_build tests "$@"
 }
