@@ -46,6 +46,14 @@ foreach(target lab-harness lab lab-scenarios)
     target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
+# The simulator's half of scenarios/simulator_test.cpp. In a build of the lab alone, that case has
+# tests/sim/counts build it.
+if(TARGET sim)
+    add_executable(sim-counts ../sim/counts.cpp)
+    target_compile_options(sim-counts PRIVATE -O1 -Wno-missing-field-initializers)
+    target_link_libraries(sim-counts PRIVATE sim)
+endif()
+
 # Programs for the guests, which see them in /lab/bin.
 function(add_guest_program name)
     add_executable(guest-${name} ${ARGN})

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <stdexcept>
 
 #include "cli/report.h"
@@ -17,16 +18,23 @@ class Run {
   public:
     Run(Options options, Results& results) : options_(std::move(options)), results_(results) {}
 
-    void take_round(unsigned round) {
-        for (const Transport& transport : results_.transports) {
-            std::vector<const Measure*> left;
-            for (const Measure& measure : results_.measures) {
-                if (measure.suits(transport.name)) {
-                    left.push_back(&measure);
+    // Measures that need another kernel come last, so that the round boots it only once.
+    void take_round() {
+        std::set<std::string> kernels;
+        for (const Measure& measure : results_.measures) {
+            kernels.insert(measure.kernel);
+        }
+        for (const std::string& kernel : kernels) {
+            for (const Transport& transport : results_.transports) {
+                std::vector<const Measure*> left;
+                for (const Measure& measure : results_.measures) {
+                    if (measure.kernel == kernel && measure.suits(transport.name)) {
+                        left.push_back(&measure);
+                    }
                 }
-            }
-            while (!left.empty()) {
-                take_turn(transport, round, left);
+                while (!left.empty()) {
+                    measure_transport(transport, left);
+                }
             }
         }
     }
@@ -35,18 +43,17 @@ class Run {
 
   private:
     // Takes measures off `left`, until it is empty or one has left the lab unfit for the next.
-    void take_turn(const Transport& transport, unsigned round, std::vector<const Measure*>& left) {
+    void measure_transport(const Transport& transport, std::vector<const Measure*>& left) {
         bool fit = true;
         try {
-            const std::string kernel = left.front()->kernel;
-            boot(kernel);
-            Testbed testbed(*lab_, transport, round);
+            boot(left.front()->kernel);
+            Testbed testbed(*lab_, transport);
             note(transport.name, "is up");
-            while (fit && !left.empty() && left.front()->kernel == kernel) {
+            while (fit && !left.empty()) {
                 const Measure& measure = *left.front();
                 left.erase(left.begin());
-                const bool taken = take(measure, transport.name, &testbed);
-                testbed.lift_faults();
+                const bool taken = take(measure, testbed);
+                lab_->control("clear-faults");
                 fit = taken || (kernels_are_healthy(transport) && testbed.is_connected());
             }
             if (fit) {
@@ -78,7 +85,9 @@ class Run {
         lab_.emplace("bench", options);
     }
 
-    bool take(const Measure& measure, const std::string& transport, Testbed* testbed) {
+    bool take(const Measure& measure, Testbed& testbed) {
+        const std::string& transport = testbed.transport;
+        testbed.counts.reset();
         try {
             const Measure::Values values = measure.run(testbed);
             if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
@@ -90,8 +99,8 @@ class Run {
                 results_.values[{figure.name, transport}].push_back(values[i]);
                 shown.push_back(number(values[i]) + " " + figure.unit);
             }
-            if (testbed->counts) {
-                results_.counts[{measure.name, transport}].push_back(*testbed->counts);
+            if (testbed.counts) {
+                results_.counts[{measure.name, transport}].push_back(*testbed.counts);
             }
             note(transport, fmt::format("{:16}{}", measure.name, join(shown, ", ")));
             return true;
@@ -131,7 +140,7 @@ class Run {
 void bench(const Options& options, const BenchOptions& choice) {
     if (options.cables != "one" || options.loss != 0 || !options.controller) {
         throw std::runtime_error(
-            "the benchmark plugs cables and loses frames by itself; leave out --cables, --loss "
+            "the benchmark needs one cable that loses nothing; leave out --cables, --loss "
             "and --no-controller");
     }
     Results results{.options = options,
@@ -154,7 +163,7 @@ void bench(const Options& options, const BenchOptions& choice) {
         Run run(options, results);
         for (unsigned round = 1; round <= choice.rounds; ++round) {
             fmt::print(stderr, "Round {} of {} (emulated)\n", round, choice.rounds);
-            run.take_round(round);
+            run.take_round();
         }
         failures = run.failures;
     }

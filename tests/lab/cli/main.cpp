@@ -140,9 +140,9 @@ class CommandLine {
         app_.add_subcommand("test", "[--dev] [FILTER]: run the scenarios that match");
         add_with_options("demo", "Install on two hosts and run RDMA between them")
             ->callback([this] { demo(options_); });
-        CLI::App* c = add_with_options("bench", "Compare strix-rdma with Soft-RoCE and TCP");
+        CLI::App* c = add_with_options("bench", "Count costs, and compare with other transports");
         c->add_option("--rounds", bench_.rounds, "Times to measure each")->check(CLI::Range(1, 99));
-        c->add_option("--only", bench_.only, "Measures, by name or pattern, as in 'idle,cap-*'")
+        c->add_option("--only", bench_.only, "Measures, by name or pattern, as in 'idle,*-bw'")
             ->delimiter(',');
         c->add_option("--transports", bench_.transports, "Any of strix, outside, rxe and tcp")
             ->delimiter(',');

@@ -7,251 +7,248 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "harness/llama.h"
+#include "harness/messages.h"
 #include "harness/streams.h"
 
 namespace lab::cli {
 namespace {
 
+using namespace std::chrono_literals;
 using enum Target::Bound;
-using enum Measure::Over;
 using Values = Measure::Values;
-
-constexpr double kCappedSeconds = 2;
-constexpr double kFrameMiB = 4096 / kMiB;
 
 double value(const Counts& counts, const std::string& name) {
     return static_cast<double>(counts.sum(name));
 }
 
-// On the host that took more.
-double interrupts_per_mib(const Counts& counts) {
-    return std::max(value(counts, "a.*.interrupts"), value(counts, "b.*.interrupts")) /
-           (value(counts, "*.ring[12].tx_bytes") / kMiB);
-}
-
-Figure interrupts(const std::string& during) {
-    return {"Interrupts, " + during, "per MiB", {{kAtMost, 16}}};
-}
-
-std::string lanes_text(unsigned lanes) {
-    return lanes == 1 ? "1 lane" : fmt::format("{} lanes", lanes);
-}
-
-Measure latency(const std::string& verb) {
-    const std::string program = "ib_" + verb + "_lat";
-    return {
-        verb + "-lat",
-        kVerbs,
-        {{program + ", 64 B",
-          "µs",
-          {{kAtMost, 1.0 / 2, kOutside},
-           {kAtMost, 1.0 / 3, kSoftRoce},
-           {kAtMost, 1.0 / 6, kSoftRoce}}}},
-        [=](Testbed* testbed) -> Values {
-            return {testbed->perftest(program + " -s 64 -n 400", Testbed::Column::kTypicalLatency)};
-        }};
-}
-
-Measure bandwidth(const std::string& verb, const std::vector<double>& times_soft_roce) {
-    const std::string program = "ib_" + verb + "_bw";
-    Figure rate{program + ", 1 MiB", "MiB/s", {{kAtLeast, 2.5, kOutside}, {kAtLeast, 2.5, kTcp}}};
-    for (const double times : times_soft_roce) {
-        rate.targets.push_back({kAtLeast, times, kSoftRoce});
+// It comes first, before any QP has been made.
+Values idle(Testbed& testbed) {
+    run_on_both(testbed.lab.a, testbed.lab.b, "udevadm settle").checked();
+    const auto hosts = testbed.idle("4");
+    Values worst{0, 0};
+    for (size_t i = 0; i < hosts.size(); ++i) {
+        const double grown =
+            value(hosts[i], "kernel_bytes") - value(testbed.before_up[i], "kernel_bytes");
+        worst[0] =
+            std::max(worst[0], 100 * value(hosts[i], "busy_ns") / value(hosts[i], "elapsed_ns"));
+        worst[1] = std::max(worst[1], grown / kMiB);
     }
-    return {verb + "-bw", kAll, {rate, interrupts(program)}, [=](Testbed* testbed) -> Values {
-                const double mib_per_second = testbed->bandwidth(program);
-                return {mib_per_second, interrupts_per_mib(*testbed->counts)};
-            }};
+    return worst;
 }
 
-Measure message_rate() {
-    return {"write-rate",
-            kVerbs,
-            {{"ib_write_bw, 64 B", "messages/s", {{kAtLeast, 10, kSoftRoce}}}},
-            [](Testbed* testbed) -> Values {
-                return {1e6 * testbed->perftest("ib_write_bw -s 64 -D 4 -f 1",
-                                                Testbed::Column::kMessageRate)};
-            }};
+Values send_latency(Testbed& testbed) {
+    return {testbed.perftest("ib_send_lat -s 64 -n 400", Testbed::Column::kTypicalLatency)};
 }
 
-// It comes first in a testbed, before any QP has been made.
-Measure idle() {
-    return {"idle",
-            kOursOnly,
-            {{"Idle link, CPU of the busier host", "%", {{kUnder, 1}}},
-             {"Idle link, kernel memory", "MiB", {{kAtMost, 32}}}},
-            [](Testbed* testbed) {
-                run_on_both(testbed->lab.a, testbed->lab.b, "udevadm settle").checked();
-                const auto hosts = testbed->measure("idle");
-                Values worst{0, 0};
-                for (size_t i = 0; i < hosts.size(); ++i) {
-                    const double grown = value(hosts[i], "kernel_bytes") -
-                                         value(testbed->before_up[i], "kernel_bytes");
-                    worst[0] = std::max(
-                        worst[0], 100 * value(hosts[i], "busy_ns") / value(hosts[i], "elapsed_ns"));
-                    worst[1] = std::max(worst[1], grown / kMiB);
-                }
-                return worst;
-            }};
+// A short run warms the guests up, and tells how much will take about four seconds.
+double bandwidth(Testbed& testbed, const std::string& program) {
+    return testbed.transfer(program, 4 * testbed.transfer(program, 0));
 }
 
-// Set-up and memory are per QP or per byte, so that 1 is linear.
-Measure scaling(const std::string& name, const std::string& title, const std::string& each) {
-    return {name,
-            kOursOnly,
-            {{title + ", time per message", "times", {{kAtMost, 1.5}}},
-             {title + ", set-up time per " + each, "times", {{kAtMost, 1}}},
-             {title + ", memory per " + each, "times", {{kAtMost, 1}}}},
-            [=](Testbed* testbed) -> Values {
-                const Counts b = testbed->measure(name)[1];
-                const auto growth = [&](const std::string& of) {
-                    return value(b, "large." + of) / value(b, "small." + of);
-                };
-                return {growth("message_ns"), growth("setup_ns") / growth("size"),
-                        growth("bytes") / growth("size")};
-            }};
+Values write_bandwidth(Testbed& testbed) {
+    return {bandwidth(testbed, "ib_write_bw")};
 }
 
-Measure capped(unsigned lanes, bool both_ways, bool lossy) {
-    const std::string title =
-        fmt::format("{}, {}{}", lanes_text(lanes), both_ways ? "both ways" : "one way",
-                    lossy ? ", 0.1% lost" : "");
-    std::vector<Figure> figures{{"Capped, " + title, kOfCap, {{kAtLeast, lossy ? 80.0 : 93.0}}}};
-    if (!both_ways && !lossy) {
-        figures.push_back(interrupts("capped, " + title));
+Values read_bandwidth(Testbed& testbed) {
+    return {bandwidth(testbed, "ib_read_bw")};
+}
+
+// The counts include perftest's set-up, which a long transfer makes small.
+Values bulk_costs(Testbed& testbed) {
+    constexpr double kMessages = 256;
+    testbed.transfer("ib_write_bw", kMessages);
+    const Counts& counts = *testbed.counts;
+    return {static_cast<double>(register_writes(counts, 'b')) / kMessages,
+            static_cast<double>(register_writes(counts, 'a')) / kMessages,
+            std::max(value(counts, "a.*.interrupts"), value(counts, "b.*.interrupts")) / kMessages};
+}
+
+// B computes, sends, and polls for A's answer. A polls all the time.
+Values after_a_pause(Testbed& testbed) {
+    constexpr Messages kEchoes{.kind = "echo", .size = 64, .per_batch = 200, .pause = 10ms};
+    const Batch batch = send_batches(testbed.lab, kEchoes, 1).front();
+    testbed.counts = batch.counts;
+    return {value(batch.counts, "*.interrupts") / (2 * kEchoes.per_batch),
+            batch.median_nanoseconds / 2 / 1000};
+}
+
+Values tcp_stream(Testbed& testbed) {
+    return {testbed.tcp_stream()};
+}
+
+// The number that ends just before `unit`, on the line of llama.cpp's report that has `label`.
+double llama_figure(const Result& result, const std::string& label, const std::string& unit) {
+    for (const std::string& line : split_lines(result.err)) {
+        if (contains(line, label) && contains(line, unit)) {
+            return parse_number(split_words(line.substr(0, line.find(unit))).back());
+        }
     }
-    return {fmt::format("{}-{}-{}", lossy ? "loss" : "cap", lanes, both_ways ? "both" : "one"),
-            kOursOnly, figures, [=](Testbed* testbed) {
-                const double each_way = lanes * testbed->cap(lanes);
-                testbed->lose(lossy ? 0.1 : 0);
-                const double rate = testbed->transfer(both_ways ? "ib_write_bw -b" : "ib_write_bw",
-                                                      kCappedSeconds * each_way);
-                Values values{100 * rate / (both_ways ? 2 * each_way : each_way),
-                              interrupts_per_mib(*testbed->counts)};
-                values.resize(figures.size());
-                return values;
-            }};
+    throw std::runtime_error("no '" + label + "':\n" + result.describe());
 }
 
-// The load goes one way, so all that it adds to a round trip is charged to that way.
-Measure beside(unsigned lanes) {
-    const std::string title = "Capped, " + lanes_text(lanes) + ", 64 B beside bulk: ";
-    return {fmt::format("beside-{}", lanes),
-            kOursOnly,
-            {{title + "added latency", "frame times", {{kAtMost, 64}}},
-             {title + "idle latency", "frame times"},
-             {title + "the bulk QP", kOfCap}},
-            [=](Testbed* testbed) -> Values {
-                const double cap = testbed->cap(lanes);
-                const double frame_ns = kFrameMiB / cap * 1e9;
-                const Counts b = testbed->measure("beside")[1];
-                const double idle_ns = value(b, "idle_round_trip_ns");
-                return {(value(b, "loaded_round_trip_ns") - idle_ns) / frame_ns,
-                        idle_ns / 2 / frame_ns,
-                        100 * value(b, "bulk_bytes_per_second") / kMiB / (lanes * cap)};
-            }};
+// A's server holds the whole model, and so each guest's one CPU has one program that polls.
+Values llama(Testbed& testbed) {
+    constexpr unsigned kPort = 50052;
+    constexpr unsigned kTokens = 64;
+    constexpr uint64_t kMostOfTheModel = 32 << 20;
+    const Lab& lab = testbed.lab;
+    const bool by_rdma = testbed.transport == kOurs;
+    const std::string environment = by_rdma ? "" : kLlamaOverTcp;
+    for (const Host* host : {&lab.a, &lab.b}) {
+        llama_mount(*host);
+        if (by_rdma) {
+            llama_add_provider(*host);
+        }
+    }
+    Job server = lab.a.start("exec " + llama_server(environment, testbed.address_of_a(), kPort));
+    if (!eventually([&] { return lab.a.listens_on(kPort); }, 120s)) {
+        throw std::runtime_error(server.wait(1s).describe());
+    }
+    const auto generate = [&](unsigned tokens) {
+        const std::string address = fmt::format("{}:{}", testbed.address_of_a(), kPort);
+        Result result = lab.b.run(llama_client(environment, address, "layer", tokens), 300s);
+        result.checked();
+        return result;
+    };
+    // This puts the programs and the model in the page cache, whichever transport comes first.
+    generate(1);
+    const Counts device_before = by_rdma ? strix_counters(lab.a) : Counts();
+    const Counts before = lab.counters();
+    const Result result = generate(kTokens);
+    testbed.counts = lab.counters() - before;
+    server.signal(SIGKILL);
+    server.wait();
+    if (by_rdma && (strix_counters(lab.a) - device_before).sum("rdma_rx_bytes") < kMostOfTheModel) {
+        throw std::runtime_error("llama.cpp fell back to TCP:\n" + server.so_far().describe());
+    }
+    return {llama_figure(result, " runs ", " tokens per second"),
+            llama_figure(result, "load time", " ms") / 1000};
 }
 
-// Of each cable's two lanes, one is direct.
-Measure direct(unsigned lanes, const std::string& verb) {
-    const std::string title = fmt::format("Direct, {}, ib_{}_bw", lanes_text(lanes), verb);
-    return {fmt::format("direct-{}-{}", lanes, verb),
-            kOursOnly,
-            {{title, kOfCap, {{kAtLeast, 85}}},
-             {title + ", copied by either CPU", "%", {{kAtMost, 2}}}},
-            [=](Testbed* testbed) -> Values {
-                const double direct_rate = testbed->cap(lanes, "direct") * lanes / 2;
-                const Host& sender = verb == "read" ? testbed->lab.a : testbed->lab.b;
-                const Host& receiver = verb == "read" ? testbed->lab.b : testbed->lab.a;
-                Counts sent = strix_counters(sender);
-                Counts received = strix_counters(receiver);
-                const double rate =
-                    testbed->transfer("ib_" + verb + "_bw", kCappedSeconds * direct_rate);
-                sent = strix_counters(sender) - sent;
-                received = strix_counters(receiver) - received;
-                const double copied = std::max(
-                    value(sent, "copied_bytes") / value(sent, "rdma_tx_bytes"),
-                    1 - value(received, "placed_bytes") / value(received, "rdma_rx_bytes"));
-                return {100 * rate / direct_rate, 100 * copied};
-            }};
+// The cap is so low that the rings take nearly all of the time, as they do on hardware.
+Values lanes(Testbed& testbed) {
+    constexpr Messages kWrites{.kind = "write", .size = 65536, .per_batch = 15, .pause = 10ms};
+    const Lab& lab = testbed.lab;
+    const auto milliseconds = [&] {
+        lab.control("cap 2000000");
+        const double time = send_batches(lab, kWrites, 1).front().median_nanoseconds / 1e6;
+        lab.control("cap 0");
+        return time;
+    };
+    const double on_two = milliseconds();
+    strix_up(lab, "--lanes 1");
+    strix_await_lanes(lab, 1);
+    const double on_one = milliseconds();
+    return {100 * on_two / on_one, on_two, on_one};
 }
 
-double stream_rate(const Lab& lab, const std::string& method, const std::string& node_a,
-                   const std::string& node_b) {
-    constexpr unsigned kMessages = 256;
-    Job reader = lab.a.start(fmt::format("streamrate {} receive {} {}", method, node_a, kMessages));
+// MiB/s from B to A. `shape` is the count of messages, and what guest/streamrate.cpp takes after
+// it.
+double stream_rate(const Lab& lab, const std::string& method, const std::string& shape,
+                   const std::string& node_a = kStream, const std::string& node_b = kStream) {
+    Job reader = lab.a.start(fmt::format("streamrate {} receive {} {}", method, node_a, shape));
     reader.wait_for_output("opened");
-    const Result writer =
-        lab.b.run(fmt::format("streamrate {} send {} {}", method, node_b, kMessages));
+    const Result writer = lab.b.run(fmt::format("streamrate {} send {} {}", method, node_b, shape));
     const Pair pair = Pair{.a = reader.wait(), .b = writer}.checked();
     return parse_number(split_lines(pair.a.out).back()) / kMiB;
 }
 
-Values compare_streams(Testbed* testbed) {
-    const Lab& lab = testbed->lab;
-    const double two_lanes = testbed->bandwidth("ib_write_bw");
+Values stream_slots(Testbed& testbed) {
+    const Lab& lab = testbed.lab;
     strix_stream_add(lab);
-    const double one_lane = testbed->bandwidth("ib_write_bw");
-    const double copied = stream_rate(lab, "copy", kStream, kStream);
-    const double pools = stream_rate(lab, "pools", kStream, kStream);
+    const double many = stream_rate(lab, "pools", "1024 65536 64");
+    const double two = stream_rate(lab, "pools", "1024 65536 2");
+    run_on_both(lab.a, lab.b, "strixadm stream remove lab").checked();
+    return {100 * two / many, two, many};
+}
+
+Values streams_against_in_tree(Testbed& testbed) {
+    const Lab& lab = testbed.lab;
+    const std::string messages = "256";
+    strix_stream_add(lab);
+    const double copied = stream_rate(lab, "copy", messages);
+    const double pools = stream_rate(lab, "pools", messages);
     run_on_both(lab.a, lab.b, "strixadm stream remove lab && modprobe thunderbolt_stream")
         .checked();
 
     const std::string node_a = in_tree_stream_add(lab.a, true);
-    const double in_tree = stream_rate(lab, "copy", node_a, in_tree_stream_add(lab.b, false));
+    const double in_tree =
+        stream_rate(lab, "copy", messages, node_a, in_tree_stream_add(lab.b, false));
     in_tree_stream_remove(lab.a);
     in_tree_stream_remove(lab.b);
-    return {in_tree, copied, pools, one_lane, two_lanes, copied / in_tree, pools / in_tree};
+    return {copied / in_tree, pools / in_tree, copied, pools, in_tree};
 }
 
-// Debian builds the in-tree driver only from 7.3 on.
-Measure streams() {
-    const std::string title = "Streams on Linux 7.3, 1 MiB: ";
-    return {"stream",
-            kOursOnly,
-            {{title + "in-tree", "MiB/s"},
-             {title + "copied", "MiB/s"},
-             {title + "zero-copy", "MiB/s"},
-             {title + "ib_write_bw on 1 lane", "MiB/s"},
-             {title + "ib_write_bw on 2 lanes", "MiB/s"},
-             {title + "copied, against in-tree", "times", {{kAtLeast, 1}}},
-             {title + "zero-copy, against in-tree", "times", {{kAtLeast, 2}}}},
-            compare_streams,
-            "7.3"};
-}
-
-// In the order that needs the least plugging.
+// They run in this order. From `lanes` on, RDMA is left with one lane.
 std::vector<Measure> all_measures() {
-    std::vector<Measure> all{idle(),
-                             latency("send"),
-                             latency("write"),
-                             bandwidth("send", {5, 10}),
-                             bandwidth("write", {5, 10}),
-                             bandwidth("read", {6}),
-                             message_rate(),
-                             scaling("qps", "1,000 QPs against 100", "QP"),
-                             scaling("region", "1 GiB MR against 100 MiB", "byte")};
-    for (const unsigned lanes : {2, 4, 1}) {
-        for (const bool lossy : {false, true}) {
-            all.push_back(capped(lanes, false, lossy));
-            all.push_back(capped(lanes, true, lossy));
-        }
-        if (lanes == 2) {
-            all.insert(all.end(), {beside(lanes), direct(lanes, "send"), direct(lanes, "read")});
-        }
-        if (lanes > 1) {
-            all.push_back(direct(lanes, "write"));
-        }
-    }
-    all.push_back(streams());
-    return all;
+    const Words verbs{kOurs, kOutside, kSoftRoce};
+    return {
+        {"idle",
+         {kOurs},
+         {{"Idle link, CPU of the busier host", "%", {{kUnder, 1}}},
+          {"Idle link, kernel memory", "MiB", {{kAtMost, 32}}}},
+         idle},
+        {"send-lat",
+         verbs,
+         {{"ib_send_lat, 64 B",
+           "µs",
+           {{kAtMost, 1.0 / 2, kOutside}, {kAtMost, 1.0 / 6, kSoftRoce}}}},
+         send_latency},
+        {"write-bw",
+         verbs,
+         {{"ib_write_bw, 1 MiB", "MiB/s", {{kAtLeast, 2.5, kOutside}, {kAtLeast, 10, kSoftRoce}}}},
+         write_bandwidth},
+        {"read-bw",
+         verbs,
+         {{"ib_read_bw, 1 MiB", "MiB/s", {{kAtLeast, 2.5, kOutside}, {kAtLeast, 6, kSoftRoce}}}},
+         read_bandwidth},
+        {"registers",
+         {kOurs},
+         {{"Bulk, register writes of the sender", "per MiB", {{kAtMost, 48}}},
+          {"Bulk, register writes of the receiver", "per MiB", {{kAtMost, 48}}},
+          {"Bulk, interrupts of the host with more", "per MiB", {{kAtMost, 16}}}},
+         bulk_costs},
+        {"pause",
+         {kOurs},
+         {{"64 B after a 10 ms pause, interrupts", "per message", {{kAtMost, 0.2}}},
+          {"64 B after a 10 ms pause, half a round trip", "µs"}},
+         after_a_pause},
+        {"tcp", {kOurs, kTcp}, {{"One TCP stream", "MiB/s", {{kAtLeast, 1.5, kTcp}}}}, tcp_stream},
+        {"llama",
+         {kOurs, kTcp},
+         {{"llama.cpp, generating", "tokens/s", {{kAtLeast, 1, kTcp}}},
+          {"llama.cpp, loading the model", "s", {{kAtMost, 0.5, kTcp}}}},
+         llama},
+        {"lanes",
+         {kOurs},
+         {{"64 KiB, time on two capped lanes against one", "%", {{kAtMost, 62}}},
+          {"64 KiB on two capped lanes", "ms"},
+          {"64 KiB on one capped lane", "ms"}},
+         lanes},
+        {"slots",
+         {kOurs},
+         {{"Stream, rate with 2 slots of 64 KiB against 64", "%", {{kAtLeast, 50}}},
+          {"Stream with 2 slots of 64 KiB", "MiB/s"},
+          {"Stream with 64 slots of 64 KiB", "MiB/s"}},
+         stream_slots},
+        // Debian builds the in-tree driver only from 7.3 on.
+        {"in-tree",
+         {kOurs},
+         {{"Stream, copied, against the in-tree driver", "times", {{kAtLeast, 1}}},
+          {"Stream, zero-copy, against the in-tree driver", "times", {{kAtLeast, 2}}},
+          {"Stream on Linux 7.3, copied", "MiB/s"},
+          {"Stream on Linux 7.3, zero-copy", "MiB/s"},
+          {"Stream on Linux 7.3, in-tree driver", "MiB/s"}},
+         streams_against_in_tree,
+         "7.3"},
+    };
 }
 
 }  // namespace
 
 bool Measure::suits(const std::string& transport) const {
-    return over == kAll || (over == kVerbs && transport != kTcp) ||
-           (over == kOursOnly && transport == kOurs);
+    return std::ranges::count(transports, transport) != 0;
 }
 
 std::vector<Measure> choose_measures(const Words& patterns) {

@@ -10,8 +10,6 @@
 
 namespace lab::cli {
 
-inline const std::string kOfCap = "% of cap";
-
 struct Target {
     enum class Bound : uint8_t { kAtMost, kUnder, kAtLeast };
 
@@ -29,15 +27,14 @@ struct Figure {
 
 // One run of a program, which gives one value for each figure.
 struct Measure {
-    enum class Over : uint8_t { kAll, kVerbs, kOursOnly };
     using Values = std::vector<double>;
 
     bool suits(const std::string& transport) const;
 
     std::string name;
-    Over over;
+    Words transports;  // the names of those that it runs over
     std::vector<Figure> figures;
-    std::function<Values(Testbed*)> run;
+    std::function<Values(Testbed&)> run;
     // The series that it needs on both hosts, if not the one that was asked for.
     std::string kernel{};
 };

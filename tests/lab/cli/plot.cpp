@@ -22,9 +22,10 @@ struct Bar {
 };
 
 struct Panel {
-    double height() const { return kLine * static_cast<double>(bars.size() + 2); }
+    double height() const { return kLine * static_cast<double>(bars.size() + 3); }
 
     std::string title;
+    std::string subtitle;
     std::vector<Bar> bars{};
 };
 
@@ -42,12 +43,13 @@ std::string box(double x, double y, double width, double height, const char* col
 // Bars start at zero, on a linear scale.
 std::string draw(const Panel& panel, double x, double y, double width) {
     const double left = x + width / 3;
-    double most = 0;
+    double most = 1e-9;
     for (const Bar& bar : panel.bars) {
         most = std::max({most, bar.value, bar.target.value_or(0)});
     }
     const double scale = (x + width - kValueWidth - left) / most;
     std::string svg = text(x, y += kLine, panel.title, " font-weight=\"bold\"");
+    svg += text(x, y += kLine - 4, panel.subtitle, R"( fill="#555")");
     for (const Bar& bar : panel.bars) {
         svg += text(left - 6, y += kLine, bar.label, " text-anchor=\"end\"");
         svg += box(left, y - 12, bar.value * scale, 15, bar.ours ? "#2b7bba" : "#a9b0b8");
@@ -60,48 +62,50 @@ std::string draw(const Panel& panel, double x, double y, double width) {
     return svg;
 }
 
-// One for each figure that has a target against another transport.
-std::vector<Panel> comparisons(const Results& results) {
-    std::vector<Panel> panels;
-    for (const Measure& measure : results.measures) {
-        const Figure& figure = measure.figures.front();
-        if (figure.targets.empty() || figure.targets[0].versus.empty()) {
-            continue;
-        }
-        const bool higher = figure.targets[0].bound == Target::Bound::kAtLeast;
-        Panel panel{fmt::format("{}: {} ({} is better)", figure.name, figure.unit,
-                                higher ? "more" : "less")};
-        for (const Transport& transport : results.transports) {
-            if (const auto value = results.median(figure, transport.name)) {
-                panel.bars.push_back({transport.title, *value, transport.name == kOurs});
-            }
-        }
-        if (!panel.bars.empty()) {
-            panels.push_back(panel);
+// Our bar has a mark at the target. If that is relative, it is against the first rival measured.
+Panel panel_of(const Results& results, const Figure& figure) {
+    const bool higher = figure.targets.front().bound == Target::Bound::kAtLeast;
+    std::optional<double> mark;
+    for (const Target& target : figure.targets) {
+        const auto base = target.versus.empty() ? 1.0 : results.median(figure, target.versus);
+        if (base && !mark) {
+            mark = *base * target.limit;
         }
     }
-    return panels;
+    Panel panel{figure.name,
+                fmt::format("{}; {} is better", figure.unit, higher ? "more" : "less")};
+    for (const Transport& transport : results.transports) {
+        if (const auto value = results.median(figure, transport.name)) {
+            const bool ours = transport.name == kOurs;
+            panel.bars.push_back({transport.title, *value, ours, ours ? mark : std::nullopt});
+        }
+    }
+    return panel;
 }
 
-Panel shares_of_cap(const Results& results) {
-    Panel panel{"strix-rdma on capped rings: % of the lanes' rate (the mark is the target)"};
+// One for each figure that has a target and was measured.
+std::vector<Panel> all_panels(const Results& results) {
+    std::vector<Panel> panels;
     for (const Measure& measure : results.measures) {
-        const Figure& figure = measure.figures.front();
-        if (const auto value = results.median(figure, kOurs); value && figure.unit == kOfCap) {
-            panel.bars.push_back({figure.name, *value, true, figure.targets.at(0).limit});
+        for (const Figure& figure : measure.figures) {
+            if (!figure.targets.empty()) {
+                panels.push_back(panel_of(results, figure));
+            }
         }
     }
-    std::ranges::sort(panel.bars, {}, &Bar::label);
-    return panel;
+    std::erase_if(panels, [](const Panel& panel) { return panel.bars.empty(); });
+    return panels;
 }
 
 }  // namespace
 
 std::string svg_plot(const Results& results) {
     double y = kMargin + kLine;
-    std::string body = text(kMargin, y - 6, "Emulated: two virtual hosts, no USB4 hardware",
-                            R"( font-size="16" font-weight="bold")");
-    const std::vector<Panel> panels = comparisons(results);
+    std::string body =
+        text(kMargin, y - 6,
+             "Emulated: two virtual hosts, no USB4 hardware. A black mark is the target.",
+             R"( font-size="16" font-weight="bold")");
+    const std::vector<Panel> panels = all_panels(results);
     const double half = kWidth / 2 - kMargin;
     for (size_t i = 0; i < panels.size(); i += 2) {
         double height = 0;
@@ -110,10 +114,6 @@ std::string svg_plot(const Results& results) {
             height = std::max(height, panels[j].height());
         }
         y += height;
-    }
-    if (const Panel capped = shares_of_cap(results); !capped.bars.empty()) {
-        body += draw(capped, kMargin, y, 2 * half);
-        y += capped.height();
     }
     return fmt::format(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0:.0f}\" height=\"{1:.0f}\" "

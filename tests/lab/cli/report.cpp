@@ -21,10 +21,10 @@ const std::string kEnd = "<!-- to here -->\n";
 constexpr auto kCountColumns = std::to_array<std::pair<const char*, const char*>>({
     {"Bytes", "*.ring[12].tx_bytes"},
     {"Frames", "*.ring[12].tx_frames"},
-    {"Doorbells", "*.ring[12].?x_doorbells"},
+    {"Doorbells", "*.?x_doorbells"},
+    {"Other writes", "*.register_writes"},
     {"Register reads", "*.register_reads"},
     {"Interrupts", "*.interrupts"},
-    {"Lost", "*.ring[12].tx_lost"},
     {"Overflows", "*.ring[12].rx_overflow"},
 });
 
@@ -79,7 +79,7 @@ std::string cell(const Results& results, const Figure& figure, const std::string
 }
 
 bool is_compared(const Measure& measure) {
-    return measure.over == Measure::Over::kAll || measure.over == Measure::Over::kVerbs;
+    return measure.transports.size() > 1;
 }
 
 std::string comparison_table(const Results& results) {
@@ -121,8 +121,7 @@ Words target_cells(const Results& results, const Figure& figure, const Target& t
                 ours ? verdict(target, *ours) : "not measured"};
     }
     const auto other = std::ranges::find(results.transports, target.versus, &Transport::name);
-    const std::string unit =
-        "times " + (other == results.transports.end() ? target.versus : escaped(other->title));
+    const std::string unit = "times " + escaped(other->title);
     const std::optional<double> theirs = results.median(figure, target.versus);
     if (!ours || !theirs) {
         return {"", unit, goal(target), "not measured"};
@@ -143,6 +142,10 @@ std::string targets_table(const Results& results) {
                     {measure.name, figure.name, cell(results, figure, kOurs), figure.unit, "", ""});
             }
             for (const Target& target : figure.targets) {
+                if (!target.versus.empty() &&
+                    std::ranges::count(results.transports, target.versus, &Transport::name) == 0) {
+                    continue;
+                }
                 Words& row = rows.emplace_back(target_cells(results, figure, target));
                 row.insert(row.begin(), {measure.name, figure.name});
                 ++verdicts[row.back()];
@@ -241,8 +244,7 @@ std::string counts_table(const Results& results) {
     }
     return results.counts.empty()
                ? ""
-               : "The emulator's counts per run of a program, for both hosts, with its set-up:\n" +
-                     markdown(rows);
+               : "The emulator's counts per run of a program, for both hosts:\n" + markdown(rows);
 }
 
 void check_page(const std::string& path) {

@@ -16,13 +16,10 @@ namespace {
 using namespace std::chrono_literals;
 
 Addressing strix_start(const Lab& lab) {
-    strix_up(lab);
+    // An earlier round may have left another number in the configuration.
+    strix_up(lab, "--lanes auto");
+    strix_await_lanes(lab, 2);
     return {strix_address(lab.a)};
-}
-
-void strix_stop(const Lab& lab) {
-    lab.control("unplug 1");
-    strix_down(lab);
 }
 
 Addressing tcp_start(const Lab& lab) {
@@ -37,12 +34,12 @@ Addressing tcp_start(const Lab& lab) {
 }
 
 Addressing rxe_start(const Lab& lab) {
-    Addressing access = tcp_start(lab);
+    Addressing addressing = tcp_start(lab);
     run_on_both(lab.a, lab.b,
                 "modprobe rdma_rxe && rdma link add rxe0 type rxe netdev thunderbolt0 && "
                 "udevadm settle")
         .checked();
-    return access;
+    return addressing;
 }
 
 void rxe_stop(const Lab& lab) {
@@ -64,13 +61,13 @@ Addressing outside_start(const Lab& lab, const std::string& directory) {
     if (said[0].empty() || said[1].empty()) {
         throw std::runtime_error("`up` must print the host's address:\n" + pair.describe());
     }
-    Addressing access{said[0][0]};
+    Addressing addressing{said[0][0]};
     for (size_t host = 0; host < said.size(); ++host) {
         for (size_t i = 1; i < said[host].size(); ++i) {
-            access.perftest_arguments[host] += " " + quote(said[host][i]);
+            addressing.perftest_arguments[host] += " " + quote(said[host][i]);
         }
     }
-    return access;
+    return addressing;
 }
 
 Transport outside_driver(const std::string& directory) {
@@ -98,9 +95,9 @@ Transport outside_driver(const std::string& directory) {
 std::vector<Transport> choose_transports(const Words& names, const std::string& outside) {
     std::vector<Transport> all{
         {kOurs, "strix-rdma", "default settings, unless a row says otherwise", strix_start,
-         strix_stop},
+         strix_down},
         {kSoftRoce, "Soft-RoCE", "on thunderbolt-net, MTU 9000", rxe_start, rxe_stop},
-        {kTcp, "TCP", "iperf3 on thunderbolt-net, MTU 9000", tcp_start, thunderbolt_net_down},
+        {kTcp, "thunderbolt-net", "TCP, MTU 9000", tcp_start, thunderbolt_net_down},
     };
     if (!outside.empty()) {
         all.insert(all.begin() + 1, outside_driver(outside));

@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <stdexcept>
 
 namespace lab {
 namespace {
@@ -74,6 +75,15 @@ bool Process::wait(Time deadline) {
         waitpid(std::exchange(pid_, -1), &status_, 0);
     }
     return pid_ < 0;
+}
+
+std::string output_of(const Words& command) {
+    Process process(command);
+    const std::string output = process.output();
+    if (!process.wait(kNever) || !process.succeeded()) {
+        throw std::runtime_error(join(command) + " failed");
+    }
+    return trim(output);
 }
 
 }  // namespace lab

@@ -36,4 +36,7 @@ class Process {
     Fd output_;
 };
 
+// Runs a program to its end, and returns its output, trimmed. Throws if it fails.
+std::string output_of(const Words& command);
+
 }  // namespace lab

@@ -59,6 +59,13 @@ void strix_down(const Lab& lab) {
     run_on_both(lab.a, lab.b, "strixadm down", 120s).checked();
 }
 
+void strix_await_lanes(const Lab& lab, unsigned lanes) {
+    for (const Host* host : {&lab.a, &lab.b}) {
+        host->await("grep -qx " + std::to_string(lanes) +
+                    " /sys/devices/platform/strix_rdma/strix_nhi.0/lanes");
+    }
+}
+
 std::string strix_status(const Host& host, const std::string& pointer) {
     // The exit status may tell the state, so only the output counts.
     const Result result = host.run("strixadm status --json");

@@ -34,6 +34,8 @@ Pair run_server_and_client(const Host& a, const std::string& server, const Host&
 // `sudo strixadm up --wait` as the ordinary user, on both hosts. Throws if it fails.
 Pair strix_up(const Lab& lab, const std::string& options = {});
 void strix_down(const Lab& lab);
+// Waits until both hosts use exactly that many lanes.
+void strix_await_lanes(const Lab& lab, unsigned lanes);
 // Sets both modules' mode, until they are reloaded.
 void strix_zero_copy(const Lab& lab, const std::string& mode);
 

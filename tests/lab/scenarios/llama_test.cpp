@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 // Debian's llama.cpp, run as docs/applications.md says: an RPC server on each host, and the client
-// on host a. They run in a forky root, because trixie has no llama.cpp.
+// on host a.
+#include "harness/llama.h"
+
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <iostream>
 #include <set>
 
-#include "harness/process.h"
 #include "scenarios/scenario.h"
 
 namespace lab {
@@ -22,33 +23,9 @@ struct Transport {
     unsigned port;
     const char* environment;
 };
-constexpr Transport kTcp{.port = 50053, .environment = "GGML_RPC_NO_RDMA=1"};
+constexpr Transport kTcp{.port = 50053, .environment = kLlamaOverTcp};
 constexpr Transport kRdma{.port = 50052,
                           .environment = "LD_PRELOAD=/count-sends.so COUNT_SENDS=/sent"};
-
-std::string build_image() {
-    Process process({"/src/tests/lab/llama/image"});
-    const std::string path = process.output();
-    if (!process.wait(Clock::now() + 10s) || !process.succeeded()) {
-        throw std::runtime_error("tests/lab/llama/image failed");
-    }
-    return trim(path);
-}
-
-// Makes /mnt the forky root. It gets the host's provider as a container would, but podman itself
-// takes a guest longer to start than llama.cpp takes to run.
-void mount_root(const Host& host, const std::string& image) {
-    host.output(R"(set -e
-        modprobe loop
-        mkdir /run/{image,changes,work}
-        mount -t erofs -o ro,loop )" +
-                quote(image) + R"( /run/image
-        mount -t overlay -o lowerdir=/run/image,upperdir=/run/changes,workdir=/run/work root /mnt
-        for directory in /dev /proc /sys; do mount --rbind $directory /mnt$directory; done
-        cp --parents $(strixadm env podman | grep -oP -e '--volume=\K[^:]+') /mnt
-        cp /lab/bin/count-sends.so /mnt
-        truncate -s 16 /mnt/sent)");
-}
 
 // What the programs on a host have posted for the other host.
 Counts posted(const Host& host) {
@@ -104,15 +81,15 @@ class LlamaCpp : public ConnectedScenario {
     Options options() const override { return {.cpus = 2}; }
 
     void prepare() override {
-        const std::string image = build_image();
         ConnectedScenario::prepare();
         for (const Host& host : {a(), b()}) {
-            mount_root(host, image);
+            llama_mount(host);
+            llama_add_provider(host);
+            host.output("cp /lab/bin/count-sends.so /mnt && truncate -s 16 /mnt/sent");
             for (const Transport& transport : {kTcp, kRdma}) {
-                host.output(fmt::format(
-                    "chroot /mnt env {} /usr/libexec/x86_64-linux-gnu/llama/bin/ggml-rpc-server "
-                    "-t 1 -H {} -p {} </dev/null &>>/tmp/servers.log &",
-                    transport.environment, strix_address(host), transport.port));
+                host.output(
+                    llama_server(transport.environment, strix_address(host), transport.port) +
+                    " </dev/null &>>/tmp/servers.log &");
             }
         }
         for (const Host& host : {a(), b()}) {
@@ -122,15 +99,11 @@ class LlamaCpp : public ConnectedScenario {
     }
 
   protected:
-    // Always takes the likeliest token, so that the tokens depend on nothing but the arithmetic.
     static Words generate(const Transport& transport, const std::string& split_mode) {
+        const std::string servers =
+            fmt::format("{0}:{2},{1}:{2}", strix_address(a()), strix_address(b()), transport.port);
         return split_words(
-            a().output(fmt::format("chroot /mnt env {0} llama-completion -m /model.gguf "
-                                   "--rpc {1}:{3},{2}:{3} -ngl all -sm {4} -p hi -n {5} "
-                                   "-t 1 --temp 0 --no-display-prompt",
-                                   transport.environment, strix_address(a()), strix_address(b()),
-                                   transport.port, split_mode, kTokens),
-                       600s));
+            a().output(llama_client(transport.environment, servers, split_mode, kTokens), 600s));
     }
 
     static void expect_rdma_to_match_tcp(const std::string& split_mode) {

@@ -23,12 +23,7 @@ std::string findings(const Host& host, const std::string& prefix) {
 }
 
 std::string prepare_for_guests(const std::string& script, const std::string& argument) {
-    Process process({"/src/tests/packaging/" + script, argument});
-    const std::string output = process.output();
-    if (!process.wait(Clock::now() + 10s) || !process.succeeded()) {
-        throw std::runtime_error("tests/packaging/" + script + " " + argument + " failed");
-    }
-    return trim(output);
+    return output_of({"/src/tests/packaging/" + script, argument});
 }
 
 }  // namespace lab
