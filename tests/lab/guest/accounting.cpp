@@ -17,10 +17,10 @@
 namespace guest {
 namespace {
 
-// The sum of the numbers that follow `name` at the start of a file's lines.
-int64_t sum(const std::string& path, const std::string& name) {
+// The sum of the numbers that follow `name` at the start of the text's lines.
+int64_t sum(const std::string& text, const std::string& name) {
     std::optional<int64_t> total;
-    for (const std::string& line : lab::split_lines(lab::read_file(path))) {
+    for (const std::string& line : lab::split_lines(text)) {
         if (const lab::Words words = lab::split_words(line); words.size() > 1 && words[0] == name) {
             total = total.value_or(0) + static_cast<int64_t>(lab::parse_count(words[1]));
         }
@@ -63,15 +63,17 @@ class Accounting : public testing::Test {
     void limit_to(uint64_t bytes) const {
         lab::write_file(cgroup + "/memory.max", std::to_string(bytes));
     }
-    int64_t charged() const { return sum(cgroup + "/memory.stat", "kernel"); }
-    // All memory that is not free, a file's or a process's. Free pages also wait in per-CPU lists.
+    int64_t charged() const { return sum(lab::read_file(cgroup + "/memory.stat"), "kernel"); }
+    // All memory that is not free, a file's or a process's. Free pages move between a zone and its
+    // per-CPU lists by thousands at any moment, so both counts must come from one reading.
     static int64_t allocated() {
         lab::write_file("/proc/sys/vm/stat_refresh", "1");
+        const std::string zones = lab::read_file("/proc/zoneinfo");
         int64_t pages = sysconf(_SC_PHYS_PAGES);
-        for (const char* name : {"nr_free_pages", "nr_file_pages", "nr_anon_pages"}) {
-            pages -= sum("/proc/vmstat", name);
+        for (const char* name : {"nr_free_pages", "count:", "nr_file_pages", "nr_anon_pages"}) {
+            pages -= sum(zones, name);
         }
-        return (pages - sum("/proc/zoneinfo", "count:")) * 4096;
+        return pages * 4096;
     }
 
     const std::string cgroup = std::string(kRoot) + "/accounting";

@@ -34,10 +34,10 @@ int64_t sum_of(const std::string& file, const lab::Words& labels) {
 // All memory that is not free, a cache or a process's own.
 int64_t kernel_bytes() {
     lab::write_file("/proc/sys/vm/stat_refresh", "1");
-    const lab::Words others{"MemFree:", "Buffers:", "Cached:", "SReclaimable:", "AnonPages:"};
-    // Free pages on the CPUs' own lists are missing from MemFree.
+    const lab::Words others{"Buffers:", "Cached:", "SReclaimable:", "AnonPages:"};
+    // Free pages move between a zone and its per-CPU lists, so both counts come from one reading.
     return (sum_of("/proc/meminfo", {"MemTotal:"}) - sum_of("/proc/meminfo", others)) * 1024 -
-           sum_of("/proc/zoneinfo", {"count:"}) * getpagesize();
+           sum_of("/proc/zoneinfo", {"nr_free_pages", "count:"}) * getpagesize();
 }
 
 // Busy time is sampled by the tick, which an idle CPU stops. Idle time is exact.

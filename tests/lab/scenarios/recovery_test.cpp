@@ -63,8 +63,8 @@ class Recovery : public FaultScenario {
             echo 3 >/proc/sys/vm/drop_caches
             for cache in /sys/kernel/slab/*; do [[ -L $cache ]] || echo 1 >"$cache/shrink"; done
             awk '/^MemTotal/ { n += $2 }
-                 /^(MemFree|Buffers|Cached|AnonPages|SReclaimable):/ { n -= $2 }
-                 $1 == "count:" { n -= 4 * $2 }
+                 /^(Buffers|Cached|AnonPages|SReclaimable):/ { n -= $2 }
+                 $1 == "nr_free_pages" || $1 == "count:" { n -= 4 * $2 }
                  $1 == "pools:" { n -= 16 * $2 }
                  END { print n }' /proc/meminfo /proc/zoneinfo \
                 $(compgen -G /sys/kernel/debug/stackdepot/stats))")));
