@@ -74,14 +74,14 @@ class Run {
     }
 
     void boot(const std::string& kernel) {
-        if (lab_ && kernel == kernel_) {
-            return;
-        }
         Options options = options_;
         if (!kernel.empty()) {
             options.kernel = options.kernel_b = kernel;
         }
-        kernel_ = kernel;
+        if (lab_ && options.arguments() == booted_) {
+            return;
+        }
+        booted_ = options.arguments();
         lab_.emplace("bench", options);
     }
 
@@ -131,7 +131,7 @@ class Run {
     Options options_;
     Results& results_;
     std::optional<Lab> lab_;
-    std::string kernel_;
+    Words booted_;
     Time start_ = Clock::now();
 };
 

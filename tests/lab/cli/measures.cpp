@@ -77,14 +77,31 @@ Values tcp_stream(Testbed& testbed) {
     return {testbed.tcp_stream()};
 }
 
-// The number that ends just before `unit`, on the line of llama.cpp's report that has `label`.
-double llama_figure(const Result& result, const std::string& label, const std::string& unit) {
+std::string line_with(const Result& result, const std::string& text) {
     for (const std::string& line : split_lines(result.err)) {
-        if (contains(line, label) && contains(line, unit)) {
-            return parse_number(split_words(line.substr(0, line.find(unit))).back());
+        if (contains(line, text)) {
+            return line;
         }
     }
-    throw std::runtime_error("no '" + label + "':\n" + result.describe());
+    throw std::runtime_error("no '" + text + "':\n" + result.describe());
+}
+
+double tokens_per_second(const Result& llama) {
+    const std::string line = line_with(llama, " runs ");
+    return parse_number(split_words(line.substr(0, line.find(" tokens per second"))).back());
+}
+
+// The "load time" that llama.cpp prints leaves the loading out, so this goes by the times in its
+// log. Each line begins with MINUTES.SECONDS.MILLISECONDS.MICROSECONDS.
+double load_seconds(const Result& llama) {
+    const auto logged_at = [&](const std::string& text) {
+        std::string line = line_with(llama, text);
+        std::ranges::replace(line, '.', ' ');
+        const Words parts = split_words(line);
+        return 60 * parse_number(parts.at(0)) + parse_number(parts.at(1)) +
+               parse_number(parts.at(2)) / 1000;
+    };
+    return logged_at("threadpool init") - logged_at("load the model");
 }
 
 // A's server holds the whole model, and so each guest's one CPU has one program that polls.
@@ -107,7 +124,9 @@ Values llama(Testbed& testbed) {
     }
     const auto generate = [&](unsigned tokens) {
         const std::string address = fmt::format("{}:{}", testbed.address_of_a(), kPort);
-        Result result = lab.b.run(llama_client(environment, address, "layer", tokens), 300s);
+        // A warm-up would only add the time of running every expert.
+        const char* options = "-m /experts.gguf --no-warmup";
+        Result result = lab.b.run(llama_client(environment, address, options, tokens), 300s);
         result.checked();
         return result;
     };
@@ -122,8 +141,7 @@ Values llama(Testbed& testbed) {
     if (by_rdma && (strix_counters(lab.a) - device_before).sum("rdma_rx_bytes") < kMostOfTheModel) {
         throw std::runtime_error("llama.cpp fell back to TCP:\n" + server.so_far().describe());
     }
-    return {llama_figure(result, " runs ", " tokens per second"),
-            llama_figure(result, "load time", " ms") / 1000};
+    return {tokens_per_second(result), load_seconds(result)};
 }
 
 // The cap is so low that the rings take nearly all of the time, as they do on hardware.

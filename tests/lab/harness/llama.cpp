@@ -33,11 +33,11 @@ std::string llama_server(const std::string& environment, const std::string& addr
 }
 
 std::string llama_client(const std::string& environment, const std::string& servers,
-                         const std::string& split_mode, unsigned tokens) {
+                         const std::string& options, unsigned tokens) {
     return fmt::format(
-        "chroot /mnt env {} llama-completion -m /model.gguf --rpc {} -ngl all -sm {} -p hi -n {} "
+        "chroot /mnt env {} llama-completion --rpc {} -ngl all {} -p hi -n {} "
         "-t 1 --temp 0 --no-display-prompt",
-        environment, quote(servers), split_mode, tokens);
+        environment, quote(servers), options, tokens);
 }
 
 }  // namespace lab

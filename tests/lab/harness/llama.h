@@ -17,9 +17,10 @@ void llama_add_provider(const Host& host);
 
 // These return commands. `environment` is assignments for env(1).
 std::string llama_server(const std::string& environment, const std::string& address, unsigned port);
-// `servers` is ADDRESS:PORT, with commas between several. It prints one word for each token, and
-// always takes the likeliest, so that the words depend on nothing but the arithmetic.
+// `servers` is ADDRESS:PORT, with commas between several. `options` must name /dense.gguf or
+// /experts.gguf. It prints one word for each token, and always takes the likeliest, so that the
+// words depend on nothing but the arithmetic.
 std::string llama_client(const std::string& environment, const std::string& servers,
-                         const std::string& split_mode, unsigned tokens);
+                         const std::string& options, unsigned tokens);
 
 }  // namespace lab

@@ -102,8 +102,9 @@ class LlamaCpp : public ConnectedScenario {
     static Words generate(const Transport& transport, const std::string& split_mode) {
         const std::string servers =
             fmt::format("{0}:{2},{1}:{2}", strix_address(a()), strix_address(b()), transport.port);
-        return split_words(
-            a().output(llama_client(transport.environment, servers, split_mode, kTokens), 600s));
+        return split_words(a().output(llama_client(transport.environment, servers,
+                                                   "-m /dense.gguf -sm " + split_mode, kTokens),
+                                      600s));
     }
 
     static void expect_rdma_to_match_tcp(const std::string& split_mode) {
