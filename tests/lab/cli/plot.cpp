@@ -56,8 +56,7 @@ std::string draw(const Panel& panel, double x, double y, double width) {
         if (bar.target) {
             svg += box(left + *bar.target * scale - 1, y - 14, 2, 19, "#000");
         }
-        svg += text(left + std::max(bar.value, bar.target.value_or(0)) * scale + 6, y,
-                    number(bar.value));
+        svg += text(left + bar.value * scale + 6, y, number(bar.value));
     }
     return svg;
 }
@@ -74,6 +73,9 @@ Panel panel_of(const Results& results, const Figure& figure) {
     }
     Panel panel{figure.name,
                 fmt::format("{}; {} is better", figure.unit, higher ? "more" : "less")};
+    if (mark) {
+        panel.subtitle += "; the target is " + number(*mark);
+    }
     for (const Transport& transport : results.transports) {
         if (const auto value = results.median(figure, transport.name)) {
             const bool ours = transport.name == kOurs;
