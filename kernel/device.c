@@ -5,9 +5,19 @@
 #include <linux/unaligned.h>
 
 #include "device.h"
-#include "link/cable.h"
 #include "net/netdev.h"
 #include "verbs/verbs.h"
+
+/* The private data of a hello on a cable's unnamed link. */
+struct hello_data {
+	struct strix_peer_data transport;
+	u8 mac[ETH_ALEN];
+	u8 interface_down;		/* so neither host uses a lane */
+	u8 reserved;
+	char offer[STRIX_OFFER_SIZE];
+};
+
+static_assert(sizeof(struct hello_data) == STRIX_PRIVATE_SIZE);
 
 static const char *state_name(const struct strix_device *dev)
 {
@@ -141,14 +151,14 @@ void strix_device_assign(struct strix_device *dev, const u8 *host_id, const u8 *
 }
 
 /* Returns true if the offer is new. */
-static bool take_rdma_data(struct strix_device *dev, const struct strix_rdma_data *rdma_data)
+static bool take_hello(struct strix_device *dev, const struct hello_data *data)
 {
 	char offer[sizeof(dev->peer_offer)] = {};
 
-	for (u32 i = 0; i < STRIX_OFFER_SIZE && rdma_data->offer[i]; i++)
-		offer[i] = printable(rdma_data->offer[i]) ? rdma_data->offer[i] : '?';
-	memcpy(dev->peer_mac, rdma_data->mac, ETH_ALEN);
-	dev->peer_interface_down = rdma_data->interface_down;
+	for (u32 i = 0; i < STRIX_OFFER_SIZE && data->offer[i]; i++)
+		offer[i] = printable(data->offer[i]) ? data->offer[i] : '?';
+	memcpy(dev->peer_mac, data->mac, ETH_ALEN);
+	dev->peer_interface_down = data->interface_down;
 	/* Each change starts a program. Hellos repeat the offer, so the last one still arrives. */
 	if (!memcmp(dev->peer_offer, offer, sizeof(offer)) || !__ratelimit(&dev->offer_limit))
 		return false;
@@ -156,22 +166,23 @@ static bool take_rdma_data(struct strix_device *dev, const struct strix_rdma_dat
 	return true;
 }
 
-void strix_device_sync(struct strix_device *dev, struct strix_link *link,
-		       struct strix_link_sync *sync)
+void strix_device_sync(struct strix_device *dev, struct strix_link_view *link)
 {
+	const struct hello_data *theirs = link->peer_data;
+	struct hello_data *ours = link->own_data;
 	bool changed = false;
 
 	guard(mutex)(&dev->mutex);
 	/* Until the peer has given the link to a device of its own, it says nothing of one. */
-	if (sync->fresh && sync->peer->nonce)
-		changed = take_rdma_data(dev, sync->peer);
+	if (link->fresh && theirs->transport.nonce)
+		changed = take_hello(dev, theirs);
 	/* As on an Ethernet cable, either end takes the link down for both. */
-	if (!dev->interface_up || sync->peer->interface_down)
-		sync->lanes = 0;
-	strix_peer_sync(dev->peer, link, sync);
-	memcpy(sync->self->mac, dev->mac, ETH_ALEN);
-	sync->self->interface_down = !dev->interface_up;
-	memcpy(sync->self->offer, dev->offer, STRIX_OFFER_SIZE);
+	if (!dev->interface_up || theirs->interface_down)
+		link->usable = 0;
+	strix_peer_sync(dev->peer, link);
+	memcpy(ours->mac, dev->mac, ETH_ALEN);
+	ours->interface_down = !dev->interface_up;
+	memcpy(ours->offer, dev->offer, STRIX_OFFER_SIZE);
 	refresh(dev, changed);
 }
 

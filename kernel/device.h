@@ -10,6 +10,8 @@
 #include "link/link.h"
 #include "transport/transport.h"
 
+#define STRIX_OFFER_SIZE	96
+
 struct strix_device {
 	struct platform_device *pdev;
 	struct strix_peer *peer;
@@ -33,8 +35,7 @@ struct strix_device {
 struct strix_device *strix_device_create(struct device *parent, u32 index, const u8 *host_id);
 void strix_device_destroy(struct strix_device *dev);
 void strix_device_assign(struct strix_device *dev, const u8 *host_id, const u8 *peer_id);
-void strix_device_sync(struct strix_device *dev, struct strix_link *link,
-		       struct strix_link_sync *sync);
+void strix_device_sync(struct strix_device *dev, struct strix_link_view *link);
 void strix_device_refresh(struct strix_device *dev);
 
 #endif

@@ -4,7 +4,6 @@
 #include <linux/module.h>
 
 #include "device.h"
-#include "link/cable.h"
 
 #define MAX_DEVICES	16
 
@@ -19,34 +18,6 @@ static enum strix_zero_copy zero_copy = STRIX_ZERO_COPY_SEND;
 static DEFINE_MUTEX(start_mutex);
 static u8 host_id[STRIX_HOST_ID_SIZE];
 static u32 max_lanes = STRIX_LINK_LANES;
-
-static int bind_link(struct strix_link *link, const u8 *peer_id);
-
-static u32 lanes_wanted(struct strix_link *link)
-{
-	return READ_ONCE(max_lanes);
-}
-
-static void sync_link(struct strix_link *link, struct strix_link_sync *sync)
-{
-	strix_device_sync(link->owner, link, sync);
-}
-
-static void unbind_link(struct strix_link *link)
-{
-	struct strix_device *dev = link->owner;
-
-	strix_peer_detach(dev->peer, link);
-	strix_device_refresh(dev);
-}
-
-static const struct strix_link_ops link_ops = {
-	.shape = { .tx_size = STRIX_TX_RING, .rx_size = STRIX_RX_RING },
-	.lanes_wanted = lanes_wanted,
-	.bind = bind_link,
-	.sync = sync_link,
-	.unbind = unbind_link,
-};
 
 static struct strix_device *add_device(void)
 {
@@ -81,17 +52,17 @@ static struct strix_device *device_for(const u8 *peer_id)
 	return dev;
 }
 
-static int bind_link(struct strix_link *link, const u8 *peer_id)
+static int bind_link(struct strix_link_view *link)
 {
 	struct strix_device *dev;
 	int err;
 
 	/* That is the id of a device that has had no peer. */
-	if (!memchr_inv(peer_id, 0, STRIX_HOST_ID_SIZE))
+	if (!memchr_inv(link->peer_id, 0, STRIX_HOST_ID_SIZE))
 		return -EPROTO;
 
 	guard(mutex)(&devices_mutex);
-	dev = device_for(peer_id);
+	dev = device_for(link->peer_id);
 	err = PTR_ERR_OR_ZERO(dev) ?: strix_peer_attach(dev->peer, link);
 	if (err)
 		return err;
@@ -99,6 +70,32 @@ static int bind_link(struct strix_link *link, const u8 *peer_id)
 	link->owner_name = dev_name(&dev->pdev->dev);
 	return 0;
 }
+
+static u32 lanes_wanted(struct strix_link_view *link)
+{
+	return READ_ONCE(max_lanes);
+}
+
+static void sync_link(struct strix_link_view *link)
+{
+	strix_device_sync(link->owner, link);
+}
+
+static void unbind_link(struct strix_link_view *link)
+{
+	struct strix_device *dev = link->owner;
+
+	strix_peer_detach(dev->peer, link);
+	strix_device_refresh(dev);
+}
+
+static const struct strix_link_ops link_ops = {
+	.lane = { .tx_size = STRIX_TX_RING, .rx_size = STRIX_RX_RING },
+	.lanes_wanted = lanes_wanted,
+	.bind = bind_link,
+	.sync = sync_link,
+	.unbind = unbind_link,
+};
 
 static void remove_devices(void)
 {

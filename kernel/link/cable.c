@@ -1,28 +1,68 @@
 // SPDX-License-Identifier: GPL-2.0
+/* The service "strixrdm". It gives each cable a link, whose files are in strix/ in sysfs. */
 #include <linux/module.h>
 
-#include "link/announce.h"
-#include "link/cable.h"
-#include "link/xdomain.h"
-#include "link/control.h"
 #include "link/service.h"
+#include "link/status.h"
 
 #define ANSWER_LASTS_NS	(250 * NSEC_PER_MSEC)
 
 static const struct strix_link_ops *link_ops;
 static bool started;
 
+/* An id that is not known yet is all zeros, and shows as an empty line. */
+ssize_t strix_show_host_id(char *buf, const u8 *id)
+{
+	if (!memchr_inv(id, 0, STRIX_HOST_ID_SIZE))
+		return sysfs_emit(buf, "\n");
+	return sysfs_emit(buf, "%*phN\n", STRIX_HOST_ID_SIZE, id);
+}
+
+#define LINK_ATTR(name, show)								\
+static ssize_t name##_show(struct device *dev, struct device_attribute *attr, char *buf)	\
+{											\
+	struct strix_link_status status = strix_link_status(dev_get_drvdata(dev));	\
+											\
+	return show;									\
+}											\
+static DEVICE_ATTR_RO(name)
+
+LINK_ATTR(state, sysfs_emit(buf, "%s\n", status.state));
+LINK_ATTR(device, sysfs_emit(buf, "%s\n", status.owner_name ?: ""));
+LINK_ATTR(peer_host_id, strix_show_host_id(buf, status.peer_id));
+LINK_ATTR(peer_wire_version, sysfs_emit(buf, "%u\n", status.peer_version));
+LINK_ATTR(rings, sysfs_emit(buf, "%u\n", status.rings));
+LINK_ATTR(lanes, sysfs_emit(buf, "%u\n", status.live_lanes));
+LINK_ATTR(dead_lanes, sysfs_emit(buf, "%u\n", status.dead_lanes));
+LINK_ATTR(lane0_tx_bytes, sysfs_emit(buf, "%llu\n", status.tx_bytes[0]));
+LINK_ATTR(lane0_rx_bytes, sysfs_emit(buf, "%llu\n", status.rx_bytes[0]));
+LINK_ATTR(lane1_tx_bytes, sysfs_emit(buf, "%llu\n", status.tx_bytes[1]));
+LINK_ATTR(lane1_rx_bytes, sysfs_emit(buf, "%llu\n", status.rx_bytes[1]));
+
+static struct attribute *link_attrs[] = {
+	&dev_attr_state.attr,
+	&dev_attr_device.attr,
+	&dev_attr_peer_host_id.attr,
+	&dev_attr_peer_wire_version.attr,
+	&dev_attr_rings.attr,
+	&dev_attr_lanes.attr,
+	&dev_attr_dead_lanes.attr,
+	&dev_attr_lane0_tx_bytes.attr,
+	&dev_attr_lane0_rx_bytes.attr,
+	&dev_attr_lane1_tx_bytes.attr,
+	&dev_attr_lane1_rx_bytes.attr,
+	NULL
+};
+
+static const struct attribute_group link_group = { .name = "strix", .attrs = link_attrs };
+static const struct attribute_group *link_groups[] = { &link_group, NULL };
+
 static int add_cable(struct tb_service *cable)
 {
-	struct strix_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
+	struct strix_link *link = strix_link_create(cable, link_ops, "", NULL);
 
-	if (!link)
-		return -ENOMEM;
-	link->service = cable;
-	link->ops = link_ops;
 	tb_service_set_drvdata(cable, link);
-	strix_control_add(link);
-	return 0;
+	return link ? 0 : -ENOMEM;
 }
 
 static void open_cable(struct tb_service *cable)
@@ -37,18 +77,8 @@ static void close_cable(struct tb_service *cable)
 
 static void remove_cable(struct tb_service *cable)
 {
-	struct strix_link *link = tb_service_get_drvdata(cable);
-
-	strix_control_remove(link);
-	kfree(link);
+	strix_link_destroy(tb_service_get_drvdata(cable));
 }
-
-static const struct strix_service_ops cable_ops = {
-	.add = add_cable,
-	.open = open_cable,
-	.close = close_cable,
-	.remove = remove_cable,
-};
 
 /* No MODULE_DEVICE_TABLE: a peer's advertisement must not load us. */
 static const struct tb_service_id service_ids[] = {
@@ -61,43 +91,32 @@ static struct strix_service service = {
 		.driver = {
 			.owner = THIS_MODULE,
 			.name = KBUILD_MODNAME,
-			.dev_groups = strix_link_groups,
+			.dev_groups = link_groups,
 		},
 		.id_table = service_ids,
 	},
 	.uuid = UUID_INIT(0xb83e07a1, 0x25cd, 0x4f69,
 			  0xa0, 0x1c, 0x5d, 0x94, 0xe7, 0x38, 0x62, 0xfb),
 	.revision = 1,
-	.ops = &cable_ops,
+	.add = add_cable,
+	.open = open_cable,
+	.close = close_cable,
+	.remove = remove_cable,
 };
 
+/* Both arguments must stay until strix_cables_stop() returns. */
 int strix_cables_start(const struct strix_link_ops *ops, const u8 *host_id)
 {
-	int err;
+	int err = strix_links_start(host_id);
 
-	link_ops = ops;
-	err = strix_services_start();
 	if (err)
 		return err;
-	err = strix_control_start(host_id);
+	link_ops = ops;
+	err = strix_services_start(&service);
 	if (err)
-		goto stop_services;
-	err = strix_service_register(&service);
-	if (err)
-		goto stop_control;
-	err = strix_announce_start(&service);
-	if (err)
-		goto unregister;
+		strix_links_stop();
 	/* Pairs with the acquire in strix_cables_started(). */
-	smp_store_release(&started, true);
-	return 0;
-
-unregister:
-	strix_service_unregister(&service);
-stop_control:
-	strix_control_stop();
-stop_services:
-	strix_services_stop();
+	smp_store_release(&started, !err);
 	return err;
 }
 
@@ -111,20 +130,8 @@ EXPORT_SYMBOL_GPL(strix_cables_started);
 
 void strix_cables_stop(void)
 {
-	strix_announce_stop();
-	strix_service_unregister(&service);
-	strix_control_stop();
 	strix_services_stop();
-}
-
-static int list_if_silent(struct device *dev, void *data)
-{
-	struct tb_xdomain *xd = tb_to_xdomain(dev);
-	char *buf = data;
-
-	if (xd && strix_xdomain_is_silent(xd))
-		sysfs_emit_at(buf, strlen(buf), "%s\n", dev_name(dev));
-	return 0;
+	strix_links_stop();
 }
 
 /* Any user may ask, so readers share an answer, and cannot crowd the control channel. */
@@ -139,7 +146,7 @@ ssize_t strix_cables_show_silent(char *buf)
 		return -EINTR;
 	if (strix_cables_started() && ktime_get_ns() >= good_until) {
 		buf[0] = '\0';
-		strix_service_each_device(&service, buf, list_if_silent);
+		strix_services_list_silent(buf);
 		strscpy(answer, buf, sizeof(answer));
 		good_until = ktime_get_ns() + ANSWER_LASTS_NS;
 	}

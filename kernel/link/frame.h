@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What a lane carries, and the arithmetic of counts that wrap. */
+/* The part of link.h that needs no kernel, for the state machines that tests run in userspace. */
 #ifndef STRIX_LINK_FRAME_H
 #define STRIX_LINK_FRAME_H
 
@@ -9,10 +9,13 @@
 
 #define STRIX_FRAME_SIZE	4096U
 #define STRIX_LINK_LANES	2U
+#define STRIX_HOST_ID_SIZE	16
+/* A hello carries this much private data for the link's owner. A name is the first part of it. */
+#define STRIX_PRIVATE_SIZE	128
+#define STRIX_NAME_SIZE		32
 
-/* Descriptors per ring. A ring holds one frame fewer. */
-#define STRIX_TX_RING		128U
-#define STRIX_RX_RING		256U
+/* A host that has heard no hello for this long sends no frame. */
+#define STRIX_HELLO_SILENT_NS	(6000ULL * NSEC_PER_MSEC)
 
 /* Told apart by the descriptor's EOF tag, never by content. */
 enum strix_frame_kind {

@@ -13,7 +13,7 @@ void strix_handshake_init(struct strix_handshake *hs, const u8 *host_id, u64 non
 }
 
 /* Has the peer seen this incarnation of ours? */
-static bool confirmed(const struct strix_handshake *hs)
+bool strix_handshake_confirmed(const struct strix_handshake *hs)
 {
 	return hs->heard && hs->peer.echo == hs->self.nonce;
 }
@@ -21,7 +21,8 @@ static bool confirmed(const struct strix_handshake *hs)
 /* Has the peer acknowledged all that we have stated or asked? */
 bool strix_handshake_answered(const struct strix_handshake *hs)
 {
-	return confirmed(hs) && !strix_before(le32_to_cpu(hs->peer.ack), hs->wanted_ack);
+	return strix_handshake_confirmed(hs) &&
+	       !strix_before(le32_to_cpu(hs->peer.ack), hs->wanted_ack);
 }
 
 bool strix_handshake_is_clone(const struct strix_handshake *hs)
@@ -120,12 +121,18 @@ bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_h
 	return true;
 }
 
+/* Is another host there, by a recent hello that was no goodbye? */
+bool strix_handshake_present(const struct strix_handshake *hs, u64 now)
+{
+	return hs->heard && !strix_handshake_is_clone(hs) && !(hs->peer.flags & STRIX_HELLO_BYE) &&
+	       now < hs->heard_at + STRIX_HELLO_SILENT_NS;
+}
+
 /* How many lanes may carry frames: both hosts have them ready, for each other as they are now. */
 u32 strix_handshake_lanes(const struct strix_handshake *hs, u64 now)
 {
-	if (!confirmed(hs) || strix_handshake_is_clone(hs) ||
-	    now >= hs->heard_at + STRIX_HELLO_SILENT_NS ||
-	    ((hs->self.flags | hs->peer.flags) & STRIX_HELLO_BYE))
+	if (!strix_handshake_confirmed(hs) || !strix_handshake_present(hs, now) ||
+	    (hs->self.flags & STRIX_HELLO_BYE))
 		return 0;
 	return min_t(u32, hs->self.ready, hs->peer.ready);
 }

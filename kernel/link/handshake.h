@@ -10,38 +10,13 @@
 
 #include "link/frame.h"
 
-#define STRIX_HOST_ID_SIZE	16
-#define STRIX_OFFER_SIZE	96
-#define STRIX_NAME_SIZE		32
-
 #define STRIX_HELLO_RETRY_NS		(100 * NSEC_PER_MSEC)
 #define STRIX_HELLO_SLOW_RETRY_NS	(400 * NSEC_PER_MSEC)
 #define STRIX_HELLO_KEEPALIVE_NS	(2000ULL * NSEC_PER_MSEC)
 #define STRIX_HELLO_OVERDUE_NS		(2500ULL * NSEC_PER_MSEC)
-#define STRIX_HELLO_SILENT_NS		(6000ULL * NSEC_PER_MSEC)
 
 #define STRIX_HELLO_ASK		0x01	/* answer at once */
 #define STRIX_HELLO_BYE		0x02	/* send no more frames: the rings are going */
-
-/* What the layers above tell the peer. The link only carries it. */
-struct strix_rdma_data {
-	__le64 nonce;
-	__le64 echo;
-	__le32 epoch;
-	u8 mac[6];
-	u8 interface_down;		/* so neither host uses a lane */
-	/* Raised by one to pause a lane's frames, and again to resume them: odd means paused. */
-	u8 pause[STRIX_LINK_LANES];
-	u8 pause_ack[STRIX_LINK_LANES];	/* the receiver's @pause, once no frame is left to go */
-	u8 reserved;
-	char offer[STRIX_OFFER_SIZE];
-};
-
-/* What a stream tells its other end. A hello has either this or the RDMA device's data. */
-struct strix_stream_data {
-	char name[STRIX_NAME_SIZE];	/* padded with zeros */
-	__le32 words[(sizeof(struct strix_rdma_data) - STRIX_NAME_SIZE) / 4];
-};
 
 struct strix_hello {
 	/* These four keep their places in every wire version. */
@@ -56,12 +31,9 @@ struct strix_hello {
 	__le32 ack;			/* the receiver's seq, as last seen */
 	__le16 hops[STRIX_LINK_LANES];	/* the HopIDs that the sender transmits on */
 	u8 ready;			/* lanes with RX buffers posted and their paths enabled */
-	u8 named;			/* this link is a stream's, and @stream_data has its name */
+	u8 named;			/* @private_data begins with the link's name */
 	u8 reserved[6];
-	union {
-		struct strix_rdma_data rdma_data;
-		struct strix_stream_data stream_data;
-	};
+	u8 private_data[STRIX_PRIVATE_SIZE];
 };
 
 enum strix_hello_event {
@@ -90,6 +62,8 @@ enum strix_hello_event strix_handshake_receive(struct strix_handshake *hs, const
 bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_hello *out);
 void strix_handshake_ping(struct strix_handshake *hs);
 u64 strix_handshake_deadline(const struct strix_handshake *hs);
+bool strix_handshake_confirmed(const struct strix_handshake *hs);
+bool strix_handshake_present(const struct strix_handshake *hs, u64 now);
 bool strix_handshake_answered(const struct strix_handshake *hs);
 bool strix_handshake_is_clone(const struct strix_handshake *hs);
 u32 strix_handshake_lanes(const struct strix_handshake *hs, u64 now);

@@ -1,52 +1,89 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Brings one link up and down. Up: start the rings, post RX buffers, enable the
- * paths, and tell the peer. Down: tell the peer, drain, disable the paths, and
- * stop the rings.
- *
- * Path calls take the domain's lock, and Linux 6.12 removes an unplugged
- * service while holding it. So the link's own work never makes them. They run
- * on the domain's ordered workqueue, which is also where unplugging happens, so
- * that closing a link never waits for a call that waits for it.
+ * Brings links up and down, as the hellos on the control channel say. Up: start
+ * the rings, post RX buffers, enable the paths, and tell the peer. Down: tell
+ * the peer, drain, disable the paths, and stop the rings.
  */
 #include <linux/delay.h>
 #include <linux/export.h>
+#include <linux/kfifo.h>
 #include <linux/random.h>
-#include <linux/unaligned.h>
 
-#include "link/link.h"
+#include "link/handshake.h"
+#include "link/service.h"
+#include "link/status.h"
+#include "link/stock.h"
 #include "trace.h"
 
 #define BYE_MS		500
 #define DRAIN_MS	100
-#define ROUTE_MS	5000
+#define PATHS_MS	5000
 #define CLOSE_STEP_MS	5
-#define BOUNCE_MS	10
 
-const uuid_t strix_protocol_uuid =
+/* thunderbolt-net connects only when it gets HopID 8. */
+#define FIRST_HOP	10
+
+struct hello_header {
+	struct strix_xdomain_header header;
+	/* Protocol handlers are not told which cable a message came by. */
+	uuid_t from;
+	uuid_t to;
+};
+
+struct received_hello {
+	struct strix_hello hello;
+	u32 length;
+};
+
+struct strix_link {
+	struct list_head node;		/* under links_lock */
+	struct tb_xdomain *xd;
+	const struct strix_link_ops *ops;
+	char name[STRIX_NAME_SIZE];
+
+	spinlock_t lock;		/* guards the next four */
+	bool open;
+	bool ping;
+	DECLARE_KFIFO(hellos, struct received_hello, 8);
+	struct strix_link_status status;
+
+	/* The rest belongs to @work while the link is open. */
+	struct delayed_work work;
+	struct strix_handshake handshake;
+	struct strix_link_view view;
+	bool bound;
+	u8 bound_id[STRIX_HOST_ID_SIZE];
+	u16 out_hops[STRIX_LINK_LANES];
+
+	/* While @changing_paths, @paths_work owns @in_hops and reads @wanted_hops. */
+	struct work_struct paths_work;
+	u16 in_hops[STRIX_LINK_LANES];	/* nonzero while that lane's paths are enabled */
+	u16 wanted_hops[STRIX_LINK_LANES];
+	unsigned long retry_at;
+	bool changing_paths;
+};
+
+static const uuid_t protocol_uuid =
 	UUID_INIT(0x6f1d52c4, 0x8a37, 0x4be0, 0x9d, 0x41, 0x73, 0x5e, 0xc2, 0x0b, 0xa9, 0x86);
+static const struct strix_link_status closed_status = { .state = "connecting" };
 
-const char *strix_link_state_name(enum strix_link_state state)
-{
-	static const char *const names[] = {
-		[STRIX_LINK_CONNECTING] = "connecting",
-		[STRIX_LINK_ACTIVE] = "active",
-		[STRIX_LINK_VERSION_MISMATCH] = "version_mismatch",
-		[STRIX_LINK_SAME_HOST_ID] = "same_host_id",
-		[STRIX_LINK_NO_RINGS] = "no_rings",
-		[STRIX_LINK_PEER_NO_RINGS] = "peer_no_rings",
-		[STRIX_LINK_DEAD] = "dead",
-	};
-
-	return names[state];
-}
+static const u8 *host_id;
+static struct workqueue_struct *wq;
+static LIST_HEAD(links);
+static DEFINE_SPINLOCK(links_lock);
 
 struct strix_link_status strix_link_status(struct strix_link *link)
 {
-	guard(spinlock_bh)(&link->lock);
-	return link->status;
+	struct strix_link_status status;
+
+	scoped_guard(spinlock_bh, &link->lock)
+		status = link->status;
+	for (u32 i = 0; i < STRIX_LINK_LANES; i++) {
+		status.tx_bytes[i] = READ_ONCE(link->view.lanes[i].tx_bytes);
+		status.rx_bytes[i] = READ_ONCE(link->view.lanes[i].rx_bytes);
+	}
+	return status;
 }
-EXPORT_SYMBOL_GPL(strix_link_status);
 
 /* Has the link look at its state again, and with @ping ask the peer for a hello. */
 void strix_link_kick(struct strix_link *link, bool ping)
@@ -54,127 +91,155 @@ void strix_link_kick(struct strix_link *link, bool ping)
 	guard(spinlock_bh)(&link->lock);
 	link->ping |= ping;
 	if (link->open)
-		mod_delayed_work(link->wq, &link->work, 0);
+		mod_delayed_work(wq, &link->work, 0);
 }
 EXPORT_SYMBOL_GPL(strix_link_kick);
 
-/* Only the start of another version's hello can be read, so every link is shown it. */
-static bool is_addressee(const struct strix_link *link, const struct strix_hello *hello)
+/* Takes the hello if it is for this link. Returns true if it is for this link's service. */
+static bool accept_hello(struct strix_link *link, const struct hello_header *outer,
+			 const struct received_hello *received)
 {
-	if (le16_to_cpu(hello->version) != STRIX_WIRE_VERSION)
-		return true;
-	if (!link->name[0])
-		return !hello->named;
-	return hello->named && !memcmp(hello->stream_data.name, link->name, sizeof(link->name));
-}
+	u64 route = (u64)(outer->header.route_hi & ~BIT(31)) << 32 | outer->header.route_lo;
+	const struct strix_hello *hello = &received->hello;
+	/* Only the start of another version's hello can be read, so every link is shown it. */
+	bool readable = le16_to_cpu(hello->version) == STRIX_WIRE_VERSION;
 
-/*
- * Takes the message if it is for this link. @length counts from the end of
- * @header. Returns true if it came from this link's service, under any name.
- */
-bool strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
-		       size_t length)
-{
-	struct tb_xdomain *xd = link->paths.xd;
-	u64 route = (u64)(header->route_hi & ~BIT(31)) << 32 | header->route_lo;
-	struct strix_link_hello received = { .length = min(length, sizeof(received.hello)) };
-
-	if (route != xd->route || !uuid_equal(&header->from, xd->remote_uuid) ||
-	    !uuid_equal(&header->to, xd->local_uuid))
+	if (route != link->xd->route || !uuid_equal(&outer->from, link->xd->remote_uuid) ||
+	    !uuid_equal(&outer->to, link->xd->local_uuid) ||
+	    (readable && !hello->named != !link->name[0]))
 		return false;
-
-	memcpy(&received.hello, header + 1, received.length);
-	if (!is_addressee(link, &received.hello))
-		return link->name[0] && received.hello.named;
+	strix_service_heard(link->view.cable);
+	if (readable && hello->named && memcmp(hello->private_data, link->name, STRIX_NAME_SIZE))
+		return true;
 	/* A hello that finds the queue full is dropped, which is safe since hellos are repeated. */
 	scoped_guard(spinlock_bh, &link->lock)
-		kfifo_put(&link->hellos, received);
+		kfifo_put(&link->hellos, *received);
 	strix_link_kick(link, false);
 	return true;
 }
 
+/* Runs in the control ring's work item. It must not sleep: see strix_links_stop(). */
+static int handle_message(const void *message, size_t size, void *data)
+{
+	struct received_hello received = {};
+	struct strix_link *link;
+	bool expected = false;
+
+	if (size < sizeof(struct hello_header))
+		return 1;
+	received.length = min(size - sizeof(struct hello_header), sizeof(received.hello));
+	memcpy(&received.hello, message + sizeof(struct hello_header), received.length);
+
+	guard(spinlock)(&links_lock);
+	list_for_each_entry(link, &links, node)
+		expected |= accept_hello(link, message, &received);
+	if (!expected)
+		strix_service_heard(NULL);
+	return 1;
+}
+
 static void send_hello(struct strix_link *link, u64 now)
 {
-	struct tb_xdomain *xd = link->paths.xd;
+	struct tb_xdomain *xd = link->xd;
 	struct {
-		struct strix_xdomain_header header;
+		struct hello_header outer;
 		u8 hello[sizeof(struct strix_hello)];
 	} message;
 	struct strix_hello hello;
-	u32 bounce;
 
 	/* A control frame also holds a checksum word. */
 	BUILD_BUG_ON(sizeof(message) > TB_FRAME_SIZE - sizeof(u32));
 
 	if (!strix_handshake_compose(&link->handshake, now, &hello) || xd->is_unplugged)
 		return;
-
-	message.header = (struct strix_xdomain_header){
-		.route_hi = upper_32_bits(xd->route),
-		.route_lo = lower_32_bits(xd->route),
-		.words = (sizeof(message) - offsetof(struct strix_xdomain_header, protocol)) / 4,
-		.protocol = strix_protocol_uuid,
-		.from = *xd->local_uuid,
-		.to = *xd->remote_uuid,
-	};
+	message.outer.header = strix_xdomain_header(xd, &protocol_uuid, sizeof(message));
+	message.outer.from = *xd->local_uuid;
+	message.outer.to = *xd->remote_uuid;
 	memcpy(message.hello, &hello, sizeof(hello));
-	/*
-	 * No reply comes, but the router bounces a message for a cable that has
-	 * just gone. tb_xdomain_response(), which does not wait, can then complete
-	 * its request twice and use it after freeing it. So wait that error out.
-	 */
-	tb_xdomain_request(xd, &message, sizeof(message), TB_CFG_PKG_XDOMAIN_REQ, &bounce,
-			   sizeof(bounce), TB_CFG_PKG_XDOMAIN_RESP, BOUNCE_MS);
+	strix_xdomain_send(xd, &message, sizeof(message));
 }
 
 /* Takes in the queued hellos, and returns the most significant event among them. */
 static enum strix_hello_event read_hellos(struct strix_link *link, u64 now)
 {
 	enum strix_hello_event event = STRIX_HELLO_IGNORED;
-	struct strix_link_hello received;
+	struct strix_handshake *hs = &link->handshake;
+	struct received_hello received;
 
 	guard(spinlock_bh)(&link->lock);
-	while (kfifo_get(&link->hellos, &received)) {
-		enum strix_hello_event one;
-
-		one = strix_handshake_receive(&link->handshake, &received.hello, received.length,
-					      now);
-		event = max(event, one);
-	}
+	while (kfifo_get(&link->hellos, &received))
+		event = max(event, strix_handshake_receive(hs, &received.hello, received.length, now));
 	if (link->ping)
-		strix_handshake_ping(&link->handshake);
+		strix_handshake_ping(hs);
 	link->ping = false;
+
+	link->view.peer_rings = hs->peer.rings;
+	link->view.present = strix_handshake_present(hs, now);
+	link->view.confirmed = strix_handshake_confirmed(hs);
 	return event;
 }
 
-static struct strix_link_sync sync_owner(struct strix_link *link, u32 lanes,
-					 enum strix_hello_event event)
+static void sync_owner(struct strix_link *link, u32 usable, enum strix_hello_event event)
 {
-	struct strix_link_sync sync = {
-		.peer = &link->handshake.peer.rdma_data,
-		.lanes = lanes,
-		.fresh = event == STRIX_HELLO_FRESH,
-		.restarted = event == STRIX_HELLO_RESTARTED,
-		.self = &link->handshake.self.rdma_data,
-	};
-
-	if (link->owner)
-		link->ops->sync(link, &sync);
-	return sync;
+	link->view.usable = usable;
+	link->view.fresh = event == STRIX_HELLO_FRESH;
+	link->view.restarted = event == STRIX_HELLO_RESTARTED;
+	link->view.live_lanes = 0;
+	link->view.dead_lanes = 0;
+	if (link->bound)
+		link->ops->sync(&link->view);
 }
 
-static void route_work(struct work_struct *work)
+static int enable_path(struct strix_link *link, u32 i)
 {
-	struct strix_link *link = container_of(work, struct strix_link, route_work);
-	int err = strix_paths_route(&link->paths, link->wanted_hops);
+	int err, hop;
+
+	if (link->xd->is_unplugged)
+		return -ENODEV;
+	hop = tb_xdomain_alloc_in_hopid(link->xd, link->wanted_hops[i]);
+	if (hop < 0)
+		return hop;
+	/* The number asked for is only a lower bound. */
+	err = hop != link->wanted_hops[i] ? -EBUSY :
+	      strix_lane_enable_paths(&link->view.lanes[i], link->xd, link->out_hops[i], hop);
+	if (err)
+		tb_xdomain_release_in_hopid(link->xd, hop);
+	else
+		link->in_hops[i] = hop;
+	return err;
+}
+
+/* Makes each lane receive from its wanted HopID, or from nothing where that is 0. */
+static int change_paths(struct strix_link *link)
+{
+	int err = 0;
+
+	for (u32 i = 0; i < link->view.rings; i++) {
+		if (!link->in_hops[i] || link->in_hops[i] == link->wanted_hops[i])
+			continue;
+		strix_lane_disable_paths(&link->view.lanes[i], link->xd, link->out_hops[i],
+					 link->in_hops[i]);
+		tb_xdomain_release_in_hopid(link->xd, link->in_hops[i]);
+		link->in_hops[i] = 0;
+	}
+	for (u32 i = 0; i < link->view.rings && !err; i++)
+		if (link->wanted_hops[i] && !link->in_hops[i])
+			err = enable_path(link, i);
+	return err;
+}
+
+static void paths_work(struct work_struct *work)
+{
+	struct strix_link *link = container_of(work, struct strix_link, paths_work);
+	int err = change_paths(link);
 
 	if (err) {
-		dev_warn_ratelimited(&link->service->dev, "cannot enable DMA paths: %pe\n",
+		dev_warn_ratelimited(&link->view.cable->dev, "cannot enable DMA paths: %pe\n",
 				     ERR_PTR(err));
-		link->route_after = jiffies + 5 * HZ;
+		link->retry_at = jiffies + 5 * HZ;
 	}
 	/* Pairs with the acquire in update_paths(), which then reads the result. */
-	smp_store_release(&link->routing, false);
+	smp_store_release(&link->changing_paths, false);
 	strix_link_kick(link, false);
 }
 
@@ -185,14 +250,13 @@ static void route_work(struct work_struct *work)
 static bool update_paths(struct strix_link *link, bool connect)
 {
 	struct strix_handshake *hs = &link->handshake;
-	struct strix_paths *paths = &link->paths;
-	u32 lanes = connect ? min_t(u32, paths->count, hs->peer.rings) : 0;
+	u32 lanes = connect ? min_t(u32, link->view.rings, hs->peer.rings) : 0;
 	u16 hops[STRIX_LINK_LANES] = {};
 
 	for (u32 i = 0; i < lanes; i++)
 		hops[i] = le16_to_cpu(hs->peer.hops[i]);
-	/* Pairs with the release in route_work(), which leaves the lanes that are ready alone. */
-	if (smp_load_acquire(&link->routing)) {
+	/* Pairs with the release in paths_work(), which leaves the lanes that are ready alone. */
+	if (smp_load_acquire(&link->changing_paths)) {
 		if (memcmp(hops, link->wanted_hops, sizeof(hops)))
 			hs->self.ready = 0;
 		return false;
@@ -200,95 +264,102 @@ static bool update_paths(struct strix_link *link, bool connect)
 
 	memcpy(link->wanted_hops, hops, sizeof(hops));
 	hs->self.ready = 0;
-	while (hs->self.ready < lanes && paths->in_hops[hs->self.ready] &&
-	       paths->in_hops[hs->self.ready] == link->wanted_hops[hs->self.ready])
+	while (hs->self.ready < lanes && link->in_hops[hs->self.ready] &&
+	       link->in_hops[hs->self.ready] == link->wanted_hops[hs->self.ready])
 		hs->self.ready++;
 
-	if (!memcmp(link->wanted_hops, paths->in_hops, sizeof(paths->in_hops)))
+	if (!memcmp(link->wanted_hops, link->in_hops, sizeof(link->in_hops)))
 		return true;
-	if (time_after_eq(jiffies, link->route_after)) {
+	if (time_after_eq(jiffies, link->retry_at)) {
 		sync_owner(link, hs->self.ready, STRIX_HELLO_IGNORED);
-		link->routing = true;
-		queue_work(paths->xd->tb->wq, &link->route_work);
+		link->changing_paths = true;
+		strix_xdomain_queue_work(link->xd, &link->paths_work);
 	}
 	return false;
 }
 
-static void acquire_rings(struct strix_link *link)
+/* Takes free ring pairs up to @wanted, or gives them back. Their paths must be disabled. */
+static void set_rings(struct strix_link *link, u32 wanted)
 {
-	struct strix_hello *self = &link->handshake.self;
-	u32 wanted = link->ops->lanes_wanted(link);
+	struct strix_link_view *view = &link->view;
 
-	if (link->owner)
-		return;
-	if (!wanted)
-		strix_paths_release(&link->paths);
-	else if (!link->paths.count)
-		strix_paths_acquire(&link->paths, &link->ops->shape, wanted);
-	self->rings = link->paths.count;
+	while (view->rings > wanted) {
+		strix_lane_destroy(&view->lanes[--view->rings]);
+		tb_xdomain_release_out_hopid(link->xd, link->out_hops[view->rings]);
+	}
+	while (view->rings < wanted &&
+	       !strix_lane_create(&view->lanes[view->rings], link->xd, &link->ops->lane)) {
+		int hop = tb_xdomain_alloc_out_hopid(link->xd, FIRST_HOP);
+
+		if (hop < 0) {
+			strix_lane_destroy(&view->lanes[view->rings]);
+			break;
+		}
+		link->out_hops[view->rings++] = hop;
+	}
+	link->handshake.self.rings = view->rings;
 	for (u32 i = 0; i < STRIX_LINK_LANES; i++)
-		self->hops[i] = cpu_to_le16(link->paths.out_hops[i]);
+		link->handshake.self.hops[i] = cpu_to_le16(i < view->rings ? link->out_hops[i] : 0);
 }
 
 static void bind_owner(struct strix_link *link)
 {
-	int err = link->ops->bind(link, link->handshake.peer.host_id);
+	int err = link->ops->bind(&link->view);
 
-	if (!err)
-		memcpy(link->owner_peer_id, link->handshake.peer.host_id, STRIX_HOST_ID_SIZE);
-	else if (err != -EAGAIN)
-		dev_warn_once(&link->service->dev, "cannot use this cable: %pe\n", ERR_PTR(err));
+	link->bound = !err;
+	memcpy(link->bound_id, link->view.peer_id, STRIX_HOST_ID_SIZE);
+	if (err && err != -EAGAIN)
+		dev_warn_once(&link->view.cable->dev, "cannot use this cable: %pe\n", ERR_PTR(err));
 }
 
 /* Gives up the rings, and forgets the peer. The paths must be disabled. */
 static void reset_link(struct strix_link *link)
 {
-	if (link->owner)
-		link->ops->unbind(link);
-	link->owner = NULL;
-	link->owner_name = NULL;
-	strix_paths_release(&link->paths);
-	strix_handshake_init(&link->handshake, link->host_id, get_random_u64() | 1);
+	if (link->bound)
+		link->ops->unbind(&link->view);
+	link->bound = false;
+	link->view.owner_name = NULL;
+	link->view.present = false;
+	set_rings(link, 0);
+	strix_handshake_init(&link->handshake, host_id, get_random_u64() | 1);
 	link->handshake.self.named = !!link->name[0];
-	memcpy(link->handshake.self.stream_data.name, link->name, sizeof(link->name));
+	memcpy(link->handshake.self.private_data, link->name, sizeof(link->name));
 }
 
-static enum strix_link_state state_of(const struct strix_link *link,
-				      const struct strix_link_sync *sync)
+static const char *state_of(const struct strix_link *link)
 {
 	const struct strix_handshake *hs = &link->handshake;
 
 	if (hs->peer_version && hs->peer_version != STRIX_WIRE_VERSION)
-		return STRIX_LINK_VERSION_MISMATCH;
+		return "version_mismatch";
 	if (strix_handshake_is_clone(hs))
-		return STRIX_LINK_SAME_HOST_ID;
-	if (!link->paths.count)
-		return STRIX_LINK_NO_RINGS;
+		return "same_host_id";
+	if (!link->view.rings)
+		return "no_rings";
 	if (hs->heard && !hs->peer.rings)
-		return STRIX_LINK_PEER_NO_RINGS;
-	if (sync->live_lanes)
-		return STRIX_LINK_ACTIVE;
-	return sync->dead_lanes ? STRIX_LINK_DEAD : STRIX_LINK_CONNECTING;
+		return "peer_no_rings";
+	if (link->view.live_lanes)
+		return "active";
+	return link->view.dead_lanes ? "dead" : "connecting";
 }
 
-static void publish_status(struct strix_link *link, const struct strix_link_sync *sync)
+static void publish_status(struct strix_link *link)
 {
+	struct device *dev = &link->view.cable->dev;
 	struct strix_link_status status = {
-		.state = state_of(link, sync),
-		.owner_name = link->owner_name,
+		.state = state_of(link),
+		.owner_name = link->view.owner_name,
 		.peer_version = link->handshake.peer_version,
-		.rings = link->paths.count,
-		.live_lanes = sync->live_lanes,
-		.dead_lanes = sync->dead_lanes,
+		.rings = link->view.rings,
+		.live_lanes = link->view.live_lanes,
+		.dead_lanes = link->view.dead_lanes,
 	};
 
 	if (link->handshake.heard)
-		memcpy(status.peer_id, link->handshake.peer.host_id, STRIX_HOST_ID_SIZE);
-	if (status.state != link->status.state && !link->name[0]) {
-		trace_strix_link_state(dev_name(&link->service->dev),
-				       strix_link_state_name(status.state));
-		dev_info_ratelimited(&link->service->dev, "link is %s\n",
-				     strix_link_state_name(status.state));
+		memcpy(status.peer_id, link->view.peer_id, STRIX_HOST_ID_SIZE);
+	if (strcmp(status.state, link->status.state) && !link->name[0]) {
+		trace_strix_link_state(dev_name(dev), status.state);
+		dev_info_ratelimited(dev, "link is %s\n", status.state);
 	}
 	guard(spinlock_bh)(&link->lock);
 	link->status = status;
@@ -299,10 +370,10 @@ static void drain_tx(struct strix_link *link)
 {
 	unsigned long end = jiffies + msecs_to_jiffies(DRAIN_MS);
 
-	for (u32 i = 0; i < link->paths.count; i++)
+	for (u32 i = 0; i < link->view.rings; i++)
 		/* Only a hint, so it is read without the owner's lock. */
-		while (data_race(strix_ring_pending(&link->paths.lanes[i]->tx)) &&
-		       !link->paths.xd->is_unplugged && time_before(jiffies, end))
+		while (data_race(strix_ring_pending(link->view.lanes[i].tx)) &&
+		       !link->xd->is_unplugged && time_before(jiffies, end))
 			msleep(CLOSE_STEP_MS);
 }
 
@@ -312,31 +383,33 @@ static void link_work(struct work_struct *work)
 	struct strix_handshake *hs = &link->handshake;
 	u64 now = ktime_get_ns(), deadline;
 	enum strix_hello_event event = read_hellos(link, now);
-	struct strix_link_sync sync;
 	bool same_peer;
+	u32 wanted;
 
 	if (event == STRIX_HELLO_RESTARTED)
 		sync_owner(link, 0, event);
 
 	/* The rings hold the owner's buffers, so another host on this cable needs new ones. */
-	same_peer = hs->heard && !memcmp(link->owner_peer_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
-	if (link->owner && !same_peer && update_paths(link, false))
+	same_peer = hs->heard && !memcmp(link->bound_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
+	if (link->bound && !same_peer && update_paths(link, false))
 		reset_link(link);
 
-	acquire_rings(link);
-	if (!link->owner && link->paths.count && hs->heard && !strix_handshake_is_clone(hs)) {
+	wanted = link->ops->lanes_wanted(&link->view);
+	if (!link->bound && (!wanted || !link->view.rings))
+		set_rings(link, wanted);
+	if (!link->bound && link->view.rings && hs->heard && !strix_handshake_is_clone(hs)) {
 		bind_owner(link);
-		same_peer = link->owner;
+		same_peer = true;
 	}
 
-	if (link->owner && same_peer) {
+	if (link->bound && same_peer) {
 		update_paths(link, true);
-		sync = sync_owner(link, strix_handshake_lanes(hs, now),
-				  event == STRIX_HELLO_IGNORED ? event : STRIX_HELLO_FRESH);
+		sync_owner(link, strix_handshake_lanes(hs, now),
+			   event == STRIX_HELLO_IGNORED ? event : STRIX_HELLO_FRESH);
 	} else {
-		sync = sync_owner(link, 0, STRIX_HELLO_IGNORED);
+		sync_owner(link, 0, STRIX_HELLO_IGNORED);
 	}
-	publish_status(link, &sync);
+	publish_status(link);
 
 	/* Our answer lets the peer stop its rings, so what is still in ours has to leave first. */
 	if (event != STRIX_HELLO_IGNORED && (hs->peer.flags & STRIX_HELLO_BYE))
@@ -349,17 +422,7 @@ static void link_work(struct work_struct *work)
 
 	guard(spinlock_bh)(&link->lock);
 	if (link->open)
-		queue_delayed_work(link->wq, &link->work, nsecs_to_jiffies(deadline - now) + 1);
-}
-
-void strix_link_init(struct strix_link *link)
-{
-	spin_lock_init(&link->lock);
-	INIT_KFIFO(link->hellos);
-	INIT_DELAYED_WORK(&link->work, link_work);
-	INIT_WORK(&link->route_work, route_work);
-	link->paths.xd = tb_service_parent(link->service);
-	reset_link(link);
+		queue_delayed_work(wq, &link->work, nsecs_to_jiffies(deadline - now) + 1);
 }
 
 void strix_link_open(struct strix_link *link)
@@ -368,9 +431,9 @@ void strix_link_open(struct strix_link *link)
 	if (link->open)
 		return;
 	link->open = true;
-	link->route_after = jiffies;
+	link->retry_at = jiffies;
 	kfifo_reset(&link->hellos);
-	queue_delayed_work(link->wq, &link->work, 0);
+	queue_delayed_work(wq, &link->work, 0);
 }
 EXPORT_SYMBOL_GPL(strix_link_open);
 
@@ -381,7 +444,7 @@ static void say_bye(struct strix_link *link)
 	unsigned long end = jiffies + msecs_to_jiffies(BYE_MS);
 
 	hs->self.flags |= STRIX_HELLO_BYE;
-	while (hs->heard && !link->paths.xd->is_unplugged && time_before(jiffies, end)) {
+	while (hs->heard && !link->xd->is_unplugged && time_before(jiffies, end)) {
 		send_hello(link, ktime_get_ns());
 		if (strix_handshake_answered(hs) || (hs->peer.flags & STRIX_HELLO_BYE))
 			return;
@@ -392,20 +455,19 @@ static void say_bye(struct strix_link *link)
 
 static void disable_paths(struct strix_link *link)
 {
-	struct tb_xdomain *xd = link->paths.xd;
-	unsigned long end = jiffies + msecs_to_jiffies(ROUTE_MS);
+	unsigned long end = jiffies + msecs_to_jiffies(PATHS_MS);
+	struct tb_xdomain *xd = link->xd;
 
 	memset(link->wanted_hops, 0, sizeof(link->wanted_hops));
-	/* The XDomain's work, which removes a service that the peer withdraws, is on that queue. */
-	if (!xd->is_unplugged && current_work() != &xd->state_work.work) {
-		queue_work(xd->tb->wq, &link->route_work);
-		while (work_busy(&link->route_work) && !READ_ONCE(xd->is_unplugged) &&
+	if (!xd->is_unplugged && !strix_xdomain_holds_queue(xd)) {
+		strix_xdomain_queue_work(xd, &link->paths_work);
+		while (work_busy(&link->paths_work) && !READ_ONCE(xd->is_unplugged) &&
 		       time_before(jiffies, end))
 			msleep(CLOSE_STEP_MS);
-		cancel_work_sync(&link->route_work);
+		cancel_work_sync(&link->paths_work);
 	}
 	/* If anything is left, the queue is held up by us or by an unplug, which needs no lock. */
-	strix_paths_route(&link->paths, link->wanted_hops);
+	change_paths(link);
 }
 
 /* Repeatable, and bounded whatever the peer does. The caller serializes it with opening. */
@@ -415,11 +477,11 @@ void strix_link_close(struct strix_link *link)
 		if (!link->open)
 			return;
 		link->open = false;
-		link->status = (struct strix_link_status){};
+		link->status = closed_status;
 	}
 	cancel_delayed_work_sync(&link->work);
-	cancel_work_sync(&link->route_work);
-	link->routing = false;
+	cancel_work_sync(&link->paths_work);
+	link->changing_paths = false;
 
 	sync_owner(link, 0, STRIX_HELLO_IGNORED);
 	say_bye(link);
@@ -428,3 +490,72 @@ void strix_link_close(struct strix_link *link)
 	reset_link(link);
 }
 EXPORT_SYMBOL_GPL(strix_link_close);
+
+/* The link starts closed. @name is empty for the unnamed link. @owner is for the view. */
+struct strix_link *strix_link_create(struct tb_service *cable, const struct strix_link_ops *ops,
+				     const char *name, void *owner)
+{
+	struct strix_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
+
+	if (!link)
+		return NULL;
+	link->xd = tb_service_parent(cable);
+	link->ops = ops;
+	link->status = closed_status;
+	link->view = (struct strix_link_view){
+		.link = link,
+		.cable = cable,
+		.host_id = host_id,
+		.own_data = link->handshake.self.private_data,
+		.peer_id = link->handshake.peer.host_id,
+		.peer_data = link->handshake.peer.private_data,
+		.owner = owner,
+	};
+	strscpy(link->name, name);
+	spin_lock_init(&link->lock);
+	INIT_KFIFO(link->hellos);
+	INIT_DELAYED_WORK(&link->work, link_work);
+	INIT_WORK(&link->paths_work, paths_work);
+	reset_link(link);
+
+	guard(spinlock)(&links_lock);
+	list_add_tail(&link->node, &links);
+	return link;
+}
+EXPORT_SYMBOL_GPL(strix_link_create);
+
+/* The link must be closed. */
+void strix_link_destroy(struct strix_link *link)
+{
+	scoped_guard(spinlock, &links_lock)
+		list_del(&link->node);
+	kfree(link);
+}
+EXPORT_SYMBOL_GPL(strix_link_destroy);
+
+static struct tb_protocol_handler handler = { .uuid = &protocol_uuid, .callback = handle_message };
+
+int strix_links_start(const u8 *id)
+{
+	int err;
+
+	host_id = id;
+	wq = alloc_workqueue("strix_link", WQ_UNBOUND | WQ_HIGHPRI, 0);
+	if (!wq)
+		return -ENOMEM;
+	err = tb_register_protocol_handler(&handler);
+	if (err)
+		destroy_workqueue(wq);
+	return err;
+}
+
+void strix_links_stop(void)
+{
+	tb_unregister_protocol_handler(&handler);
+	/*
+	 * The core calls handlers with its lock dropped, so ours may be running
+	 * still. It never sleeps, so it has returned once every task has.
+	 */
+	synchronize_rcu_tasks();
+	destroy_workqueue(wq);
+}

@@ -1,120 +1,202 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A link: one cable to a host that advertises our service. Each stream has a
- * link of its own, with a name, beside the unnamed one of the RDMA device.
+ * All that the layers above see of link/: services and their cables, the links
+ * on a cable, a link's rings, the loop that polls them, and memory that is
+ * mapped for them.
  */
 #ifndef STRIX_LINK_LINK_H
 #define STRIX_LINK_LINK_H
 
-#include <linux/kfifo.h>
-#include <linux/workqueue.h>
+#include <linux/dma-mapping.h>
+#include <linux/thunderbolt.h>
 
-#include "link/handshake.h"
-#include "link/paths.h"
+#include "link/frame.h"
 
+struct dma_buf;
 struct strix_link;
+struct strix_poll;
+struct strix_ring;
 
-/* One exchange between a link and the owner of its lanes. */
-struct strix_link_sync {
-	/* From the link */
-	const struct strix_rdma_data *peer;
-	u32 lanes;		/* how many may carry frames; no frame may leave on the rest */
-	bool fresh;		/* @peer comes from a hello that has just arrived */
-	bool restarted;		/* the peer has new rings, or is another host */
+/*
+ * A Thunderbolt service advertises a key, and tells its user of each cable whose
+ * other end does too. Sleep, shutdown, unplugging and the controller's driver
+ * going away all come down to four operations, serialized for each cable.
+ */
+struct strix_service {
+	/* The user sets the owner, the name, any groups, and an id table whose first key is used. */
+	struct tb_service_driver driver;
+	uuid_t uuid;
+	u32 revision;
+	int (*add)(struct tb_service *cable);		/* leaves it closed */
+	void (*open)(struct tb_service *cable);
+	void (*close)(struct tb_service *cable);	/* may be repeated */
+	void (*remove)(struct tb_service *cable);
+
+	struct tb_property_dir *directory;
+};
+
+/*
+ * Matches by the key alone. The core keeps a service's other numbers from its
+ * first read of them, and that may have been a torn one.
+ */
+#define STRIX_SERVICE_ID(key) \
+	{ .match_flags = TBSVC_MATCH_PROTOCOL_KEY, .protocol_key = key, .protocol_id = 1 }
+
+int strix_service_register(struct strix_service *service);
+void strix_service_unregister(struct strix_service *service);
+void strix_service_announce(void);
+
+/* A lane is one TX and one RX ring. It owns no buffers. */
+struct strix_lane {
+	struct strix_ring *tx;
+	struct strix_ring *rx;
+	struct device *dev;		/* for DMA */
+	u64 tx_bytes;			/* these two outlast the rings, for sysfs */
+	u64 rx_bytes;
+};
+
+struct strix_lane_config {
+	u32 tx_size;			/* descriptors, a power of two; one always stays unused */
+	u32 rx_size;
+	bool flow_control;		/* the controller's own, end to end */
+};
+
+bool strix_lane_available(struct tb_xdomain *xd);
+int strix_lane_create(struct strix_lane *lane, struct tb_xdomain *xd,
+		      const struct strix_lane_config *config);
+void strix_lane_destroy(struct strix_lane *lane);
+int strix_lane_enable_paths(struct strix_lane *lane, struct tb_xdomain *xd, int out, int in);
+void strix_lane_disable_paths(struct strix_lane *lane, struct tb_xdomain *xd, int out, int in);
+
+/* These need the lock of the lane's poll loop. Descriptors complete in order. */
+void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
+		     enum strix_frame_kind kind);
+bool strix_lane_sent(struct strix_lane *lane);
+void strix_lane_post_rx(struct strix_lane *lane, dma_addr_t dma);
+bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame);
+u32 strix_ring_pending(const struct strix_ring *ring);
+
+/* One pass of a poll loop, in which its owner works on the rings. */
+struct strix_pass {
+	u64 now;
+	u32 budget;		/* frames to take in; 0 in a pass that only sends */
+
 	/* From the owner */
-	struct strix_rdma_data *self;
+	u32 received;
+	bool more;		/* another pass has work at once */
+	bool awaits_tx;		/* a TX completion would give it work */
+	u32 frames_ahead;	/* that are sure to come or go before anybody needs waking */
+	u64 deadline;		/* of the next pass; STRIX_NEVER at first */
+};
+
+/* Called under the owner's lock, with bottom halves off. */
+typedef void strix_pass_fn(void *owner, struct strix_pass *pass);
+
+/* These sleep, and are called without the lock. A poll loop drives up to four lanes. */
+struct strix_poll *strix_poll_create(spinlock_t *lock, strix_pass_fn *pass, void *owner);
+void strix_poll_destroy(struct strix_poll *poll);
+void strix_poll_start_lane(struct strix_poll *poll, struct strix_lane *lane);
+void strix_poll_stop_lane(struct strix_poll *poll, struct strix_lane *lane);
+void strix_poll_restart_ring(struct strix_poll *poll, struct strix_ring *ring);
+void strix_poll_run(struct strix_poll *poll);
+/* Any context, with or without the lock. */
+void strix_poll_schedule(struct strix_poll *poll);
+void strix_poll_kick(struct strix_poll *poll);
+
+/* Pages that descriptors may point at: the kernel's, pinned ones, or part of a dma-buf. */
+struct strix_pages {
+	void **addresses;		/* unused with @dmabuf */
+	u32 count;
+	struct dma_buf *dmabuf;
+	unsigned long first;		/* page of @dmabuf */
+};
+
+/* Their mapping for one device. One that is all zeros maps nothing. */
+struct strix_dma_map {
+	dma_addr_t *addresses;		/* of each page */
+	struct device *dev;
+	enum dma_data_direction direction;
+	bool needs_sync;
+	struct sg_table *tables;	/* one for each chunk, or a dma-buf's only one */
+	u32 chunks;
+	struct dma_buf_attachment *attachment;
+};
+
+int strix_pages_alloc(struct strix_pages *pages, u32 count, gfp_t gfp);
+void strix_pages_free(struct strix_pages *pages);
+int strix_dma_map(struct strix_dma_map *map, const struct strix_pages *pages, struct device *dev,
+		  enum dma_data_direction direction, bool may_bounce);
+void strix_dma_unmap(struct strix_dma_map *map);
+
+/* Hands a page to the controller, and returns its bus address. */
+static inline dma_addr_t strix_dma_for_device(const struct strix_dma_map *map, u32 page)
+{
+	if (map->needs_sync)
+		dma_sync_single_for_device(map->dev, map->addresses[page], PAGE_SIZE,
+					   map->direction);
+	return map->addresses[page];
+}
+
+static inline void strix_dma_for_cpu(const struct strix_dma_map *map, u32 page)
+{
+	if (map->needs_sync)
+		dma_sync_single_for_cpu(map->dev, map->addresses[page], PAGE_SIZE, map->direction);
+}
+
+/*
+ * A link is a handshake with the other end of a cable, and the lanes that it
+ * sets up. A cable has one link without a name, and any number with one. This
+ * is what the link shows its owner during each operation.
+ */
+struct strix_link_view {
+	struct strix_link *link;
+	struct tb_service *cable;
+	struct strix_lane lanes[STRIX_LINK_LANES];
+	u32 rings;		/* how many of @lanes exist */
+	u32 usable;		/* how many may carry frames; no frame may leave on the rest */
+	const u8 *host_id;
+	void *own_data;		/* private data, for the next hello */
+
+	/* From the peer's last hello */
+	const u8 *peer_id;
+	const void *peer_data;
+	u32 peer_rings;
+	bool present;		/* it is recent, of another host, and no goodbye */
+	bool confirmed;		/* it answers this handshake */
+	bool fresh;		/* it has just arrived */
+	bool restarted;		/* the peer has new rings, or is another host */
+
+	/* From the owner */
+	void *owner;
+	const char *owner_name;
 	u32 live_lanes;
 	u32 dead_lanes;
 };
 
 /* Called in process context, one at a time for each link. None may take the domain's lock. */
 struct strix_link_ops {
-	/* How many ring pairs to hold. Without an owner, 0 gives back those that are held. */
-	u32 (*lanes_wanted)(struct strix_link *link);
-	/* Starts the lanes with RX buffers, and sets @owner and @owner_name. -EAGAIN: not yet. */
-	int (*bind)(struct strix_link *link, const u8 *peer_id);
-	void (*sync)(struct strix_link *link, struct strix_link_sync *sync);
+	/* How many ring pairs to hold. It counts only while unbound, when 0 gives them back. */
+	u32 (*lanes_wanted)(struct strix_link_view *view);
+	/* Starts the lanes with RX buffers. -EAGAIN: not yet. */
+	int (*bind)(struct strix_link_view *view);
+	void (*sync)(struct strix_link_view *view);
 	/* Stops the lanes and takes its buffers back. The paths are disabled. */
-	void (*unbind)(struct strix_link *link);
-	struct strix_lane_shape shape;
+	void (*unbind)(struct strix_link_view *view);
+	struct strix_lane_config lane;
 };
 
-enum strix_link_state {
-	STRIX_LINK_CONNECTING,
-	STRIX_LINK_ACTIVE,
-	STRIX_LINK_VERSION_MISMATCH,
-	STRIX_LINK_SAME_HOST_ID,
-	STRIX_LINK_NO_RINGS,
-	STRIX_LINK_PEER_NO_RINGS,
-	STRIX_LINK_DEAD,
-};
-
-struct strix_link_status {
-	enum strix_link_state state;
-	const char *owner_name;
-	u8 peer_id[STRIX_HOST_ID_SIZE];
-	u32 peer_version;
-	u32 rings;
-	u32 live_lanes;
-	u32 dead_lanes;
-};
-
-struct strix_link_hello {
-	struct strix_hello hello;
-	u32 length;
-};
-
-struct strix_link {
-	/* Set before strix_control_add() */
-	struct tb_service *service;
-	const struct strix_link_ops *ops;
-	char name[STRIX_NAME_SIZE];
-
-	const u8 *host_id;
-	struct workqueue_struct *wq;
-	struct list_head node;		/* in the control channel's list */
-
-	spinlock_t lock;		/* guards the next four */
-	bool open;
-	bool ping;
-	DECLARE_KFIFO(hellos, struct strix_link_hello, 8);
-	struct strix_link_status status;
-
-	/* The rest belongs to @work while the link is open. */
-	struct delayed_work work;
-	struct strix_handshake handshake;
-	void *owner;
-	const char *owner_name;
-	u8 owner_peer_id[STRIX_HOST_ID_SIZE];
-
-	/* While @routing, @route_work owns @paths' in_hops and reads @wanted_hops. */
-	struct work_struct route_work;
-	struct strix_paths paths;
-	u16 wanted_hops[STRIX_LINK_LANES];
-	unsigned long route_after;
-	bool routing;
-};
-
-extern const uuid_t strix_protocol_uuid;
-
-/* What the control channel needs in front of a hello. */
-struct strix_xdomain_header {
-	u32 route_hi;
-	u32 route_lo;
-	u32 words;		/* that follow this one */
-	uuid_t protocol;
-	/* Protocol handlers are not told which link a message came by. */
-	uuid_t from;
-	uuid_t to;
-};
-
-void strix_link_init(struct strix_link *link);
+struct strix_link *strix_link_create(struct tb_service *cable, const struct strix_link_ops *ops,
+				     const char *name, void *owner);
+void strix_link_destroy(struct strix_link *link);
 void strix_link_open(struct strix_link *link);
 void strix_link_close(struct strix_link *link);
-bool strix_link_accept(struct strix_link *link, const struct strix_xdomain_header *header,
-		       size_t length);
 void strix_link_kick(struct strix_link *link, bool ping);
-struct strix_link_status strix_link_status(struct strix_link *link);
-const char *strix_link_state_name(enum strix_link_state state);
+
+/* The service "strixrdm", which gives each cable its unnamed link, and starts all the rest. */
+int strix_cables_start(const struct strix_link_ops *ops, const u8 *host_id);
+void strix_cables_stop(void);
+bool strix_cables_started(void);
+ssize_t strix_cables_show_silent(char *buf);
+ssize_t strix_show_host_id(char *buf, const u8 *id);
 
 #endif

@@ -10,6 +10,7 @@
 /* A packet must fit in one run, also with the two tags of stacked VLANs. */
 #define MAX_MTU		(STRIX_RUN_BYTES - ETH_HLEN - 2 * VLAN_HLEN)
 #define QUEUE_PACKETS	64
+#define ULP_NUMBER	1
 
 struct strix_net {
 	struct net_device *netdev;
@@ -45,14 +46,14 @@ static bool add_packet(struct strix_builder *builder, const struct sk_buff *skb)
 	u32 room = strix_builder_room(builder);
 
 	if (skb->len <= room) {
-		skb_copy_bits(skb, 0, strix_builder_packet(builder, STRIX_ULP_NET, skb->len),
+		skb_copy_bits(skb, 0, strix_builder_packet(builder, ULP_NUMBER, skb->len),
 			      skb->len);
 		return true;
 	}
 	if (!room || !strix_builder_is_bulk(builder) || skb->len <= STRIX_PACKET_INLINE)
 		return false;
 
-	strix_builder_packet(builder, STRIX_ULP_NET, 0);
+	strix_builder_packet(builder, ULP_NUMBER, 0);
 	for (u32 offset = 0; offset < skb->len; offset += STRIX_FRAME_SIZE) {
 		u32 length = min(skb->len - offset, STRIX_FRAME_SIZE);
 
@@ -123,7 +124,6 @@ static void net_receive(struct strix_ulp *ulp, struct strix_reader *packet)
 	dev_sw_netstats_rx_add(netdev, length);
 	/* Queued, not processed: the IP stack must not run under the peer's lock. */
 	netif_rx(skb);
-	strix_peer_yield(net->peer);
 }
 
 static void net_session_ended(struct strix_ulp *ulp)
@@ -249,7 +249,7 @@ struct net_device *strix_net_create(struct strix_peer *peer, struct device *pare
 		free_netdev(netdev);
 		return ERR_PTR(err);
 	}
-	strix_peer_set_ulp(peer, STRIX_ULP_NET, &net->ulp);
+	strix_peer_set_ulp(peer, ULP_NUMBER, &net->ulp);
 	return netdev;
 }
 
@@ -258,7 +258,7 @@ void strix_net_destroy(struct net_device *netdev)
 {
 	struct strix_net *net = netdev_priv(netdev);
 
-	strix_peer_set_ulp(net->peer, STRIX_ULP_NET, NULL);
+	strix_peer_set_ulp(net->peer, ULP_NUMBER, NULL);
 	unregister_netdev(netdev);
 	skb_queue_purge(&net->queue);
 	free_netdev(netdev);

@@ -5,19 +5,19 @@
 /* Starts the rings, with @sinks buffers whose frames are thrown away. */
 int strix_stream_start_lane(struct strix_stream *stream, struct strix_lane *lane, u32 sinks)
 {
-	struct device *dev = strix_lane_dma_device(lane);
+	struct device *dev = lane->dev;
 	int err = strix_buffer_map(&stream->filler, dev) ?: strix_buffer_map(&stream->sink, dev);
 
 	if (err) {
-		strix_buffer_unmap(&stream->filler);
+		strix_dma_unmap(&stream->filler.map);
 		return err;
 	}
-	strix_lane_start(lane, &stream->napi);
+	strix_poll_start_lane(stream->poll, lane);
 
 	guard(spinlock_bh)(&stream->lock);
 	stream->lane = lane;
 	while (sinks--)
-		strix_lane_post_rx(lane, strix_buffer_for_device(&stream->sink, 0));
+		strix_lane_post_rx(lane, strix_dma_for_device(&stream->sink.map, 0));
 	return 0;
 }
 
@@ -25,7 +25,7 @@ int strix_stream_start_lane(struct strix_stream *stream, struct strix_lane *lane
 struct strix_ctx *strix_stream_map_ctx(struct strix_stream *stream)
 {
 	struct strix_ctx *ctx = stream->ctx;
-	int err = strix_ctx_map(ctx, strix_lane_dma_device(stream->lane));
+	int err = strix_ctx_map(ctx, stream->lane->dev);
 
 	if (!err) {
 		kref_get(&ctx->kref);
@@ -68,10 +68,10 @@ static struct strix_lane *withhold_lane(struct strix_stream *stream)
 /* Stops the rings, whose paths must be disabled. */
 void strix_stream_stop_lane(struct strix_stream *stream)
 {
-	strix_lane_stop(withhold_lane(stream));
+	strix_poll_stop_lane(stream->poll, withhold_lane(stream));
 	strix_stream_detach(stream);
-	strix_buffer_unmap(&stream->sink);
-	strix_buffer_unmap(&stream->filler);
+	strix_dma_unmap(&stream->sink.map);
+	strix_dma_unmap(&stream->filler.map);
 }
 
 /*
@@ -84,9 +84,9 @@ void strix_stream_force_detach(struct strix_stream *stream)
 	struct strix_ctx *attached = stream->attached;
 
 	if (attached->tx.in_ring)
-		strix_ring_restart(&lane->tx);
+		strix_poll_restart_ring(stream->poll, lane->tx);
 	if (attached->rx.in_ring)
-		strix_ring_restart(&lane->rx);
+		strix_poll_restart_ring(stream->poll, lane->rx);
 	scoped_guard(spinlock_bh, &stream->lock)
 		stream->stats.ring_restarts += !!attached->tx.in_ring + !!attached->rx.in_ring;
 	strix_stream_detach(stream);

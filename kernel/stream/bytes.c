@@ -10,7 +10,7 @@
  */
 #include <linux/uio.h>
 
-#include "stream/file.h"
+#include "stream/io.h"
 
 /* Frames copied before they are posted, or given back. */
 #define BATCH	32U
@@ -88,7 +88,7 @@ static ssize_t read_some(struct strix_stream *stream, struct strix_ctx *ctx,
 		rx->added += count;
 	}
 	if (count)
-		strix_stream_poll(stream);
+		strix_poll_run(stream->poll);
 	return total ?: -EFAULT;
 }
 
@@ -157,7 +157,7 @@ static ssize_t write_some(struct strix_stream *stream, struct strix_ctx *ctx,
 		strix_message_at(tx, tx->added + count - 1)->tag = 0;
 	scoped_guard(spinlock_bh, &stream->lock)
 		tx->added += count;
-	strix_stream_poll(stream);
+	strix_poll_run(stream->poll);
 	return total ?: -EFAULT;
 }
 

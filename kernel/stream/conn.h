@@ -8,7 +8,7 @@
 #ifndef STRIX_STREAM_CONN_H
 #define STRIX_STREAM_CONN_H
 
-#include "link/handshake.h"
+#include "link/frame.h"
 
 #define STRIX_STREAM_TX_RING	512U
 #define STRIX_STREAM_RX_RING	2048U
@@ -18,6 +18,12 @@
 #define STRIX_CONN_ADVERTISE_NS	(250ULL * NSEC_PER_MSEC)
 /* The last frames of a peer that has closed are given up after this long without one. */
 #define STRIX_CONN_STALLED_NS	(6000ULL * NSEC_PER_MSEC)
+
+/* The private data of a stream's hello. */
+struct strix_stream_data {
+	char name[STRIX_NAME_SIZE];	/* padded with zeros */
+	__le32 words[(STRIX_PRIVATE_SIZE - STRIX_NAME_SIZE) / 4];
+};
 
 /* Ends a message. In a byte stream the payload follows it; otherwise data frames came before. */
 struct strix_trailer {

@@ -180,10 +180,10 @@ int strix_ctx_make_pools(struct strix_ctx *ctx, const struct strix_stream_setup 
 
 void strix_ctx_unmap(struct strix_ctx *ctx)
 {
-	strix_buffer_unmap(&ctx->tx.pool);
-	strix_buffer_unmap(&ctx->tx.trailers);
-	strix_buffer_unmap(&ctx->rx.pool);
-	strix_buffer_unmap(&ctx->rx.trailers);
+	strix_dma_unmap(&ctx->tx.pool.map);
+	strix_dma_unmap(&ctx->tx.trailers.map);
+	strix_dma_unmap(&ctx->rx.pool.map);
+	strix_dma_unmap(&ctx->rx.trailers.map);
 }
 
 int strix_ctx_map(struct strix_ctx *ctx, struct device *dev)

@@ -89,12 +89,12 @@ static inline struct strix_stream_message *strix_message_at(struct strix_stream_
 
 static inline u32 strix_trailer_index(const struct strix_stream_queue *queue, u32 index)
 {
-	return index & (queue->trailers.count - 1);
+	return index & (queue->trailers.pages.count - 1);
 }
 
 static inline void *strix_trailer_at(const struct strix_stream_queue *queue, u32 index)
 {
-	return page_address(queue->trailers.pages[strix_trailer_index(queue, index)]);
+	return queue->trailers.pages.addresses[strix_trailer_index(queue, index)];
 }
 
 #endif

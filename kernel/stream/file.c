@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Opening, polling and closing a stream's node. */
 #include <linux/module.h>
 #include <linux/poll.h>
 #include <linux/sched/signal.h>
 
 #include "stream/file.h"
+#include "stream/io.h"
 
 /* A live peer confirms frames, and starts to use up buffers, in a few round trips of hellos. */
 #define DELIVERY_TIMEOUT	(10 * HZ)
@@ -76,7 +76,7 @@ static bool revoke_credit(struct strix_stream *stream, struct strix_ctx *ctx)
  */
 static void return_dmabufs(struct strix_stream *stream, struct strix_ctx *ctx)
 {
-	if (!ctx->tx.pool.dmabuf && !ctx->rx.pool.dmabuf)
+	if (!ctx->tx.pool.pages.dmabuf && !ctx->rx.pool.pages.dmabuf)
 		return;
 	await_drain(stream, ctx, DRAIN_QUIET_NS);
 	if (revoke_credit(stream, ctx))
@@ -184,7 +184,7 @@ static void note_kill(struct file *file)
 	bool is_writer = strix_ctx_has_writer(ctx);
 
 	/* What write() has accepted goes into the ring first. */
-	strix_stream_poll(stream);
+	strix_poll_run(stream->poll);
 	scoped_guard(spinlock_bh, &stream->lock) {
 		if (is_writer)
 			strix_stream_fail(stream, ctx, STRIX_CTX_ABORTED);
@@ -201,8 +201,8 @@ static void note_kill(struct file *file)
 static int stream_flush(struct file *file, fl_owner_t id)
 {
 	struct strix_ctx *ctx = file->private_data;
-	bool patient = !strix_file_stream(file)->ops->header_size &&
-		       !(current->flags & PF_EXITING);
+	bool unbounded = !strix_file_stream(file)->ops->header_size &&
+			 !(current->flags & PF_EXITING);
 
 	if (!(file->f_mode & FMODE_WRITE))
 		return 0;
@@ -213,7 +213,7 @@ static int stream_flush(struct file *file, fl_owner_t id)
 	if (!strix_file_committed(file))
 		return 0;
 	return await_delivery(file, !ctx->slot_frames,
-			      patient ? MAX_SCHEDULE_TIMEOUT : DELIVERY_TIMEOUT);
+			      unbounded ? MAX_SCHEDULE_TIMEOUT : DELIVERY_TIMEOUT);
 }
 
 static int stream_fsync(struct file *file, loff_t start, loff_t end, int datasync)

@@ -3,7 +3,6 @@
 #include <linux/module.h>
 
 #include "compat.h"
-#include "link/cable.h"
 #include "stream/node.h"
 
 #define MAX_STREAMS	64

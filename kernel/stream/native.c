@@ -5,7 +5,6 @@
  */
 #include <linux/module.h>
 
-#include "link/control.h"
 #include "stream/protocol.h"
 
 /* Posted before the paths are enabled, as the hardware wants. Filling them proves the lane. */
@@ -16,7 +15,7 @@
 
 struct native_binding {
 	struct strix_binding binding;
-	struct strix_link link;
+	struct strix_link *link;
 	u64 trusted_at;		/* when the lane last was proven, or had no chance to be */
 };
 
@@ -25,25 +24,20 @@ static struct native_binding *to_native(struct strix_binding *binding)
 	return container_of(binding, struct native_binding, binding);
 }
 
-static struct native_binding *binding_of(struct strix_link *link)
-{
-	return container_of(link, struct native_binding, link);
-}
-
-static void kick(struct strix_stream *stream)
+static void native_kick(struct strix_stream *stream)
 {
 	if (stream->binding && !stream->kicked)
-		strix_link_kick(&to_native(stream->binding)->link, false);
+		strix_link_kick(to_native(stream->binding)->link, false);
 	stream->kicked = stream->binding;
 }
 
-static u32 credit(struct strix_stream *stream)
+static u32 native_credit(struct strix_stream *stream)
 {
 	return strix_conn_credit(&stream->conn);
 }
 
-static void sending(struct strix_stream *stream, const struct strix_stream_message *message,
-		    void *frame)
+static void native_sending(struct strix_stream *stream,
+			   const struct strix_stream_message *message, void *frame)
 {
 	if (message)
 		*(struct strix_trailer *)frame =
@@ -53,8 +47,8 @@ static void sending(struct strix_stream *stream, const struct strix_stream_messa
 	stream->attached->undelivered = true;
 }
 
-static bool received(struct strix_stream *stream, const struct strix_frame *frame,
-		     struct strix_stream_message *message)
+static bool native_received(struct strix_stream *stream,
+			    const struct strix_frame *frame, struct strix_stream_message *message)
 {
 	struct strix_trailer trailer;
 
@@ -69,7 +63,7 @@ static bool received(struct strix_stream *stream, const struct strix_frame *fram
 
 static bool is_stalled(const struct strix_stream *stream)
 {
-	return stream->lane && strix_ring_pending(&stream->lane->tx) &&
+	return stream->lane && strix_ring_pending(stream->lane->tx) &&
 	       stream->now - stream->tx_moved_at > STALL_NS;
 }
 
@@ -115,11 +109,11 @@ static void update(struct strix_stream *stream)
 {
 	bool revoked = stream->attached && stream->attached->credit_revoked;
 
-	strix_conn_update(&stream->conn, strix_ring_pending(&stream->lane->tx),
-			  revoked ? 0 : strix_ring_pending(&stream->lane->rx), stream->now);
+	strix_conn_update(&stream->conn, strix_ring_pending(stream->lane->tx),
+			  revoked ? 0 : strix_ring_pending(stream->lane->rx), stream->now);
 }
 
-static bool poll(struct strix_stream *stream)
+static bool native_poll(struct strix_stream *stream)
 {
 	struct strix_conn *conn = &stream->conn;
 	u32 count = 0, wanted = min(strix_conn_fillers(conn), FILLER_BATCH);
@@ -132,36 +126,36 @@ static bool poll(struct strix_stream *stream)
 	update_attached(stream);
 	if (strix_conn_due(conn, stream->now) || strix_stream_can_detach(stream) ||
 	    (strix_stream_wants_attach(stream) && strix_conn_idle(conn)))
-		kick(stream);
+		native_kick(stream);
 	return count == FILLER_BATCH;
 }
 
-static void closed(struct strix_stream *stream, bool silent)
+static void native_closed(struct strix_stream *stream, bool silent)
 {
 	struct strix_conn *conn = &stream->conn;
 	bool has_peer_ctx = strix_conn_is_open(&conn->own) && conn->own.peer_ctx;
 
 	conn->owes_end |= silent && !has_peer_ctx;
 	update_attached(stream);
-	kick(stream);
+	native_kick(stream);
 }
 
-static void request_ack(struct strix_stream *stream)
+static void native_request_ack(struct strix_stream *stream)
 {
 	stream->conn.urgent = true;
-	kick(stream);
+	native_kick(stream);
 }
 
 static const struct strix_protocol_ops ops = {
 	.name = "native",
 	.header_size = sizeof(struct strix_trailer),
-	.credit = credit,
-	.sending = sending,
-	.received = received,
-	.poll = poll,
-	.closed = closed,
-	.request_ack = request_ack,
-	.kick = kick,
+	.credit = native_credit,
+	.sending = native_sending,
+	.received = native_received,
+	.poll = native_poll,
+	.closed = native_closed,
+	.request_ack = native_request_ack,
+	.kick = native_kick,
 };
 
 static void choose_binding(struct strix_binding *binding, bool chosen)
@@ -177,58 +171,56 @@ static void choose_binding(struct strix_binding *binding, bool chosen)
  * Rings are scarce, so none is taken until the peer has the same name. With two
  * cables both hosts must take the same one: the lower host id leads.
  */
-static u32 lanes_wanted(struct strix_link *link)
+static u32 lanes_wanted(struct strix_link_view *link)
 {
-	struct strix_binding *binding = &binding_of(link)->binding;
-	struct strix_handshake *hs = &link->handshake;
+	const struct strix_stream_data *theirs = link->peer_data;
+	struct strix_stream_data *ours = link->own_data;
+	struct strix_binding *binding = link->owner;
 	struct strix_stream *stream = binding->stream;
-	int order = memcmp(hs->self.host_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
-	bool present = hs->heard && order && !(hs->peer.flags & STRIX_HELLO_BYE) &&
-		       ktime_get_ns() < hs->heard_at + STRIX_HELLO_SILENT_NS;
-	bool peer_has_room = hs->peer.stream_data.words[STRIX_CONN_HAS_ROOM];
-	bool room, wanted;
+	bool leads = memcmp(link->host_id, link->peer_id, STRIX_HOST_ID_SIZE) < 0;
+	bool peer_has_room = theirs->words[STRIX_CONN_HAS_ROOM];
+	bool bound, room, wanted;
 
 	guard(mutex)(&stream->mutex);
+	bound = stream->lane == link->lanes;
 	room = (!stream->binding || stream->binding == binding) &&
-	       (link->paths.count || strix_lane_available(link->paths.xd->tb->nhi));
-	wanted = link->owner ||
-		 (room && present && (hs->peer.rings || (order < 0 && peer_has_room)));
+	       (link->rings || strix_lane_available(tb_service_parent(link->cable)));
+	wanted = bound || (room && link->present && (link->peer_rings || (leads && peer_has_room)));
 	choose_binding(binding, wanted);
-	hs->self.stream_data.words[STRIX_CONN_HAS_ROOM] = cpu_to_le32(room);
+	ours->words[STRIX_CONN_HAS_ROOM] = cpu_to_le32(room);
 
-	if (!present)
+	if (!link->present)
 		binding->state = STRIX_STREAM_NO_PEER;
 	else if (!room)
 		binding->state = STRIX_STREAM_NO_RINGS;
 	else if (!peer_has_room)
 		binding->state = STRIX_STREAM_PEER_NO_RINGS;
-	else if (!link->owner || binding->state < STRIX_STREAM_DEAD)
+	else if (!bound || binding->state < STRIX_STREAM_DEAD)
 		binding->state = STRIX_STREAM_CONNECTING;
 	return wanted;
 }
 
-/* Starting a ring is not undone lightly, so it waits until the peer has one too. */
-static int bind_link(struct strix_link *link, const u8 *peer_id)
+static struct strix_stream *stream_of(const struct strix_link_view *link)
 {
-	struct strix_stream *stream = binding_of(link)->binding.stream;
-	int err;
+	return ((struct strix_binding *)link->owner)->stream;
+}
 
-	if (!link->handshake.peer.rings)
+/* Starting a ring is not undone lightly, so it waits until the peer has one too. */
+static int bind_link(struct strix_link_view *link)
+{
+	struct strix_stream *stream = stream_of(link);
+
+	if (!link->peer_rings)
 		return -EAGAIN;
 
 	guard(mutex)(&stream->mutex);
 	scoped_guard(spinlock_bh, &stream->lock)
 		strix_conn_restart(&stream->conn, 0);
-	err = strix_stream_start_lane(stream, link->paths.lanes[0], FIRST_SINKS);
-	if (!err)
-		link->owner = stream;
-	return err;
+	return strix_stream_start_lane(stream, link->lanes, FIRST_SINKS);
 }
 
-static void receive_hello(struct strix_stream *stream, struct strix_link *link,
-			  const struct strix_link_sync *sync)
+static void receive_hello(struct strix_stream *stream, const struct strix_link_view *link)
 {
-	struct strix_handshake *hs = &link->handshake;
 	struct strix_conn *conn = &stream->conn;
 	u32 before;
 
@@ -236,11 +228,11 @@ static void receive_hello(struct strix_stream *stream, struct strix_link *link,
 	before = strix_conn_credit(conn);
 	/* Until the end of this sync, which looks at all that a kick could be about. */
 	stream->kicked = true;
-	if (sync->restarted)
-		strix_conn_restart(conn, strix_ring_pending(&stream->lane->tx));
-	else if (hs->heard && hs->peer.echo == hs->self.nonce)
-		strix_conn_receive(conn, &hs->peer.stream_data);
-	strix_conn_allow(conn, sync->lanes);
+	if (link->restarted)
+		strix_conn_restart(conn, strix_ring_pending(stream->lane->tx));
+	else if (link->confirmed)
+		strix_conn_receive(conn, link->peer_data);
+	strix_conn_allow(conn, link->usable);
 	stream->wake_due |= strix_conn_credit(conn) != before;
 }
 
@@ -264,7 +256,7 @@ static void update_attachment(struct strix_stream *stream)
 		strix_conn_open(&stream->conn, attached->slot_frames * STRIX_FRAME_SIZE);
 		stream->wake_due = true;
 	}
-	strix_stream_poll(stream);
+	strix_poll_run(stream->poll);
 }
 
 static enum strix_stream_state state_of(struct native_binding *own, const struct strix_conn *conn)
@@ -278,34 +270,34 @@ static enum strix_stream_state state_of(struct native_binding *own, const struct
 	return conn->proven && conn->usable ? STRIX_STREAM_READY : STRIX_STREAM_CONNECTING;
 }
 
-static void sync_link(struct strix_link *link, struct strix_link_sync *sync)
+static void sync_link(struct strix_link_view *link)
 {
-	struct strix_stream *stream = link->owner;
+	struct strix_stream *stream = stream_of(link);
 	struct strix_conn *conn = &stream->conn;
-	struct native_binding *own = binding_of(link);
+	struct native_binding *own = to_native(link->owner);
 	enum strix_stream_state state;
 
 	guard(mutex)(&stream->mutex);
-	receive_hello(stream, link, sync);
-	strix_stream_poll(stream);
+	receive_hello(stream, link);
+	strix_poll_run(stream->poll);
 	update_attachment(stream);
 
 	guard(spinlock_bh)(&stream->lock);
 	if (strix_conn_due(conn, stream->now))
-		strix_conn_advertise(conn, &link->handshake.self.stream_data, stream->now);
+		strix_conn_advertise(conn, link->own_data, stream->now);
 	stream->kicked = false;
 	if (strix_stream_can_detach(stream) ||
 	    (strix_stream_wants_attach(stream) && strix_conn_idle(conn)))
-		kick(stream);
+		native_kick(stream);
 	state = state_of(own, conn);
 	if (own->binding.state >= STRIX_STREAM_DEAD)
 		own->binding.state = state;
 }
 
 /* The last sync allowed no lane, which has already failed a context that was paired. */
-static void unbind_link(struct strix_link *link)
+static void unbind_link(struct strix_link_view *link)
 {
-	struct strix_stream *stream = link->owner;
+	struct strix_stream *stream = stream_of(link);
 
 	guard(mutex)(&stream->mutex);
 	strix_stream_stop_lane(stream);
@@ -314,31 +306,28 @@ static void unbind_link(struct strix_link *link)
 }
 
 static const struct strix_link_ops link_ops = {
-	.shape = { .tx_size = STRIX_STREAM_TX_RING, .rx_size = STRIX_STREAM_RX_RING },
+	.lane = { .tx_size = STRIX_STREAM_TX_RING, .rx_size = STRIX_STREAM_RX_RING },
 	.lanes_wanted = lanes_wanted,
 	.bind = bind_link,
 	.sync = sync_link,
 	.unbind = unbind_link,
 };
 
-static void add_binding(struct strix_binding *binding)
+static bool add_binding(struct strix_binding *binding)
 {
-	struct strix_link *link = &to_native(binding)->link;
-
-	link->service = binding->cable;
-	link->ops = &link_ops;
-	memcpy(link->name, binding->stream->name, sizeof(link->name));
-	strix_control_add(link);
+	to_native(binding)->link =
+		strix_link_create(binding->cable, &link_ops, binding->stream->name, binding);
+	return to_native(binding)->link;
 }
 
 static void open_binding(struct strix_binding *binding)
 {
-	strix_link_open(&to_native(binding)->link);
+	strix_link_open(to_native(binding)->link);
 }
 
 static void close_binding(struct strix_binding *binding)
 {
-	strix_link_close(&to_native(binding)->link);
+	strix_link_close(to_native(binding)->link);
 	guard(mutex)(&binding->stream->mutex);
 	choose_binding(binding, false);
 	binding->state = STRIX_STREAM_NO_PEER;
@@ -346,7 +335,7 @@ static void close_binding(struct strix_binding *binding)
 
 static void remove_binding(struct strix_binding *binding)
 {
-	strix_control_remove(&to_native(binding)->link);
+	strix_link_destroy(to_native(binding)->link);
 }
 
 static const struct tb_service_id service_ids[] = {

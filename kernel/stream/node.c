@@ -92,7 +92,7 @@ static void release_stream(struct device *dev)
 {
 	struct strix_stream *stream = to_stream(dev);
 
-	strix_stream_poll_destroy(stream);
+	strix_poll_destroy(stream->poll);
 	strix_buffer_destroy(&stream->sink);
 	strix_buffer_destroy(&stream->filler);
 	kfree(stream);
@@ -113,6 +113,7 @@ struct strix_stream *strix_node_create(const struct class *class, dev_t number, 
 	mutex_init(&stream->mutex);
 	spin_lock_init(&stream->lock);
 	INIT_LIST_HEAD(&stream->bindings);
+	stream->poll = strix_poll_create(&stream->lock, strix_stream_pass, stream);
 	strix_conn_init(&stream->conn, get_random_u32());
 
 	device_initialize(&stream->dev);
@@ -126,7 +127,7 @@ struct strix_stream *strix_node_create(const struct class *class, dev_t number, 
 	err = dev_set_name(&stream->dev, "tbstream%u", MINOR(number)) ?:
 	      strix_buffer_alloc(&stream->filler, 1, DMA_TO_DEVICE) ?:
 	      strix_buffer_alloc(&stream->sink, 1, DMA_FROM_DEVICE) ?:
-	      strix_stream_poll_init(stream) ?: strix_protocol_add(proto, stream);
+	      (stream->poll ? 0 : -ENOMEM) ?: strix_protocol_add(proto, stream);
 	if (err)
 		goto put;
 	err = cdev_device_add(&stream->cdev, &stream->dev);

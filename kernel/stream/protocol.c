@@ -37,7 +37,10 @@ static void add_binding(struct strix_stream *stream, struct cable *cable)
 		return;
 	binding->stream = stream;
 	binding->cable = cable->service;
-	proto->add(binding);
+	if (!proto->add(binding)) {
+		kfree(binding);
+		return;
+	}
 	scoped_guard(mutex, &stream->mutex)
 		scoped_guard(spinlock_bh, &stream->lock)
 			list_add_tail(&binding->node, &stream->bindings);
@@ -117,13 +120,6 @@ static void remove_cable(struct tb_service *service)
 	kfree(cable);
 }
 
-static const struct strix_service_ops cable_ops = {
-	.add = add_cable,
-	.open = open_cable,
-	.close = close_cable,
-	.remove = remove_cable,
-};
-
 /* A protocol is advertised only while it has a stream, so upstream's driver can have its key. */
 int strix_protocol_add(struct strix_protocol *proto, struct strix_stream *stream)
 {
@@ -132,7 +128,10 @@ int strix_protocol_add(struct strix_protocol *proto, struct strix_stream *stream
 	if (!proto->users) {
 		int err;
 
-		proto->service.ops = &cable_ops;
+		proto->service.add = add_cable;
+		proto->service.open = open_cable;
+		proto->service.close = close_cable;
+		proto->service.remove = remove_cable;
 		err = strix_service_register(&proto->service);
 		if (err)
 			return err;

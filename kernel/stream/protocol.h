@@ -7,7 +7,6 @@
 #ifndef STRIX_STREAM_PROTOCOL_H
 #define STRIX_STREAM_PROTOCOL_H
 
-#include "link/service.h"
 #include "stream/stream.h"
 
 /* From the furthest from working to the nearest. */
@@ -34,7 +33,7 @@ struct strix_protocol {
 	size_t binding_size;
 	u32 longest_name;
 	/* Called under protocols_mutex alone. Closing may be repeated. */
-	void (*add)(struct strix_binding *binding);
+	bool (*add)(struct strix_binding *binding);
 	void (*open)(struct strix_binding *binding);
 	void (*close)(struct strix_binding *binding);
 	void (*remove)(struct strix_binding *binding);

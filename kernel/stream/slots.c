@@ -4,7 +4,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "stream/file.h"
+#include "stream/io.h"
 
 #define RX_OFFSET	STRIX_STREAM_MAX_POOL
 #define BOTH_KINDS	(STRIX_STREAM_SENT | STRIX_STREAM_RECEIVED)
@@ -216,6 +216,6 @@ long strix_slots_ioctl(struct file *file, unsigned int command, unsigned long ar
 	else
 		err = strix_ctx_add_writer(ctx) ?: add(file, &ctx->tx, &batch);
 	if (!err)
-		strix_stream_poll(strix_file_stream(file));
+		strix_poll_run(strix_file_stream(file)->poll);
 	return err;
 }

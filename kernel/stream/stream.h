@@ -9,9 +9,7 @@
 #define STRIX_STREAM_STREAM_H
 
 #include <linux/cdev.h>
-#include <linux/hrtimer.h>
 
-#include "link/lane.h"
 #include "stream/conn.h"
 #include "stream/ctx.h"
 
@@ -47,16 +45,6 @@ struct strix_protocol_ops {
 	void (*kick)(struct strix_stream *stream);
 };
 
-/* Interrupts stay masked while frames are sure to come, and a timer returns for a batch. */
-struct strix_stream_moderation {
-	u64 frame_ns;
-	u64 since;
-	u64 until;
-	u32 asked;
-	u32 moved;
-	bool flowing;		/* the last frame of a byte stream was full */
-};
-
 struct strix_stream {
 	struct device dev;
 	struct cdev cdev;
@@ -81,27 +69,21 @@ struct strix_stream {
 	u64 now;
 	u64 active_at;
 	u64 tx_moved_at;
-	u64 timer_at;
 	bool kicked;
+	bool flowing;				/* the last frame of a byte stream was full */
 	bool wake_due;				/* for whoever waits */
 	struct strix_conn conn;
-	struct strix_stream_moderation moderation;
 	struct strix_stream_stats stats;
-
-	struct net_device *napi_dev;
-	struct napi_struct napi;
-	struct hrtimer timer;
+	struct strix_poll *poll;
 };
 
-/* poll.c. Under the lock, but for the first three. */
-int strix_stream_poll_init(struct strix_stream *stream);
-void strix_stream_poll_destroy(struct strix_stream *stream);
-void strix_stream_poll(struct strix_stream *stream);
+/* The data path, under the lock */
+strix_pass_fn strix_stream_pass;
 void strix_stream_fail(struct strix_stream *stream, struct strix_ctx *ctx, int error);
 bool strix_stream_has_room(const struct strix_stream *stream);
 void strix_stream_send_filler(struct strix_stream *stream, u32 length, enum strix_frame_kind kind);
 
-/* attach.c. Under the mutex. */
+/* Lanes and contexts coming and going, under the mutex */
 int strix_stream_start_lane(struct strix_stream *stream, struct strix_lane *lane, u32 sinks);
 void strix_stream_stop_lane(struct strix_stream *stream);
 struct strix_ctx *strix_stream_map_ctx(struct strix_stream *stream);

@@ -8,7 +8,6 @@
 #include <linux/module.h>
 
 #include "compat.h"
-#include "link/announce.h"
 #include "stream/protocol.h"
 
 /* Clear of thunderbolt-net's, of our links', and of those that upstream picks by itself. */
@@ -33,7 +32,7 @@ struct upstream_binding {
 	struct delayed_work work;
 	/* Under the stream's mutex */
 	struct hops hops;		/* held and advertised, unless 0 */
-	struct strix_traffic traffic;
+	struct strix_lane lane;
 	bool open;			/* changed under its lock too */
 };
 
@@ -42,7 +41,7 @@ static struct upstream_binding *to_upstream(struct strix_binding *binding)
 	return container_of(binding, struct upstream_binding, binding);
 }
 
-static void kick(struct strix_stream *stream)
+static void upstream_kick(struct strix_stream *stream)
 {
 	struct strix_binding *binding;
 
@@ -51,19 +50,19 @@ static void kick(struct strix_stream *stream)
 			mod_delayed_work(system_long_wq, &to_upstream(binding)->work, 0);
 }
 
-static u32 credit(struct strix_stream *stream)
+static u32 upstream_credit(struct strix_stream *stream)
 {
 	return stream->binding && !stream->attached->peer_closed ? U32_MAX : 0;
 }
 
-static void sending(struct strix_stream *stream, const struct strix_stream_message *message,
-		    void *frame)
+static void upstream_sending(struct strix_stream *stream,
+			     const struct strix_stream_message *message, void *frame)
 {
 	stream->attached->undelivered = true;
 }
 
-static bool received(struct strix_stream *stream, const struct strix_frame *frame,
-		     struct strix_stream_message *message)
+static bool upstream_received(struct strix_stream *stream,
+			      const struct strix_frame *frame, struct strix_stream_message *message)
 {
 	if (!message)
 		return false;
@@ -82,27 +81,27 @@ static bool received(struct strix_stream *stream, const struct strix_frame *fram
 }
 
 /* A frame leaves only against the receiver's credit, which is all the confirmation there is. */
-static bool poll(struct strix_stream *stream)
+static bool upstream_poll(struct strix_stream *stream)
 {
 	if (stream->binding && stream->attached && !stream->attached->tx.in_ring)
 		stream->attached->undelivered = false;
 	return false;
 }
 
-static void closed(struct strix_stream *stream, bool silent)
+static void upstream_closed(struct strix_stream *stream, bool silent)
 {
-	kick(stream);
+	upstream_kick(stream);
 }
 
 static const struct strix_protocol_ops ops = {
 	.name = "upstream",
-	.credit = credit,
-	.sending = sending,
-	.received = received,
-	.poll = poll,
-	.closed = closed,
-	.request_ack = kick,
-	.kick = kick,
+	.credit = upstream_credit,
+	.sending = upstream_sending,
+	.received = upstream_received,
+	.poll = upstream_poll,
+	.closed = upstream_closed,
+	.request_ack = upstream_kick,
+	.kick = upstream_kick,
 };
 
 static int hop_in(struct tb_property_dir *dir, const char *key)
@@ -171,7 +170,7 @@ static void advertise(struct upstream_binding *own)
 		}
 	}
 	tb_service_properties_changed(cable);
-	strix_announce();
+	strix_service_announce();
 }
 
 static void release_hops(struct upstream_binding *own)
@@ -229,9 +228,8 @@ static int start_rings(struct upstream_binding *own, struct strix_lane *lane)
 	attached = strix_stream_map_ctx(stream);
 	scoped_guard(spinlock_bh, &stream->lock)
 		stream->attached = attached;
-	strix_stream_poll(stream);
-	err = !attached ? -ENOMEM : tb_xdomain_enable_paths(xd, own->hops.out, lane->tx.ring->hop,
-							    own->hops.in, lane->rx.ring->hop);
+	strix_poll_run(stream->poll);
+	err = !attached ? -ENOMEM : strix_lane_enable_paths(lane, xd, own->hops.out, own->hops.in);
 	if (err)
 		strix_stream_stop_lane(stream);
 	return err;
@@ -239,17 +237,17 @@ static int start_rings(struct upstream_binding *own, struct strix_lane *lane)
 
 static void start_lane(struct upstream_binding *own)
 {
-	static const struct strix_lane_shape shape = {
+	static const struct strix_lane_config config = {
 		.tx_size = STRIX_STREAM_TX_RING,
 		.rx_size = STRIX_STREAM_RX_RING,
 		.flow_control = true,
 	};
 	struct tb_xdomain *xd = tb_service_parent(own->binding.cable);
-	struct strix_lane *lane = strix_lane_create(xd->tb->nhi, &shape, &own->traffic);
+	struct strix_lane *lane = &own->lane;
 	struct strix_stream *stream = own->binding.stream;
 	int err;
 
-	if (!lane)
+	if (strix_lane_create(lane, xd, &config))
 		return;
 	err = start_rings(own, lane);
 	if (err) {
@@ -259,7 +257,7 @@ static void start_lane(struct upstream_binding *own)
 		return;
 	}
 	set_binding(stream, &own->binding);
-	strix_stream_poll(stream);
+	strix_poll_run(stream->poll);
 }
 
 /*
@@ -283,9 +281,9 @@ static void say_close(struct strix_stream *stream, struct tb_xdomain *xd)
 	}
 	do {
 		usleep_range(200, 1000);
-		strix_stream_poll(stream);
+		strix_poll_run(stream->poll);
 		scoped_guard(spinlock_bh, &stream->lock)
-			pending = strix_ring_pending(&stream->lane->tx);
+			pending = strix_ring_pending(stream->lane->tx);
 	} while (pending && !READ_ONCE(xd->is_unplugged) && time_before(jiffies, end));
 }
 
@@ -307,9 +305,8 @@ static void stop_lane(struct upstream_binding *own, bool hops_changed)
 	/* Without a path, frames are thrown away and count as done. */
 	scoped_guard(spinlock_bh, &stream->lock)
 		sent = hops_changed ? attached->tx.done : attached->tx.posted;
-	tb_xdomain_disable_paths(xd, own->hops.out, lane->tx.ring->hop, own->hops.in,
-				 lane->rx.ring->hop);
-	strix_stream_poll(stream);
+	strix_lane_disable_paths(lane, xd, own->hops.out, own->hops.in);
+	strix_poll_run(stream->poll);
 
 	kref_get(&attached->kref);
 	strix_stream_stop_lane(stream);
@@ -347,7 +344,7 @@ static void binding_work(struct work_struct *work)
 		binding->state = STRIX_STREAM_READY;
 	else if (!agree(own, wanted))
 		binding->state = wanted.in ? STRIX_STREAM_CONNECTING : STRIX_STREAM_NO_PEER;
-	else if (!strix_lane_available(xd->tb->nhi))
+	else if (!strix_lane_available(xd))
 		binding->state = STRIX_STREAM_NO_RINGS;
 	else
 		binding->state = STRIX_STREAM_READY;
@@ -358,9 +355,10 @@ static void binding_work(struct work_struct *work)
 	queue_delayed_work(system_long_wq, &own->work, msecs_to_jiffies(LOOK_MS));
 }
 
-static void add_binding(struct strix_binding *binding)
+static bool add_binding(struct strix_binding *binding)
 {
 	INIT_DELAYED_WORK(&to_upstream(binding)->work, binding_work);
+	return true;
 }
 
 static void open_binding(struct strix_binding *binding)
@@ -368,7 +366,7 @@ static void open_binding(struct strix_binding *binding)
 	guard(mutex)(&binding->stream->mutex);
 	guard(spinlock_bh)(&binding->stream->lock);
 	to_upstream(binding)->open = true;
-	kick(binding->stream);
+	upstream_kick(binding->stream);
 }
 
 static void close_binding(struct strix_binding *binding)

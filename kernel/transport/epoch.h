@@ -8,7 +8,7 @@
 #ifndef STRIX_TRANSPORT_EPOCH_H
 #define STRIX_TRANSPORT_EPOCH_H
 
-#include "link/handshake.h"
+#include "transport/wire.h"
 
 struct strix_epoch {
 	u64 nonce;		/* nonzero, and new whenever @number is forgotten */
@@ -18,7 +18,7 @@ struct strix_epoch {
 
 /* Takes in a fresh hello. Returns true if any running session is over. */
 static inline bool strix_epoch_observe(struct strix_epoch *epoch,
-				       const struct strix_rdma_data *peer)
+				       const struct strix_peer_data *peer)
 {
 	u32 before = epoch->number;
 
@@ -36,13 +36,13 @@ static inline bool strix_epoch_observe(struct strix_epoch *epoch,
 }
 
 static inline bool strix_epoch_agreed(const struct strix_epoch *epoch,
-				      const struct strix_rdma_data *peer)
+				      const struct strix_peer_data *peer)
 {
 	return le64_to_cpu(peer->nonce) == epoch->peer_nonce &&
 	       le64_to_cpu(peer->echo) == epoch->nonce && le32_to_cpu(peer->epoch) == epoch->number;
 }
 
-static inline void strix_epoch_state(const struct strix_epoch *epoch, struct strix_rdma_data *self)
+static inline void strix_epoch_state(const struct strix_epoch *epoch, struct strix_peer_data *self)
 {
 	self->nonce = cpu_to_le64(epoch->nonce);
 	self->echo = cpu_to_le64(epoch->peer_nonce);

@@ -4,7 +4,10 @@
 #include <linux/vmalloc.h>
 
 #include "trace.h"
-#include "transport/peer.h"
+#include "transport/datapath.h"
+#include "transport/ddp/stripe.h"
+#include "transport/lane_io.h"
+#include "transport/region.h"
 
 /* A page per frame of the window, and per descriptor that outlives its run. So it never empties. */
 #define TX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * STRIX_TX_RING + 1)
@@ -15,10 +18,35 @@
 #define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_DDP_COPIED + \
 			 STRIX_LANES * (STRIX_RX_RING + 1 + STRIX_RUN_DATA_FRAMES))
 
-static void peer_free(struct strix_peer *peer)
+/* How long the last runs out of a region may take to be acknowledged before they are cancelled. */
+#define DRAIN_TIMEOUT	HZ
+
+static int pool_init(struct strix_pool *pool, u32 count)
 {
-	strix_pool_destroy(&peer->rx_pool);
-	strix_pool_destroy(&peer->tx_pool);
+	pool->pages = kvcalloc(count, sizeof(*pool->pages), GFP_KERNEL);
+	if (!pool->pages || strix_pages_alloc(&pool->memory, count, GFP_KERNEL))
+		return -ENOMEM;
+	for (u32 i = 0; i < count; i++) {
+		pool->pages[i] = (struct strix_page){ { .data = pool->memory.addresses[i] }, i, 1 };
+		strix_pool_put(pool, &pool->pages[i]);
+	}
+	return 0;
+}
+
+static void pool_destroy(struct strix_pool *pool)
+{
+	for (u32 i = 0; i < pool->memory.count; i++)
+		WARN_ON_ONCE(pool->pages[i].refs);
+	strix_pages_free(&pool->memory);
+	kvfree(pool->pages);
+}
+
+/* Its links, ULPs and regions must be gone. */
+void strix_peer_destroy(struct strix_peer *peer)
+{
+	strix_poll_destroy(peer->poll);
+	pool_destroy(&peer->rx_pool);
+	pool_destroy(&peer->tx_pool);
 	mutex_destroy(&peer->map_mutex);
 	mutex_destroy(&peer->mutex);
 	vfree(peer);
@@ -34,23 +62,34 @@ struct strix_peer *strix_peer_create(void)
 	mutex_init(&peer->mutex);
 	mutex_init(&peer->map_mutex);
 	init_waitqueue_head(&peer->zc_released);
-	strix_scheduler_init(peer);
 	INIT_LIST_HEAD(&peer->regions);
-	INIT_KFIFO(peer->ddp_rx.replies);
-
-	if (strix_pool_init(&peer->tx_pool, TX_PAGES, DMA_TO_DEVICE) ||
-	    strix_pool_init(&peer->rx_pool, RX_PAGES, DMA_FROM_DEVICE) || strix_poll_init(peer)) {
-		peer_free(peer);
-		return NULL;
-	}
-	return peer;
+	strix_datapath_init(peer);
+	peer->poll = strix_poll_create(&peer->lock, strix_datapath_pass, peer);
+	if (peer->poll && !pool_init(&peer->tx_pool, TX_PAGES) &&
+	    !pool_init(&peer->rx_pool, RX_PAGES))
+		return peer;
+	strix_peer_destroy(peer);
+	return NULL;
 }
 
-/* Its links, ULPs and regions must be gone. */
-void strix_peer_destroy(struct strix_peer *peer)
+void strix_peer_schedule(struct strix_peer *peer)
 {
-	strix_poll_destroy(peer);
-	peer_free(peer);
+	strix_poll_schedule(peer->poll);
+}
+
+void strix_peer_kick(struct strix_peer *peer)
+{
+	strix_poll_kick(peer->poll);
+}
+
+u64 strix_peer_now(const struct strix_peer *peer)
+{
+	return peer->now;
+}
+
+bool strix_peer_caught_up(const struct strix_peer *peer)
+{
+	return peer->caught_up;
 }
 
 void strix_peer_lock(struct strix_peer *peer)
@@ -75,7 +114,8 @@ u64 strix_peer_heard_at(const struct strix_peer *peer)
 
 void strix_peer_probe(struct strix_peer *peer)
 {
-	strix_session_probe_idle(&peer->session, peer->now);
+	if (peer->now >= peer->session.heard_at + STRIX_PROBE_NS)
+		strix_session_probe_idle(&peer->session, peer->now, false);
 }
 
 bool strix_peer_has_session(const struct strix_peer *peer)
@@ -95,19 +135,47 @@ bool strix_peer_uses_zero_copy(const struct strix_peer *peer)
 
 const struct strix_peer_stats *strix_peer_stats(const struct strix_peer *peer)
 {
-	return &peer->stats;
-}
-
-const struct strix_session_stats *strix_peer_session_stats(const struct strix_peer *peer)
-{
 	return &peer->session.stats;
 }
 
-void strix_peer_set_ulp(struct strix_peer *peer, enum strix_ulp_id id,
-			struct strix_ulp *ulp)
+void strix_peer_set_ulp(struct strix_peer *peer, u32 number, struct strix_ulp *ulp)
 {
 	guard(spinlock_bh)(&peer->lock);
-	peer->ulps[id] = ulp;
+	if (ulp ? !!ulp->ddp : peer->ddp.user == peer->ulps[number])
+		peer->ddp.user = ulp;
+	peer->ulps[number] = ulp;
+}
+
+static bool refs_dropped(struct strix_peer *peer, const u32 *refs)
+{
+	guard(spinlock_bh)(&peer->lock);
+	return !*refs;
+}
+
+/* The wait ends because a ring that stalls while it holds a reference is restarted. */
+void strix_flow_drain(struct strix_peer *peer, struct strix_flow *flow)
+{
+	wait_event(peer->zc_released, refs_dropped(peer, &flow->refs));
+}
+
+/*
+ * Returns once no descriptor points at the region, and none will. No new
+ * reference to it may be taken. The second wait ends because a ring that stalls
+ * while it holds a reference is restarted.
+ */
+void strix_region_drain(struct strix_peer *peer, struct strix_region *region)
+{
+	scoped_guard(spinlock_bh, &peer->lock) {
+		strix_ddp_rx_cancel(peer, NULL, region);
+		if (region->refs)
+			strix_poll_schedule(peer->poll);
+	}
+	if (wait_event_timeout(peer->zc_released, refs_dropped(peer, &region->refs), DRAIN_TIMEOUT))
+		return;
+	scoped_guard(spinlock_bh, &peer->lock)
+		strix_datapath_cancel(peer, NULL, region);
+	strix_poll_kick(peer->poll);
+	wait_event(peer->zc_released, refs_dropped(peer, &region->refs));
 }
 
 static void use_mode(struct strix_peer *peer, enum strix_zero_copy mode)
@@ -145,7 +213,7 @@ void strix_peer_announce(struct strix_peer *peer)
 	strix_peer_kick_links(peer, false);
 }
 
-static u32 link_index(const struct strix_peer *peer, const struct strix_link *link)
+static u32 link_index(const struct strix_peer *peer, const struct strix_link_view *link)
 {
 	u32 i = 0;
 
@@ -155,37 +223,23 @@ static u32 link_index(const struct strix_peer *peer, const struct strix_link *li
 	return i;
 }
 
-static void set_taken(struct strix_peer *peer, u32 index, struct strix_link *link)
+static void release_index(struct strix_peer *peer, u32 index)
 {
-	guard(mutex)(&peer->mutex);
-	peer->taken[index] = link;
-}
-
-static void start_lanes(struct strix_peer *peer, u32 index, struct strix_link *link,
-			struct device *dev)
-{
-	for (u32 i = 0; i < link->paths.count; i++)
-		strix_lane_start(link->paths.lanes[i], &peer->napi);
+	strix_dma_unmap(&peer->rx_pool.maps[index]);
+	strix_dma_unmap(&peer->tx_pool.maps[index]);
 
 	guard(mutex)(&peer->mutex);
-	guard(spinlock_bh)(&peer->lock);
-	peer->links[index] = link;
-	for (u32 i = 0; i < link->paths.count; i++) {
-		u32 lane = index * STRIX_LINK_LANES + i;
-
-		peer->lane_io[lane].lane = link->paths.lanes[i];
-		peer->lane_io[lane].dev = dev;
-		strix_lane_io_refill_rx(peer, lane);
-	}
+	peer->taken[index] = NULL;
 }
 
 /*
  * Starts the link's lanes, with RX buffers. Mapping is slow, so the other link
  * is not held up by it.
  */
-int strix_peer_attach(struct strix_peer *peer, struct strix_link *link)
+int strix_peer_attach(struct strix_peer *peer, struct strix_link_view *link)
 {
-	struct device *dev = strix_lane_dma_device(link->paths.lanes[0]);
+	struct strix_pool *tx = &peer->tx_pool, *rx = &peer->rx_pool;
+	struct device *dev = link->lanes[0].dev;
 	u32 index;
 	int err;
 
@@ -195,28 +249,29 @@ int strix_peer_attach(struct strix_peer *peer, struct strix_link *link)
 			return -EMLINK;
 		peer->taken[index] = link;
 	}
-
-	err = strix_pool_map(&peer->tx_pool, index, dev);
-	if (err)
-		goto release;
-	err = strix_pool_map(&peer->rx_pool, index, dev);
-	if (err)
-		goto unmap_tx;
+	err = strix_dma_map(&tx->maps[index], &tx->memory, dev, DMA_TO_DEVICE, true) ?:
+	      strix_dma_map(&rx->maps[index], &rx->memory, dev, DMA_FROM_DEVICE, true);
+	if (err) {
+		release_index(peer, index);
+		return err;
+	}
 	strix_regions_set_link(peer, index, dev);
-	start_lanes(peer, index, link, dev);
-	return 0;
+	for (u32 i = 0; i < link->rings; i++)
+		strix_poll_start_lane(peer->poll, &link->lanes[i]);
 
-unmap_tx:
-	strix_pool_unmap(&peer->tx_pool, index, dev);
-release:
-	set_taken(peer, index, NULL);
-	return err;
+	guard(mutex)(&peer->mutex);
+	guard(spinlock_bh)(&peer->lock);
+	peer->links[index] = link->link;
+	for (u32 i = 0; i < link->rings; i++) {
+		peer->lane_io[index * STRIX_LINK_LANES + i].lane = &link->lanes[i];
+		strix_datapath_refill_rx(peer, index * STRIX_LINK_LANES + i);
+	}
+	return 0;
 }
 
 /* The link's last sync has allowed it no lanes. */
-void strix_peer_detach(struct strix_peer *peer, struct strix_link *link)
+void strix_peer_detach(struct strix_peer *peer, struct strix_link_view *link)
 {
-	struct device *dev = strix_lane_dma_device(link->paths.lanes[0]);
 	u32 index, first;
 
 	scoped_guard(mutex, &peer->mutex) {
@@ -225,27 +280,21 @@ void strix_peer_detach(struct strix_peer *peer, struct strix_link *link)
 
 		guard(spinlock_bh)(&peer->lock);
 		peer->links[index] = NULL;
-		for (u32 lane = first; lane < first + link->paths.count; lane++) {
+		for (u32 lane = first; lane < first + link->rings; lane++) {
 			strix_session_forget(&peer->session, lane);
 			peer->lane_io[lane].lane = NULL;
 		}
 	}
+	for (u32 i = 0; i < link->rings; i++) {
+		strix_poll_stop_lane(peer->poll, &link->lanes[i]);
 
-	for (u32 i = 0; i < link->paths.count; i++)
-		strix_lane_stop(link->paths.lanes[i]);
-
-	scoped_guard(spinlock_bh, &peer->lock) {
-		for (u32 lane = first; lane < first + link->paths.count; lane++) {
-			strix_lane_io_clear_tx(peer, &peer->lane_io[lane]);
-			strix_lane_io_clear_rx(peer, lane);
-		}
+		guard(spinlock_bh)(&peer->lock);
+		strix_lane_io_clean_tx(peer, &peer->lane_io[first + i], true);
+		strix_datapath_clear_rx(peer, first + i);
 	}
 	strix_peer_kick(peer);
-
 	strix_regions_set_link(peer, index, NULL);
-	strix_pool_unmap(&peer->rx_pool, index, dev);
-	strix_pool_unmap(&peer->tx_pool, index, dev);
-	set_taken(peer, index, NULL);
+	release_index(peer, index);
 }
 
 static void end_session(struct strix_peer *peer)
@@ -263,8 +312,6 @@ static void end_session(struct strix_peer *peer)
 	for (u32 id = 0; id < STRIX_ULPS; id++)
 		if (peer->ulps[id])
 			peer->ulps[id]->session_ended(peer->ulps[id]);
-	strix_ddp_tx_end_session(peer);
-	strix_ddp_rx_end_session(peer);
 	strix_session_end(&peer->session);
 }
 
@@ -282,7 +329,7 @@ void strix_peer_end_session(struct strix_peer *peer)
 static void begin_session(struct strix_peer *peer)
 {
 	strix_session_start(&peer->session, strix_epoch_tag(&peer->epoch));
-	peer->stats.sessions++;
+	peer->session.stats.sessions++;
 	trace_strix_session(peer->session.tag, true);
 }
 
@@ -309,25 +356,26 @@ static bool is_paused(u8 pause)
 	return pause % 2;
 }
 
-static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_sync *sync)
+static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_view *link)
 {
+	const struct strix_peer_data *theirs = link->peer_data;
 	struct strix_session *s = &peer->session;
 	u32 lanes;
 
 	guard(spinlock_bh)(&peer->lock);
-	if (sync->fresh && strix_epoch_observe(&peer->epoch, sync->peer))
+	if (link->fresh && strix_epoch_observe(&peer->epoch, theirs))
 		end_session(peer);
 
-	lanes = strix_epoch_agreed(&peer->epoch, sync->peer) ? sync->lanes : 0;
+	lanes = strix_epoch_agreed(&peer->epoch, theirs) ? link->usable : 0;
 	if (lanes && !s->running)
 		begin_session(peer);
 	for (u32 i = 0; i < STRIX_LINK_LANES; i++) {
-		if (i >= lanes || is_paused(sync->peer->pause[i])) {
+		if (i >= lanes || is_paused(theirs->pause[i])) {
 			strix_session_disable(s, first + i);
 			continue;
 		}
 		strix_session_enable(s, first + i, ktime_get_ns());
-		if (sync->fresh)
+		if (link->fresh)
 			strix_session_confirm_lane(s, first + i);
 	}
 
@@ -336,9 +384,9 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
 		end_session(peer);
 	}
 
-	sync->live_lanes = live_lanes(s, first);
+	link->live_lanes = live_lanes(s, first);
 	for (u32 lane = first; lane < first + STRIX_LINK_LANES; lane++)
-		sync->dead_lanes += s->tx[lane].dead;
+		link->dead_lanes += s->tx[lane].dead;
 }
 
 /*
@@ -347,11 +395,13 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_s
  * TX ring is empty. One that has not said so within the handshake's limit of
  * silence has turned its lanes off by that rule, or its ring does not move.
  */
-static void pause_rx_if_overdue(struct strix_peer *peer, u32 lane, struct strix_link_sync *sync)
+static void pause_rx_if_overdue(struct strix_peer *peer, u32 lane, struct strix_link_view *link)
 {
 	struct strix_lane_io *io = &peer->lane_io[lane];
+	const struct strix_peer_data *theirs = link->peer_data;
+	struct strix_peer_data *ours = link->own_data;
 	u32 i = lane % STRIX_LINK_LANES;
-	u8 *pause = &sync->self->pause[i];
+	u8 *pause = &ours->pause[i];
 	u64 now = ktime_get_ns();
 
 	guard(spinlock_bh)(&peer->lock);
@@ -361,69 +411,72 @@ static void pause_rx_if_overdue(struct strix_peer *peer, u32 lane, struct strix_
 		++*pause;
 		io->rx_paused_at = now;
 	} else if (io->rx_overdue) {
-		io->rx_stalled = sync->peer->pause_ack[i] == *pause ||
+		io->rx_stalled = theirs->pause_ack[i] == *pause ||
 				 now >= io->rx_paused_at + STRIX_HELLO_SILENT_NS;
 	}
 }
 
 /* The session has turned off any lane that the peer has paused. */
-static void acknowledge_pause(struct strix_peer *peer, u32 lane, struct strix_link_sync *sync)
+static void acknowledge_pause(struct strix_peer *peer, u32 lane, struct strix_link_view *link)
 {
 	struct strix_lane_io *io = &peer->lane_io[lane];
+	const struct strix_peer_data *theirs = link->peer_data;
+	struct strix_peer_data *ours = link->own_data;
 	u32 i = lane % STRIX_LINK_LANES;
 
 	guard(spinlock_bh)(&peer->lock);
-	io->tx_pausing = is_paused(sync->peer->pause[i]) && strix_ring_pending(&io->lane->tx);
+	io->tx_pausing = is_paused(theirs->pause[i]) && io->tx_head != io->tx_tail;
 	if (!io->tx_pausing)
-		sync->self->pause_ack[i] = sync->peer->pause[i];
+		ours->pause_ack[i] = theirs->pause[i];
 }
 
 /* Frees the pages that a stalled ring points at. The session sees only lost frames. */
-static void restart_if_stalled(struct strix_peer *peer, struct strix_link *link, u32 lane, bool tx)
+static void restart_if_stalled(struct strix_peer *peer, struct strix_link_view *link, u32 lane,
+			       bool tx)
 {
 	struct strix_lane_io *io = &peer->lane_io[lane];
 
 	scoped_guard(spinlock_bh, &peer->lock)
-		if (!(tx ? io->stalled : io->rx_stalled))
+		if (!(tx ? io->tx_stalled : io->rx_stalled))
 			return;
 
-	dev_warn_ratelimited(&link->service->dev, "restarting a stalled %s ring\n",
+	dev_warn_ratelimited(&link->cable->dev, "restarting a stalled %s ring\n",
 			     tx ? "TX" : "RX");
-	strix_ring_restart(tx ? &io->lane->tx : &io->lane->rx);
+	strix_poll_restart_ring(peer->poll, tx ? io->lane->tx : io->lane->rx);
 
 	guard(spinlock_bh)(&peer->lock);
 	if (tx) {
-		strix_lane_io_clear_tx(peer, io);
+		strix_lane_io_clean_tx(peer, io, true);
 	} else {
-		strix_lane_io_clear_rx(peer, lane);
-		strix_lane_io_refill_rx(peer, lane);
+		strix_datapath_clear_rx(peer, lane);
+		strix_datapath_refill_rx(peer, lane);
 		/* The next sync lets the peer resume. */
-		strix_link_kick(link, false);
+		strix_link_kick(link->link, false);
 	}
-	peer->stats.ring_restarts++;
+	peer->session.stats.ring_restarts++;
 }
 
-void strix_peer_sync(struct strix_peer *peer, struct strix_link *link, struct strix_link_sync *sync)
+void strix_peer_sync(struct strix_peer *peer, struct strix_link_view *link)
 {
 	scoped_guard(mutex, &peer->mutex) {
 		u32 first = link_index(peer, link) * STRIX_LINK_LANES;
 
-		for (u32 lane = first; lane < first + link->paths.count; lane++) {
+		for (u32 lane = first; lane < first + link->rings; lane++) {
 			restart_if_stalled(peer, link, lane, true);
-			pause_rx_if_overdue(peer, lane, sync);
+			pause_rx_if_overdue(peer, lane, link);
 			restart_if_stalled(peer, link, lane, false);
 		}
-		sync_session(peer, first, sync);
-		for (u32 lane = first; lane < first + link->paths.count; lane++)
-			acknowledge_pause(peer, lane, sync);
-		strix_epoch_state(&peer->epoch, sync->self);
+		sync_session(peer, first, link);
+		for (u32 lane = first; lane < first + link->rings; lane++)
+			acknowledge_pause(peer, lane, link);
+		strix_epoch_state(&peer->epoch, link->own_data);
 	}
 	strix_peer_kick(peer);
 }
 
-static u32 link_gbps(const struct strix_link *link)
+static u32 link_gbps(const struct strix_link_view *link)
 {
-	const struct tb_xdomain *xd = link->paths.xd;
+	const struct tb_xdomain *xd = tb_service_parent(link->cable);
 
 	return xd->link_speed * (xd->link_width == TB_LINK_WIDTH_SINGLE ? 1 : 2);
 }
@@ -441,7 +494,7 @@ struct strix_peer_status strix_peer_status(struct strix_peer *peer)
 		status.links += !!peer->taken[index];
 		status.lanes += live;
 		if (live)
-			status.gbps += link_gbps(peer->links[index]);
+			status.gbps += link_gbps(peer->taken[index]);
 	}
 	return status;
 }

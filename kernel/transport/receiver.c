@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The receiving half of a session: parses frames, assembles runs and puts them in order. */
-#include "transport/session.h"
+#include "transport/ddp/stripe.h"
+#include "transport/receiver.h"
 
 /* Unreported credit that is worth a frame of its own. */
 #define CREDIT_BATCH	(STRIX_RX_RING / 4)
@@ -10,7 +10,7 @@ void strix_receiver_release(struct strix_session *s, struct strix_frame *chain)
 	while (chain) {
 		struct strix_frame *next = chain->next;
 
-		strix_io_release(s, chain);
+		s->ops->release(s, chain);
 		chain = next;
 	}
 }
@@ -18,7 +18,7 @@ void strix_receiver_release(struct strix_session *s, struct strix_frame *chain)
 /* Frames lost unnoticed make this too low, never too high; the next header corrects it. */
 static u32 lane_limit(struct strix_session *s, u32 lane)
 {
-	return s->rx[lane].count + strix_io_rx_posted(s, lane);
+	return s->rx[lane].count + s->ops->rx_posted(s, lane);
 }
 
 void strix_receiver_report(struct strix_session *s, struct strix_header *hdr)
@@ -70,7 +70,7 @@ static void accept_run(struct strix_session *s, struct strix_frame *run, u32 seq
 	}
 
 	for (;;) {
-		strix_io_deliver(s, run);
+		s->ops->deliver(s, run);
 		strix_receiver_release(s, run);
 		slot = strix_run_slot(++s->expected);
 		run = s->held[slot];
@@ -93,18 +93,21 @@ static void drop_run(struct strix_session *s, struct strix_rx_lane *rx)
 }
 
 /* Any frame that cannot be used still took a buffer, and breaks the run that it fell into. */
-static void discard(struct strix_session *s, struct strix_rx_lane *rx, struct strix_frame *frame)
+void strix_receiver_discard(struct strix_session *s, u32 lane, struct strix_frame *frame)
 {
-	rx->count++;
-	drop_run(s, rx);
-	strix_io_release(s, frame);
+	s->rx[lane].count++;
+	drop_run(s, &s->rx[lane]);
+	s->ops->release(s, frame);
 }
 
-static void receive_data(struct strix_session *s, struct strix_rx_lane *rx,
-			 struct strix_frame *frame)
+void strix_receiver_data(struct strix_session *s, u32 lane, struct strix_frame *frame)
 {
+	struct strix_rx_lane *rx = &s->rx[lane];
+
+	if (strix_stripe_rx_data(s, lane, frame))
+		return;
 	if (!rx->run || !rx->run_missing || frame->length > rx->run_missing_bytes) {
-		discard(s, rx, frame);
+		strix_receiver_discard(s, lane, frame);
 		return;
 	}
 	rx->count++;
@@ -112,27 +115,6 @@ static void receive_data(struct strix_session *s, struct strix_rx_lane *rx,
 	rx->run_missing_bytes -= frame->length;
 	rx->run_tail->next = frame;
 	rx->run_tail = frame;
-}
-
-static bool header_valid(const struct strix_header *hdr, u32 frame_length)
-{
-	u32 length = le16_to_cpu(hdr->length);
-
-	if (hdr->lane >= STRIX_LANES || frame_length != sizeof(*hdr) + length ||
-	    (hdr->flags & ~STRIX_HEADER_FLAGS))
-		return false;
-
-	switch (hdr->type) {
-	case STRIX_HEADER_RUN:
-		return hdr->data_frames <= STRIX_RUN_DATA_FRAMES && (length || !hdr->data_frames) &&
-		       le32_to_cpu(hdr->data_bytes) <= hdr->data_frames * STRIX_FRAME_SIZE;
-	case STRIX_HEADER_STATUS:
-		return !hdr->data_frames && !length;
-	case STRIX_HEADER_ECHO:
-		return !hdr->data_frames && length == STRIX_ECHO_BYTES;
-	default:
-		return false;
-	}
 }
 
 static bool echo_intact(const struct strix_frame *frame)
@@ -164,7 +146,7 @@ static void sync_lane(struct strix_session *s, struct strix_rx_lane *rx, u8 peer
  * the count shows that no frame is missing: a burst of loss can take the end of
  * one run and the start of the next, and leave just the right number.
  */
-static void confirm(struct strix_session *s, struct strix_rx_lane *rx, u32 count)
+static void confirm_run(struct strix_session *s, struct strix_rx_lane *rx, u32 count)
 {
 	struct strix_frame *run = rx->run;
 
@@ -179,7 +161,7 @@ static void confirm(struct strix_session *s, struct strix_rx_lane *rx, u32 count
 	drop_run(s, rx);
 }
 
-static void receive_header(struct strix_session *s, u32 lane, struct strix_frame *frame,
+void strix_receiver_header(struct strix_session *s, u32 lane, struct strix_frame *frame,
 			   const struct strix_header *hdr)
 {
 	struct strix_rx_lane *rx = &s->rx[lane];
@@ -191,7 +173,7 @@ static void receive_header(struct strix_session *s, u32 lane, struct strix_frame
 		sync_lane(s, rx, hdr->lane, count);
 	}
 	strix_stripe_rx_header(s, lane, count);
-	confirm(s, rx, count);
+	confirm_run(s, rx, count);
 	rx->reserved = hdr->flags & STRIX_HEADER_RESERVED;
 	s->peer_direct = hdr->flags & STRIX_HEADER_DIRECT;
 	rx->count = count + 1;
@@ -205,7 +187,7 @@ static void receive_header(struct strix_session *s, u32 lane, struct strix_frame
 	if (hdr->type != STRIX_HEADER_RUN) {
 		if (hdr->type == STRIX_HEADER_ECHO)
 			rx->echoed = echo_intact(frame);
-		strix_io_release(s, frame);
+		s->ops->release(s, frame);
 	} else if (hdr->data_frames) {
 		rx->run = frame;
 		rx->run_tail = frame;
@@ -215,51 +197,5 @@ static void receive_header(struct strix_session *s, u32 lane, struct strix_frame
 		rx->run_ack_now = ack_now;
 	} else {
 		accept_run(s, frame, le32_to_cpu(hdr->seq), ack_now);
-	}
-}
-
-/* Takes in the header's report. Returns false, having counted why, if the frame is of no use. */
-static bool read_header(struct strix_session *s, const struct strix_frame *frame,
-			struct strix_header *hdr, u64 now)
-{
-	if (frame->kind == STRIX_FRAME_DAMAGED) {
-		s->stats.damaged_frames++;
-		s->report_due |= s->running;
-		return false;
-	}
-	if (frame->length < sizeof(*hdr)) {
-		s->stats.bad_frames++;
-		return false;
-	}
-	memcpy(hdr, frame->data, sizeof(*hdr));
-	/* One host begins and ends a session before the other, so this is no fault. */
-	if (!s->running || le32_to_cpu(hdr->session) != s->tag) {
-		s->stats.stale_frames++;
-		return false;
-	}
-	/* The report goes before the run, so that a reply finds its request's pages returned. */
-	if (!header_valid(hdr, frame->length) || !strix_sender_take_report(s, hdr, now)) {
-		s->stats.bad_frames++;
-		return false;
-	}
-	s->heard_at = now;
-	return true;
-}
-
-/* Takes @frame, and gives it back through strix_io_release(), now or later. */
-void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now)
-{
-	struct strix_rx_lane *rx = &s->rx[lane];
-	struct strix_header hdr;
-
-	frame->next = NULL;
-	s->stats.rx_frames++;
-	if (frame->kind == STRIX_FRAME_DATA) {
-		if (!strix_stripe_rx_data(s, lane, frame))
-			receive_data(s, rx, frame);
-	} else if (read_header(s, frame, &hdr, now)) {
-		receive_header(s, lane, frame, &hdr);
-	} else {
-		discard(s, rx, frame);
 	}
 }

@@ -1,30 +1,79 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Retransmit buffers: turns a run into descriptors, and a received run into packets. */
-#include "transport/peer.h"
+#include "transport/lane_io.h"
+#include "transport/rtx.h"
 
 /* Odd, so the echo proves that a buffer needs no alignment at all. */
 #define ECHO_OFFSET	1021
 
-void strix_zc_get(struct strix_zc_ref ref)
+/* May the run have data frames? */
+bool strix_builder_is_bulk(const struct strix_builder *builder)
 {
-	ref.zc->refs++;
-	ref.zc->flow->refs++;
-	ref.region->refs++;
+	return builder->bulk;
 }
 
-void strix_zc_put(struct strix_peer *peer, struct strix_zc_ref ref)
+/* How long a packet still fits in the header frame. */
+u32 strix_builder_room(const struct strix_builder *builder)
 {
-	struct strix_flow *flow = ref.zc->flow;
+	if (builder->rtx->count || builder->length >= STRIX_PACKET_INLINE)
+		return 0;
+	return STRIX_PACKET_INLINE - builder->length;
+}
 
-	flow->refs--;
-	ref.region->refs--;
-	if (!--ref.zc->refs)
-		flow->ops->zc_released(flow);
-	if (flow->refs && ref.region->refs && peer->zero_copy)
-		return;
-	/* Sleepers test their count under the lock, so they cannot slip past this. */
-	if (waitqueue_active(&peer->zc_released))
-		wake_up_all(&peer->zc_released);
+/* Adds a packet for which there is room. The caller writes all @length bytes. */
+void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length)
+{
+	void *start = builder->rtx->head->frame.data + sizeof(struct strix_header) +
+		      builder->length;
+	struct strix_packet_header *hdr = start;
+	u32 span = strix_packet_span(length);
+
+	/* The padding must not show what the page carried before. */
+	memset(start + span - STRIX_PACKET_ALIGN, 0, STRIX_PACKET_ALIGN);
+	*hdr = (struct strix_packet_header){ .length = cpu_to_le16(length), .ulp = ulp };
+	builder->rtx->last_packet = builder->length;
+	builder->length += span;
+	return hdr + 1;
+}
+
+static struct strix_segment *add_segment(struct strix_builder *builder, u32 length)
+{
+	struct strix_segment *segment = &builder->rtx->segments[builder->rtx->count++];
+
+	*segment = (struct strix_segment){ .length = length };
+	builder->data_bytes += length;
+	return segment;
+}
+
+/* Continues the last packet of a bulk run with a data frame, which the caller writes. */
+void *strix_builder_data_frame(struct strix_builder *builder, u32 length)
+{
+	struct strix_segment *segment = add_segment(builder, length);
+
+	segment->page = strix_pool_get(&builder->peer->tx_pool);
+	return segment->page->frame.data;
+}
+
+/*
+ * Continues the last packet with a piece of one of @region's pages, which is
+ * not copied. A run refers to one region only. Returns false if the run is
+ * full.
+ */
+bool strix_builder_add_page(struct strix_builder *builder, struct strix_zc *zc,
+			    struct strix_region *region, u32 index, u32 offset, u32 length)
+{
+	struct strix_rtx *rtx = builder->rtx;
+	struct strix_segment *segment;
+
+	if (!rtx->ref.zc) {
+		rtx->ref = (struct strix_zc_ref){ .zc = zc, .region = region };
+		strix_zc_get(rtx->ref);
+	}
+	if (rtx->ref.region != region || rtx->count == STRIX_RUN_DATA_FRAMES)
+		return false;
+	segment = add_segment(builder, length);
+	segment->index = index;
+	segment->offset = offset;
+	return true;
 }
 
 static void drop_data_frames(struct strix_peer *peer, struct strix_rtx *rtx)
@@ -38,7 +87,7 @@ static void drop_data_frames(struct strix_peer *peer, struct strix_rtx *rtx)
 	rtx->ref = (struct strix_zc_ref){};
 }
 
-void strix_io_retire(struct strix_session *s, u32 seq)
+void strix_rtx_retire(struct strix_session *s, u32 seq)
 {
 	struct strix_peer *peer = strix_session_peer(s);
 	struct strix_rtx *rtx = &peer->rtx[strix_run_slot(seq)];
@@ -49,14 +98,12 @@ void strix_io_retire(struct strix_session *s, u32 seq)
 	rtx->sent = false;
 }
 
-/* Makes sure that no page that @flow or @region has in flight is given to a descriptor again. */
-void strix_zc_cancel(struct strix_peer *peer, struct strix_flow *flow,
-		     struct strix_region *region)
+/* The runs that have pages of @flow or @region are resent without them, if at all. */
+void strix_rtx_cancel(struct strix_peer *peer, struct strix_flow *flow,
+		      struct strix_region *region)
 {
 	struct strix_session *s = &peer->session;
 
-	strix_ddp_tx_cancel(peer, flow, region);
-	strix_ddp_rx_cancel(peer, flow, region);
 	for (u32 seq = s->acked; seq != s->next; seq++) {
 		struct strix_rtx *rtx = &peer->rtx[strix_run_slot(seq)];
 		struct strix_flow *owner = rtx->ref.zc ? rtx->ref.zc->flow : NULL;
@@ -87,52 +134,20 @@ static void send_status(struct strix_peer *peer, u32 lane, const struct strix_he
 	strix_pool_put(&peer->tx_pool, page);
 }
 
-/* The bus address on this lane of a place in a region's page, or 0 if it has to be copied. */
-dma_addr_t strix_zc_dma_address(struct strix_peer *peer, u32 lane, struct strix_region *region,
-				u32 index, u32 offset)
+static void send_segment(struct strix_peer *peer, u32 lane, const struct strix_rtx *rtx,
+			 struct strix_segment *segment)
 {
-	const dma_addr_t *dma =
-		peer->zero_copy ? strix_region_addresses(region, strix_lane_link(lane)) : NULL;
-
-	if (!dma || (offset && !peer->session.tx[lane].unaligned))
-		return 0;
-	return dma[index] + offset;
-}
-
-static void bounce(struct strix_peer *peer, const struct strix_rtx *rtx,
-		   struct strix_segment *segment)
-{
-	segment->page = strix_pool_get(&peer->tx_pool);
-	memcpy(segment->page->frame.data,
-	       rtx->ref.region->pages[segment->index] + segment->offset, segment->length);
-}
-
-static void send_data_frames(struct strix_peer *peer, u32 lane, struct strix_rtx *rtx)
-{
-	bool zero_copy = false;
-
-	for (u32 i = 0; i < rtx->count; i++) {
-		struct strix_segment *segment = &rtx->segments[i];
-		dma_addr_t dma = 0;
-
-		if (!segment->page)
-			dma = strix_zc_dma_address(peer, lane, rtx->ref.region, segment->index,
-						   segment->offset);
-		if (dma) {
-			strix_lane_io_post(peer, lane, dma, segment->length, STRIX_FRAME_DATA,
-					   NULL);
-			zero_copy = true;
-			if (!rtx->sent)
-				peer->stats.zero_copy_bytes += segment->length;
-			continue;
+	if (!segment->page) {
+		if (strix_lane_io_post_region(peer, lane, rtx->ref, segment->index, segment->offset,
+					      segment->length)) {
+			peer->session.stats.zero_copy_bytes += rtx->sent ? 0 : segment->length;
+			return;
 		}
-		if (!segment->page)
-			bounce(peer, rtx, segment);
-		strix_lane_io_post_page(peer, lane, segment->page, 0, segment->length,
-					STRIX_FRAME_DATA);
+		segment->page = strix_pool_get(&peer->tx_pool);
+		memcpy(segment->page->frame.data,
+		       rtx->ref.region->pages[segment->index] + segment->offset, segment->length);
 	}
-	if (zero_copy)
-		strix_lane_io_hold(&peer->lane_io[lane], rtx->ref);
+	strix_lane_io_post_page(peer, lane, segment->page, 0, segment->length, STRIX_FRAME_DATA);
 }
 
 static void send_run(struct strix_peer *peer, u32 lane, const struct strix_header *hdr)
@@ -150,58 +165,15 @@ static void send_run(struct strix_peer *peer, u32 lane, const struct strix_heade
 	}
 	memcpy(rtx->head->frame.data, hdr, sizeof(*hdr));
 	strix_lane_io_post_page(peer, lane, rtx->head, 0, length, STRIX_FRAME_HEADER);
-	send_data_frames(peer, lane, rtx);
+	for (u32 i = 0; i < rtx->count; i++)
+		send_segment(peer, lane, rtx, &rtx->segments[i]);
 	rtx->sent = true;
 }
 
-void strix_io_send(struct strix_session *s, u32 lane, const struct strix_header *hdr)
+void strix_rtx_send(struct strix_session *s, u32 lane, const struct strix_header *hdr)
 {
 	if (hdr->type == STRIX_HEADER_RUN)
 		send_run(strix_session_peer(s), lane, hdr);
 	else
 		send_status(strix_session_peer(s), lane, hdr);
-}
-
-static bool receive_ddp(struct strix_peer *peer, struct strix_reader *reader)
-{
-	struct strix_ddp_packet packet;
-
-	if (!strix_reader_copy(reader, &packet, sizeof(packet)))
-		return false;
-	if (packet.op == STRIX_DDP_RTS)
-		return strix_ddp_rx_rts(peer, &packet, reader);
-	return strix_ddp_tx_reply(peer, &packet);
-}
-
-void strix_io_deliver(struct strix_session *s, const struct strix_frame *run)
-{
-	struct strix_peer *peer = strix_session_peer(s);
-	struct kvec vec[1 + STRIX_RUN_DATA_FRAMES];
-	u32 offset = sizeof(struct strix_header);
-
-	while (offset < run->length) {
-		struct strix_reader reader = { .vec = vec };
-		struct strix_packet packet;
-
-		if (!strix_packet_next(run, &offset, &packet)) {
-			peer->stats.bad_packets++;
-			return;
-		}
-		vec[0] = (struct kvec){ packet.data, packet.length };
-		reader.left = packet.length;
-		if (offset == run->length) {
-			struct kvec *piece = vec;
-
-			for (const struct strix_frame *frame = run->next; frame;
-			     frame = frame->next) {
-				*++piece = (struct kvec){ frame->data, frame->length };
-				reader.left += frame->length;
-			}
-		}
-		if (packet.ulp == STRIX_ULP_DDP)
-			peer->stats.bad_packets += !receive_ddp(peer, &reader);
-		else if (peer->ulps[packet.ulp])
-			peer->ulps[packet.ulp]->receive(peer->ulps[packet.ulp],
-							&reader);
-	}
 }

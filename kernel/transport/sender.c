@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The sending half of a session: credits, the window, and resending what was lost. */
-#include "transport/session.h"
+#include "transport/receiver.h"
+#include "transport/sender.h"
 
 #define RUN_FRAMES		(1 + STRIX_RUN_DATA_FRAMES)
 
@@ -62,7 +63,7 @@ static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog, u32 e
 		if (tx->state != STRIX_LANE_LIVE || tx->reserved || run_credit(tx) < credit ||
 		    tx->flight_head - tx->flight_tail == STRIX_WINDOW_RUNS || lane == except)
 			continue;
-		backlog = strix_io_backlog(s, lane);
+		backlog = s->ops->backlog(s, lane);
 		if (backlog > max_backlog)
 			continue;
 		best = (int)lane;
@@ -102,7 +103,7 @@ static void transmit(struct strix_session *s, u32 lane, struct strix_header *hdr
 	hdr->count = cpu_to_le32(tx->count);
 	hdr->lane = (u8)lane;
 	strix_receiver_report(s, hdr);
-	strix_io_send(s, lane, hdr);
+	s->ops->send(s, lane, hdr);
 
 	tx->count += 1U + hdr->data_frames;
 	s->stats.tx_frames += 1U + hdr->data_frames;
@@ -138,27 +139,17 @@ static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_no
 	await(tx, tx->count, now);
 }
 
-/* Only a wait shows that a lane is dead, and light traffic or a reservation can leave one none. */
-static void probe_unused(struct strix_session *s, u64 now)
+/*
+ * Only a wait shows that a lane is dead, so this probes the live lanes that have
+ * had none since @idle_since. The others probe by themselves.
+ */
+void strix_session_probe_idle(struct strix_session *s, u64 idle_since, bool reserved_too)
 {
 	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
 		struct strix_tx_lane *tx = &s->tx[lane];
 
 		if (tx->state == STRIX_LANE_LIVE && !strix_lane_waiting(tx) &&
-		    now >= tx->since + UNUSED_NS)
-			tx->probe_due = true;
-	}
-}
-
-/* Lanes that are waiting probe by themselves, but they may be the very ones that are dead. */
-void strix_session_probe_idle(struct strix_session *s, u64 now)
-{
-	if (now < s->heard_at + STRIX_PROBE_NS)
-		return;
-	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
-		struct strix_tx_lane *tx = &s->tx[lane];
-
-		if (tx->state == STRIX_LANE_LIVE && !tx->reserved && !strix_lane_waiting(tx))
+		    tx->since <= idle_since && (reserved_too || !tx->reserved))
 			tx->probe_due = true;
 	}
 }
@@ -183,8 +174,8 @@ void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_
 	 * after a probe. Data frames may be somebody's pages, wanted back soon.
 	 */
 	transmit_run(s, lane, seq, data_frames || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
-	if (seq % UNUSED_RUNS == 0)
-		probe_unused(s, now);
+	if (seq % UNUSED_RUNS == 0 && now >= UNUSED_NS)
+		strix_session_probe_idle(s, now - UNUSED_NS, true);
 }
 
 /* If the run has to be sent again, it goes with no data frames and @length bytes of its body. */
@@ -258,7 +249,7 @@ static bool send_status(struct strix_session *s, u32 lane, u8 type, u8 flags)
 		.length = cpu_to_le16(type == STRIX_HEADER_ECHO ? STRIX_ECHO_BYTES : 0),
 	};
 
-	if (!strix_lane_credit(&s->tx[lane]) || strix_io_backlog(s, lane) >= STRIX_TX_RING - 1)
+	if (!strix_lane_credit(&s->tx[lane]) || s->ops->backlog(s, lane) >= STRIX_TX_RING - 1)
 		return false;
 	transmit(s, lane, &hdr);
 	return true;
@@ -391,7 +382,7 @@ bool strix_sender_take_report(struct strix_session *s, const struct strix_header
 		for (; s->acked != ack; s->acked++) {
 			set_lost(s, s->acked, false);
 			s->window_frames -= s->runs[strix_run_slot(s->acked)].charged;
-			strix_io_retire(s, s->acked);
+			s->ops->retire(s, s->acked);
 		}
 	}
 	for (u32 lane = 0; lane < STRIX_LANES; lane++)

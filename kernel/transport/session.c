@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A session's beginning and end, and the health of its lanes. */
-#include "transport/session.h"
+/* A session's beginning and end, the health of its lanes, and the frames that arrive on them. */
+#include "transport/ddp/stripe.h"
+#include "transport/receiver.h"
+#include "transport/sender.h"
 
 /* The hello says that the peer has posted RX buffers. This much is safe before its first report. */
 #define FIRST_CREDIT	12
@@ -28,7 +30,7 @@ void strix_session_end(struct strix_session *s)
 	for (u32 lane = 0; lane < STRIX_LANES; lane++)
 		strix_session_forget(s, lane);
 	for (; s->acked != s->next; s->acked++)
-		strix_io_retire(s, s->acked);
+		s->ops->retire(s, s->acked);
 	for (u32 slot = 0; slot < STRIX_WINDOW_RUNS; slot++) {
 		strix_receiver_release(s, s->held[slot]);
 		s->held[slot] = NULL;
@@ -192,4 +194,68 @@ u64 strix_session_deadline(const struct strix_session *s)
 		if (strix_lane_waiting(&s->tx[lane]))
 			deadline = min_t(u64, deadline, s->tx[lane].probe_at);
 	return deadline;
+}
+
+static bool header_valid(const struct strix_header *hdr, u32 frame_length)
+{
+	u32 length = le16_to_cpu(hdr->length);
+
+	if (hdr->lane >= STRIX_LANES || frame_length != sizeof(*hdr) + length ||
+	    (hdr->flags & ~STRIX_HEADER_FLAGS))
+		return false;
+
+	switch (hdr->type) {
+	case STRIX_HEADER_RUN:
+		return hdr->data_frames <= STRIX_RUN_DATA_FRAMES && (length || !hdr->data_frames) &&
+		       le32_to_cpu(hdr->data_bytes) <= hdr->data_frames * STRIX_FRAME_SIZE;
+	case STRIX_HEADER_STATUS:
+		return !hdr->data_frames && !length;
+	case STRIX_HEADER_ECHO:
+		return !hdr->data_frames && length == STRIX_ECHO_BYTES;
+	default:
+		return false;
+	}
+}
+
+/* Takes in the header's report. Returns false, having counted why, if the frame is of no use. */
+static bool read_header(struct strix_session *s, const struct strix_frame *frame,
+			struct strix_header *hdr, u64 now)
+{
+	if (frame->kind == STRIX_FRAME_DAMAGED) {
+		s->stats.damaged_frames++;
+		s->report_due |= s->running;
+		return false;
+	}
+	if (frame->length < sizeof(*hdr)) {
+		s->stats.bad_frames++;
+		return false;
+	}
+	memcpy(hdr, frame->data, sizeof(*hdr));
+	/* One host begins and ends a session before the other, so this is no fault. */
+	if (!s->running || le32_to_cpu(hdr->session) != s->tag) {
+		s->stats.stale_frames++;
+		return false;
+	}
+	/* The report goes before the run, so that a reply finds its request's pages returned. */
+	if (!header_valid(hdr, frame->length) || !strix_sender_take_report(s, hdr, now)) {
+		s->stats.bad_frames++;
+		return false;
+	}
+	s->heard_at = now;
+	return true;
+}
+
+/* Takes @frame, and gives it back through the release operation, now or later. */
+void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now)
+{
+	struct strix_header hdr;
+
+	frame->next = NULL;
+	s->stats.rx_frames++;
+	if (frame->kind == STRIX_FRAME_DATA)
+		strix_receiver_data(s, lane, frame);
+	else if (read_header(s, frame, &hdr, now))
+		strix_receiver_header(s, lane, frame, &hdr);
+	else
+		strix_receiver_discard(s, lane, frame);
 }

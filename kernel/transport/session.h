@@ -8,13 +8,12 @@
  * a timeout only sends a probe, to draw out a report.
  *
  * This is a pure state machine. It is given time and frames, and acts through
- * the strix_io_*() functions, which whoever embeds it supplies.
+ * the operations that whoever embeds it supplies.
  */
 #ifndef STRIX_TRANSPORT_SESSION_H
 #define STRIX_TRANSPORT_SESSION_H
 
 #include "transport/ddp/layout.h"
-#include "transport/stats.h"
 
 #define STRIX_PROBE_NS		(4 * NSEC_PER_MSEC)
 #define STRIX_SUSPECT_NS	(64 * NSEC_PER_MSEC)
@@ -117,7 +116,23 @@ struct strix_run {
 #define STRIX_EVENT_ASK		0x02	/* ping the peer over the control channel */
 #define STRIX_EVENT_HUNG	0x04	/* nothing gets through: end the session */
 
+struct strix_session;
+
+struct strix_session_ops {
+	/* Frames in the lane's TX ring, and empty buffers in its RX ring. */
+	u32 (*backlog)(struct strix_session *s, u32 lane);
+	u32 (*rx_posted)(struct strix_session *s, u32 lane);
+	/* Sends @hdr with the body and data frames that it announces: a run's, or the echo. */
+	void (*send)(struct strix_session *s, u32 lane, const struct strix_header *hdr);
+	/* The run will not be sent again. */
+	void (*retire)(struct strix_session *s, u32 seq);
+	/* @run is a header frame, with its data frames chained behind. */
+	void (*deliver)(struct strix_session *s, const struct strix_frame *run);
+	void (*release)(struct strix_session *s, struct strix_frame *frame);
+};
+
 struct strix_session {
+	const struct strix_session_ops *ops;
 	u32 tag;
 	bool running;
 	bool up;		/* a lane has been live */
@@ -138,7 +153,7 @@ struct strix_session {
 	u32 expected;
 	u64 held_bits[STRIX_SACK_WORDS];
 
-	struct strix_session_stats stats;
+	struct strix_peer_stats stats;
 	struct strix_rx_lane rx[STRIX_LANES];
 	struct strix_stripe_rx stripes[STRIX_LANES];
 	struct strix_tx_lane tx[STRIX_LANES];
@@ -151,57 +166,25 @@ static inline u32 strix_run_slot(u32 seq)
 	return seq % STRIX_WINDOW_RUNS;
 }
 
-/* session.c: the session's life, and its lanes' health */
+/* The session's life, the frames that arrive, and its lanes' health */
 void strix_session_start(struct strix_session *s, u32 tag);
 void strix_session_end(struct strix_session *s);
 void strix_session_enable(struct strix_session *s, u32 lane, u64 now);
 void strix_session_disable(struct strix_session *s, u32 lane);
 void strix_session_forget(struct strix_session *s, u32 lane);
 void strix_session_confirm_lane(struct strix_session *s, u32 lane);
+void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now);
 void strix_session_tick(struct strix_session *s, u64 now);
 u64 strix_session_deadline(const struct strix_session *s);
 
-/* sender.c */
+/* Sending */
 int strix_session_pick(struct strix_session *s, enum strix_urgency urgency);
 void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_frames,
 			u32 data_bytes, u64 now);
 void strix_session_cancel(struct strix_session *s, u32 seq, u32 length);
 void strix_session_resend(struct strix_session *s, u64 now);
-void strix_session_probe_idle(struct strix_session *s, u64 now);
+void strix_session_probe_idle(struct strix_session *s, u64 idle_since, bool reserved_too);
 void strix_session_flush(struct strix_session *s, u64 now);
-
-/* receiver.c */
-void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now);
-
-/* ddp/stripe_tx.c */
-void strix_stripe_tx_reserve(struct strix_session *s, u64 now);
-u32 strix_stripe_tx_lanes(const struct strix_session *s);
-void strix_stripe_tx_begin(struct strix_session *s, u32 lane, u32 start, struct strix_stripe range,
-			   u64 now);
-int strix_stripe_tx_next(struct strix_session *s, u32 lane, u64 now);
-void strix_stripe_tx_stop(struct strix_session *s, u32 lane);
-
-/* ddp/stripe_rx.c */
-bool strix_stripe_rx_possible(const struct strix_session *s, u32 lane);
-u32 strix_stripe_rx_open(struct strix_session *s, u32 lane, struct strix_ddp_layout layout,
-			 struct strix_stripe range);
-u32 strix_stripe_rx_depth(const struct strix_session *s, u32 lane);
-int strix_stripe_rx_refill(struct strix_session *s, u32 lane);
-void strix_stripe_rx_placed(struct strix_session *s, u32 lane, const struct strix_frame *frame);
-void strix_stripe_rx_abort(struct strix_session *s, u32 lane);
-void strix_stripe_rx_withdrawn(struct strix_session *s, u32 lane);
-void strix_stripe_rx_close(struct strix_session *s, u32 lane);
-
-/* Between those files */
-bool strix_stripe_rx_data(struct strix_session *s, u32 lane, struct strix_frame *frame);
-void strix_stripe_rx_header(struct strix_session *s, u32 lane, u32 count);
-void strix_stripe_rx_forget(struct strix_session *s, u32 lane);
-bool strix_sender_status(struct strix_session *s, u32 lane);
-bool strix_sender_take_report(struct strix_session *s, const struct strix_header *hdr, u64 now);
-void strix_sender_abandon(struct strix_session *s, u32 lane);
-void strix_receiver_report(struct strix_session *s, struct strix_header *hdr);
-bool strix_receiver_owes_credit(struct strix_session *s);
-void strix_receiver_release(struct strix_session *s, struct strix_frame *chain);
 
 static inline bool strix_lane_waiting(const struct strix_tx_lane *tx)
 {
@@ -219,17 +202,6 @@ static inline void strix_lane_fill(struct strix_tx_lane *tx, u32 count)
 		tx->fill_to = count;
 }
 
-/* Descriptors point at its pages, or will. */
-static inline bool strix_stripe_rx_busy(const struct strix_stripe_rx *stripe)
-{
-	return stripe->state == STRIX_STRIPE_OPEN || stripe->pages;
-}
-
-static inline bool strix_stripe_rx_needs_filler(const struct strix_stripe_rx *stripe)
-{
-	return stripe->state == STRIX_STRIPE_ABORTED && (stripe->pages || stripe->in_flight);
-}
-
 static inline void strix_lane_restart_wait(struct strix_tx_lane *tx, u64 now)
 {
 	tx->since = now;
@@ -237,18 +209,5 @@ static inline void strix_lane_restart_wait(struct strix_tx_lane *tx, u64 now)
 	tx->probes = 0;
 	tx->asked = false;
 }
-
-/* Supplied by the embedder */
-
-/* Frames in the lane's TX ring, and empty buffers in its RX ring. */
-u32 strix_io_backlog(struct strix_session *s, u32 lane);
-u32 strix_io_rx_posted(struct strix_session *s, u32 lane);
-/* Sends @hdr with the body and data frames that it announces: a run's, or the echo pattern. */
-void strix_io_send(struct strix_session *s, u32 lane, const struct strix_header *hdr);
-/* The run will not be sent again. */
-void strix_io_retire(struct strix_session *s, u32 seq);
-/* @run is a header frame, with its data frames chained behind. It must not call the session. */
-void strix_io_deliver(struct strix_session *s, const struct strix_frame *run);
-void strix_io_release(struct strix_session *s, struct strix_frame *frame);
 
 #endif

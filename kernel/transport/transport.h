@@ -20,18 +20,15 @@
 #include <linux/uio.h>
 
 #include "fair.h"
-#include "transport/stats.h"
 #include "transport/wire.h"
 
 struct dma_buf;
-struct dma_buf_attachment;
-struct mem_cgroup;
 struct strix_builder;
-struct strix_ulp;
-struct strix_link;
-struct strix_link_sync;
-struct strix_peer;
 struct strix_flow;
+struct strix_link_view;
+struct strix_peer;
+struct strix_region_maps;
+struct strix_ulp;
 
 enum strix_zero_copy {
 	STRIX_ZERO_COPY_OFF,
@@ -49,14 +46,12 @@ struct strix_peer_status {
 /* A peer's life and its links. These sleep, and are called without the lock. */
 struct strix_peer *strix_peer_create(void);
 void strix_peer_destroy(struct strix_peer *peer);
-void strix_peer_set_ulp(struct strix_peer *peer, enum strix_ulp_id id,
-			struct strix_ulp *ulp);
+void strix_peer_set_ulp(struct strix_peer *peer, u32 number, struct strix_ulp *ulp);
 void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode);
 void strix_peer_renew(struct strix_peer *peer);
-int strix_peer_attach(struct strix_peer *peer, struct strix_link *link);
-void strix_peer_detach(struct strix_peer *peer, struct strix_link *link);
-void strix_peer_sync(struct strix_peer *peer, struct strix_link *link,
-		     struct strix_link_sync *sync);
+int strix_peer_attach(struct strix_peer *peer, struct strix_link_view *link);
+void strix_peer_detach(struct strix_peer *peer, struct strix_link_view *link);
+void strix_peer_sync(struct strix_peer *peer, struct strix_link_view *link);
 void strix_peer_announce(struct strix_peer *peer);
 void strix_peer_end_session(struct strix_peer *peer);
 struct strix_peer_status strix_peer_status(struct strix_peer *peer);
@@ -83,13 +78,6 @@ bool strix_peer_has_session(const struct strix_peer *peer);
 bool strix_peer_is_up(const struct strix_peer *peer);
 bool strix_peer_uses_zero_copy(const struct strix_peer *peer);
 const struct strix_peer_stats *strix_peer_stats(const struct strix_peer *peer);
-const struct strix_session_stats *strix_peer_session_stats(const struct strix_peer *peer);
-
-/* Hints for when to poll and when to wait for an interrupt */
-bool strix_peer_is_spinning(const struct strix_peer *peer);
-void strix_peer_expect_kick(struct strix_peer *peer, bool expected);
-void strix_peer_spin_until(struct strix_peer *peer, u64 when);
-void strix_peer_yield(struct strix_peer *peer);
 
 /*
  * The most kernel memory that mapping a page takes. For each link that is its
@@ -97,15 +85,6 @@ void strix_peer_yield(struct strix_peer *peer);
  */
 #define STRIX_REGION_PAGE_COST \
 	(STRIX_LINKS * (sizeof(dma_addr_t) + sizeof(struct scatterlist) + sizeof(u64)))
-
-struct strix_region_map {
-	dma_addr_t *dma;			/* of each page; NULL while unmapped */
-	enum dma_data_direction direction;
-	struct sg_table *tables;		/* one for each chunk, or a dma-buf's only one */
-	u32 chunks;				/* that are mapped */
-	struct dma_buf_attachment *attachment;
-	bool failed;
-};
 
 /*
  * A region: pinned pages that descriptors may point at. It is mapped for each
@@ -122,16 +101,11 @@ struct strix_region {
 	u32 first_page;				/* from this page on */
 
 	u32 refs;				/* under the peer's lock */
-
-	/* The transport's own, under the peer's map_mutex, and unused with a parent */
-	struct list_head node;
-	struct mem_cgroup *memcg;		/* pays for mappings, whoever makes them */
-	bool unmapped;				/* counted as such */
-	struct strix_region_map maps[STRIX_LINKS];
+	struct strix_region_maps *maps;		/* the transport's own; unused with a parent */
 };
 
 /* These sleep, and are called without the lock. */
-void strix_region_add(struct strix_peer *peer, struct strix_region *region);
+int strix_region_add(struct strix_peer *peer, struct strix_region *region, struct device *anchor);
 void strix_region_drain(struct strix_peer *peer, struct strix_region *region);
 void strix_region_remove(struct strix_peer *peer, struct strix_region *region);
 
@@ -179,7 +153,7 @@ static inline bool strix_reader_copy(struct strix_reader *reader, void *to, u32 
 
 /*
  * A reference to a request's pages and their region. A run has one, and so does
- * the last descriptor that points at those pages.
+ * each descriptor that points at those pages.
  */
 struct strix_zc_ref {
 	struct strix_zc *zc;
@@ -193,11 +167,22 @@ struct strix_extent {
 	u32 length;
 };
 
-/* An upper-layer protocol (ULP): verbs or Ethernet. */
+/* All that direct data placement (DDP) asks of a ULP. @header is the one that the RTS carried. */
+struct strix_ddp_ops {
+	/* Says where up to @to->length bytes belong, or returns false. */
+	bool (*resolve)(struct strix_ulp *ulp, const void *header, struct strix_extent *to);
+	/* The first @placed of them are there, and the ULP stores the rest. */
+	void (*placed)(struct strix_ulp *ulp, const void *header, u32 placed,
+		       struct strix_reader *tail);
+	/* On the sender: the peer has the first @placed bytes, which may be none. */
+	void (*sent)(struct strix_flow *flow, const void *header, u32 placed);
+};
+
+/* An upper-layer protocol (ULP). */
 struct strix_ulp {
 	/* Must not block, and cannot refuse. */
 	void (*receive)(struct strix_ulp *ulp, struct strix_reader *packet);
-	/* Once per pass, before sending. */
+	/* Once per pass, before sending. Optional. */
 	void (*poll)(struct strix_ulp *ulp);
 	/* Once per pass, after sending, for work that the cable must not wait for. Optional. */
 	void (*poll_local)(struct strix_ulp *ulp);
@@ -205,12 +190,8 @@ struct strix_ulp {
 	u64 (*deadline)(struct strix_ulp *ulp);
 	/* Whatever was on its way, in either direction, is lost. */
 	void (*session_ended)(struct strix_ulp *ulp);
-
-	/* Optional. Says where up to @to->length bytes of an RTS belong, or returns false. */
-	bool (*ddp_resolve)(struct strix_ulp *ulp, const void *ulp_header, struct strix_extent *to);
-	/* The first @placed of them are there, and the ULP stores the rest. */
-	void (*ddp_placed)(struct strix_ulp *ulp, const void *ulp_header, u32 placed,
-			   struct strix_reader *tail);
+	/* At most one ULP has these. */
+	const struct strix_ddp_ops *ddp;
 };
 
 struct strix_flow_ops {
@@ -220,8 +201,6 @@ struct strix_flow_ops {
 	void (*zc_released)(struct strix_flow *flow);
 	/* A packet of theirs was withdrawn because its region is going, and may never arrive. */
 	void (*cancelled)(struct strix_flow *flow);
-	/* For flows that use DDP. The peer has the first @placed bytes, which may be none. */
-	void (*ddp_sent)(struct strix_flow *flow, const void *ulp_header, u32 placed);
 };
 
 /* Flows that share one turn, such as those of one user. */
@@ -260,16 +239,10 @@ static inline void strix_flow_group_unlist(struct strix_flow_group *group)
 	list_del_init(&group->backlogged.node);
 }
 
-static inline void strix_flow_init(struct strix_flow *flow,
-				   const struct strix_flow_ops *ops)
+static inline void strix_flow_init(struct strix_flow *flow, const struct strix_flow_ops *ops)
 {
 	INIT_LIST_HEAD(&flow->node);
 	flow->ops = ops;
-}
-
-static inline bool strix_flow_queued(const struct strix_flow *flow)
-{
-	return !list_empty(&flow->node);
 }
 
 void strix_flow_wake(struct strix_peer *peer, struct strix_flow *flow);
@@ -280,8 +253,7 @@ void strix_flow_drain(struct strix_peer *peer, struct strix_flow *flow);
 /* A builder is the run that is being filled. */
 bool strix_builder_is_bulk(const struct strix_builder *builder);
 u32 strix_builder_room(const struct strix_builder *builder);
-void *strix_builder_packet(struct strix_builder *builder, enum strix_ulp_id ulp,
-			   u32 length);
+void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length);
 void *strix_builder_data_frame(struct strix_builder *builder, u32 length);
 bool strix_builder_add_page(struct strix_builder *builder, struct strix_zc *zc,
 			    struct strix_region *region, u32 index, u32 offset, u32 length);

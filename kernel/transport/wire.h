@@ -8,6 +8,20 @@
 #define STRIX_LINKS		2U
 #define STRIX_LANES		(STRIX_LINKS * STRIX_LINK_LANES)
 
+/* Descriptors per ring. A ring holds one frame fewer. */
+#define STRIX_TX_RING		128U
+#define STRIX_RX_RING		256U
+
+/* The transport's part of a hello's private data, which comes first. */
+struct strix_peer_data {
+	__le64 nonce;
+	__le64 echo;
+	__le32 epoch;
+	/* Raised by one to pause a lane's frames, and again to resume them: odd means paused. */
+	u8 pause[STRIX_LINK_LANES];
+	u8 pause_ack[STRIX_LINK_LANES];	/* the receiver's @pause, once no frame is left to go */
+};
+
 /*
  * A sender has at most this much unacknowledged, so a receiver can always hold
  * it. It keeps four lanes busy through two round trips, as a loss needs.
@@ -67,12 +81,9 @@ struct strix_header {
 
 #define STRIX_BODY_SIZE		(STRIX_FRAME_SIZE - (u32)sizeof(struct strix_header))
 
-enum strix_ulp_id {
-	STRIX_ULP_VERBS,
-	STRIX_ULP_NET,
-	STRIX_ULP_DDP,			/* the transport's own */
-	STRIX_ULPS
-};
+/* Upper-layer protocols (ULPs) go by number. The last is the transport's own. */
+#define STRIX_ULPS		3
+#define STRIX_ULP_DDP		(STRIX_ULPS - 1)
 
 /*
  * A run's body is a series of packets, each padded to STRIX_PACKET_ALIGN. The
@@ -114,6 +125,28 @@ struct strix_ddp_packet {
 	__le16 page_offset;
 	__le32 length;
 	__le32 starts[STRIX_LANES];	/* the count at which each stripe begins */
+};
+
+/* What the transport counts. docs/sysfs.md describes each counter. */
+struct strix_peer_stats {
+	u64 tx_frames;
+	u64 rx_frames;
+	u64 retransmits;
+	u64 probes;
+	u64 lost_frames;
+	u64 damaged_frames;
+	u64 stale_frames;
+	u64 bad_frames;
+	u64 duplicate_runs;
+	u64 zero_copy_bytes;
+	u64 direct_bytes;
+	u64 placed_bytes;
+	u64 aborted_transfers;
+	u64 bad_packets;
+	u64 sessions;
+	u64 ring_restarts;
+	u64 map_failures;
+	u64 unmapped_mrs;
 };
 
 struct strix_packet {

@@ -3,7 +3,7 @@
 #include <rdma/ib_cache.h>
 
 #include "verbs/ah.h"
-#include "verbs/gid.h"
+#include "verbs/port.h"
 
 struct strix_ah {
 	struct ib_ah ibah;
@@ -28,7 +28,7 @@ int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *at
 	int err;
 
 	if (!source)
-		return -EINVAL;
+		return strix_refuse(&dev->ibdev, -EINVAL, "the address has no source GID");
 	err = rdma_read_gid_l2_fields(source, &vlan, NULL);
 	if (err)
 		return err;
@@ -52,7 +52,7 @@ int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *at
 	default:
 		route->network = STRIX_NETWORK_ROCE_V1;
 	}
-	address->local = strix_gid_is_destination(dev, route);
+	address->destination = strix_gid_is_destination(dev, route) ? STRIX_LOOPBACK : STRIX_PEER;
 	return 0;
 }
 

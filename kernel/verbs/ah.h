@@ -3,15 +3,13 @@
 #ifndef STRIX_VERBS_AH_H
 #define STRIX_VERBS_AH_H
 
-#include "verbs/verbs.h"
+#include "verbs/device.h"
 
 struct strix_address {
 	struct strix_route route;	/* all but its Q_Key */
-	bool local;
+	enum strix_destination destination;
 	bool multicast;
 };
-
-extern const struct ib_device_ops strix_ah_ops;
 
 int strix_address_resolve(struct strix_verbs *dev, const struct rdma_ah_attr *attr,
 			  struct strix_address *address);

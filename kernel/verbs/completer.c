@@ -1,16 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The completer: takes ACKs and responses, keeps the time, and retires
- * requests.
- *
- * The session loses nothing, so a request is resent only when the responder has
- * said that it discarded it. A timeout only asks whether the responder is
- * there, and gives up once the whole session has been silent for the QP's retry
- * timeout.
- */
 #include <linux/jhash.h>
 
-#include "verbs/dispatch.h"
+#include "verbs/completer.h"
+#include "verbs/sq.h"
 
 #define INFINITE_RNR_RETRIES	7
 /* The responder says when it has a receive, so asking again is only a safeguard. */
@@ -18,11 +10,6 @@
 #define MAX_RNR_BACKOFF_NS	NSEC_PER_SEC
 #define MAX_RNR_DOUBLINGS	4
 #define RETIRE_BATCH		256
-
-/* The session needs a few probes to get over a loss, and a failover takes longer still. */
-#define MIN_RETRY_TIMEOUT_NS	(200 * NSEC_PER_MSEC)
-#define MAX_RETRY_TIMEOUT_NS	(8ULL * NSEC_PER_SEC)
-#define QUERIES_PER_TIMEOUT	4
 
 /* A responder that answers queries may be busy with other QPs, but not for this long. */
 #define PROGRESS_TIMEOUT_NS	(30ULL * NSEC_PER_SEC)
@@ -32,14 +19,6 @@ static u64 ack_timeout(const struct strix_qp *qp)
 	if (!qp->attr.timeout)
 		return NSEC_PER_SEC;
 	return clamp_t(u64, 4096ULL << qp->attr.timeout, NSEC_PER_MSEC, NSEC_PER_SEC);
-}
-
-static u64 retry_timeout(const struct strix_qp *qp)
-{
-	if (!qp->attr.timeout)
-		return MAX_RETRY_TIMEOUT_NS;
-	return clamp_t(u64, (4096ULL << qp->attr.timeout) * (qp->attr.retry_cnt + 1),
-		       MIN_RETRY_TIMEOUT_NS, MAX_RETRY_TIMEOUT_NS);
 }
 
 /* The specification's table: 10 us, 20 us, then alternately 3/2 and 4/3 of the last. 0 is 32. */
@@ -57,21 +36,6 @@ void strix_completer_heard(struct strix_qp *qp)
 	qp->req.queried_at = 0;
 	qp->req.probed = false;
 	strix_qp_schedule(qp);
-}
-
-/* A request has been taken. Starts the clock if none was outstanding. */
-void strix_completer_watch(struct strix_qp *qp)
-{
-	struct strix_requester *req = &qp->req;
-
-	if (req->head - req->tail == 1) {
-		req->heard_at = strix_qp_now(qp);
-		req->advanced_at = req->heard_at;
-		req->queried_at = 0;
-		req->probed = false;
-	}
-	if (!timerqueue_node_queued(&qp->timer))
-		strix_qp_set_timer(qp, strix_qp_now(qp) + retry_timeout(qp) / QUERIES_PER_TIMEOUT);
 }
 
 /* Ends the connection. The oldest request that is not known to have succeeded gets @status. */
@@ -126,7 +90,9 @@ static void resume(struct strix_qp *qp)
 void strix_completer_timer(struct strix_qp *qp)
 {
 	struct strix_requester *req = &qp->req;
-	u64 now = strix_qp_now(qp), period = retry_timeout(qp) / QUERIES_PER_TIMEOUT, alive_at;
+	u64 now = strix_qp_now(qp), timeout = strix_qp_retry_timeout(qp), alive_at;
+	u64 period = timeout / STRIX_QUERIES_PER_TIMEOUT;
+	bool remote = qp->address.destination == STRIX_PEER;
 
 	if (req->resume_at)
 		resume(qp);
@@ -142,19 +108,19 @@ void strix_completer_timer(struct strix_qp *qp)
 	}
 
 	/* A peer that keeps the session going but never answers the query is as good as dead. */
-	alive_at = qp->address.local ? now : max(req->heard_at, strix_peer_heard_at(qp->dev->peer));
-	if (req->probed && (now >= alive_at + retry_timeout(qp) ||
-			    (req->queried_at && now >= req->queried_at + MAX_RETRY_TIMEOUT_NS))) {
+	alive_at = remote ? max(req->heard_at, strix_peer_heard_at(qp->dev->peer)) : now;
+	if (req->probed &&
+	    (now >= alive_at + timeout ||
+	     (req->queried_at && now >= req->queried_at + STRIX_MAX_RETRY_TIMEOUT_NS))) {
 		time_out(qp);
 		return;
 	}
 
-	strix_qp_set_timer(qp,
-			   min(now + period, req->probed ? alive_at + retry_timeout(qp) : U64_MAX));
+	strix_qp_set_timer(qp, min(now + period, req->probed ? alive_at + timeout : U64_MAX));
 	req->probed = true;
 	req->query_due = true;
 	/* The query must wait for a direct transfer to end, and that one's lane may be dead. */
-	if (!qp->address.local)
+	if (remote)
 		strix_peer_probe(qp->dev->peer);
 	strix_qp_schedule(qp);
 }
@@ -179,14 +145,12 @@ static bool accept_before(struct strix_qp *qp, u32 psn)
 		req->rnr_until = 0;
 		strix_fc_accepted(&req->fc, strix_position_at(req, req->acked + 1).bytes -
 					    wqe->position.bytes);
-		if (req->acked + 1 == req->head)
-			strix_dialogue_acked(qp);
 	}
 	return true;
 }
 
 /* The responder discarded all that it has not accepted. Sends that again after @delay. */
-static void rewind(struct strix_qp *qp, u64 delay)
+static void rewind_sq(struct strix_qp *qp, u64 delay)
 {
 	struct strix_requester *req = &qp->req;
 
@@ -201,7 +165,7 @@ static void rewind(struct strix_qp *qp, u64 delay)
 }
 
 /* The connection is over: nothing more will come for any request. */
-static void refused(struct strix_qp *qp, enum ib_wc_status status)
+static void fail_connection(struct strix_qp *qp, enum ib_wc_status status)
 {
 	qp->dev->stats.remote_errors++;
 	strix_completer_abort(qp, status);
@@ -215,7 +179,7 @@ static void not_ready(struct strix_qp *qp)
 	if (req->retries++ >= qp->attr.retry_cnt)
 		strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
 	else
-		rewind(qp, ack_timeout(qp));
+		rewind_sq(qp, ack_timeout(qp));
 }
 
 /* Spends one RNR retry, and returns how long to wait before the next. */
@@ -249,7 +213,7 @@ static void receiver_not_ready(struct strix_qp *qp, u32 timer)
 	/* It was woken early if another QP has since taken the SRQ's receive. */
 	if (now >= req->rnr_until)
 		req->rnr_until = now + spend_rnr_retry(qp, rnr_delay(timer));
-	rewind(qp, req->rnr_until - now);
+	rewind_sq(qp, req->rnr_until - now);
 }
 
 /* An ACK that says nothing is wrong. To a requester that was refused, it announces a receive. */
@@ -263,7 +227,8 @@ static void take_credits(struct strix_qp *qp, const struct strix_verbs_header *h
 	strix_fc_credit(&req->fc, strix_position_at(req, req->acked), le32_to_cpu(hdr->total));
 	if (req->resume_at && req->resume_at == req->rnr_until) {
 		resume(qp);
-		strix_qp_set_timer(qp, strix_qp_now(qp) + retry_timeout(qp) / QUERIES_PER_TIMEOUT);
+		strix_qp_set_timer(qp, strix_qp_now(qp) +
+				   strix_qp_retry_timeout(qp) / STRIX_QUERIES_PER_TIMEOUT);
 	}
 }
 
@@ -298,13 +263,13 @@ void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *h
 			not_ready(qp);
 		break;
 	case STRIX_SYNDROME_INVALID:
-		refused(qp, IB_WC_REM_INV_REQ_ERR);
+		fail_connection(qp, IB_WC_REM_INV_REQ_ERR);
 		break;
 	case STRIX_SYNDROME_ACCESS:
-		refused(qp, IB_WC_REM_ACCESS_ERR);
+		fail_connection(qp, IB_WC_REM_ACCESS_ERR);
 		break;
 	case STRIX_SYNDROME_FAILED:
-		refused(qp, IB_WC_REM_OP_ERR);
+		fail_connection(qp, IB_WC_REM_OP_ERR);
 		break;
 	}
 }
@@ -340,15 +305,16 @@ static bool continues(const struct strix_wqe *wqe, const struct strix_verbs_head
 	       le32_to_cpu(hdr->offset) == wqe->received;
 }
 
-/* Points @dev->to at where a response belongs. Returns the request's zero-copy state, or NULL. */
+/* Points @to at where a response belongs. Returns the request's zero-copy state, or NULL. */
 struct strix_zc *strix_completer_ddp_resolve(struct strix_qp *qp,
-					     const struct strix_verbs_header *hdr, u32 length)
+					     const struct strix_verbs_header *hdr, u32 length,
+					     struct strix_sge_iter *to)
 {
 	struct strix_wqe *wqe = request_of_response(qp, hdr);
 
 	if (!wqe || !continues(wqe, hdr) ||
-	    !strix_sge_iter_local(&qp->dev->to, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge,
-				  wqe->received, length, true))
+	    !strix_sge_iter_local(to, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
+				  length, true))
 		return NULL;
 	return &wqe->zc;
 }
@@ -380,17 +346,17 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 	/* A gap is a packet that the responder cancelled, which it does only when it ends. */
 	if (strix_psn_before(wqe->psn, psn) ||
 	    (wqe->psn == psn && le32_to_cpu(hdr->offset) > wqe->received)) {
-		refused(qp, IB_WC_RETRY_EXC_ERR);
+		fail_connection(qp, IB_WC_RETRY_EXC_ERR);
 		return;
 	}
 	if (!continues(wqe, hdr)) {
 		qp->dev->stats.bad_packets++;
-		refused(qp, IB_WC_BAD_RESP_ERR);
+		fail_connection(qp, IB_WC_BAD_RESP_ERR);
 		return;
 	}
 	if (!strix_sge_iter_local(iter, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
 				  length, true)) {
-		refused(qp, IB_WC_LOC_PROT_ERR);
+		fail_connection(qp, IB_WC_LOC_PROT_ERR);
 		return;
 	}
 	wqe->received += length;
@@ -442,6 +408,9 @@ static void complete_oldest(struct strix_qp *qp, const struct strix_wqe *wqe, u8
 	/* Before the completion: a program that sees it may post into the slot. */
 	strix_queue_free_up_to(&req->queue, ++req->tail);
 
+	if (status && status != IB_WC_WR_FLUSH_ERR)
+		ibdev_dbg(qp->ibqp.device, "QP %u: opcode %u of %u bytes fails with status %u\n",
+			  qp->ibqp.qp_num, wqe->wr.opcode, wqe->length, status);
 	if (!status && !qp->signal_all && !(wqe->wr.flags & STRIX_SEND_SIGNALED))
 		return;
 	if (!strix_cq_add(to_cq(qp->ibqp.send_cq), &qp->ibqp, &wc, 0, STRIX_NO_VLAN, false))
@@ -480,7 +449,7 @@ bool strix_completer_retire(struct strix_qp *qp)
 			if (qp->draining && qp->attr.en_sqd_async_notify)
 				strix_qp_event(qp, IB_EVENT_SQ_DRAINED);
 			qp->draining = false;
-			if (strix_qp_sends(qp) || !strix_requester_fetch(qp))
+			if (strix_qp_sends(qp) || !strix_sq_fetch(qp))
 				return false;
 			req->flushing = true;
 		}

@@ -1,60 +1,153 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The port's counters, for sysfs and "rdma statistic". docs/sysfs.md describes each. */
-#include "verbs/pma.h"
+/* The port's counters: our own, and InfiniBand's standard ones. docs/sysfs.md describes each. */
+#include <rdma/ib_pma.h>
 
-/* In the order of the values in read_counters(). */
-static const struct rdma_stat_desc names[] = {
-	{ "rdma_tx_bytes" }, { "rdma_rx_bytes" }, { "rdma_tx_packets" }, { "rdma_rx_packets" },
-	{ "ip_tx_bytes" }, { "ip_rx_bytes" }, { "loopback_bytes" },
-	{ "copied_bytes" }, { "zero_copy_bytes" }, { "direct_bytes" },
-	{ "placed_bytes" }, { "spoiled_transfers" }, { "map_failures" }, { "unmapped_mrs" },
-	{ "retransmits" }, { "sessions" },
-	{ "tx_frames" }, { "rx_frames" }, { "probes" },
-	{ "lost_frames" }, { "damaged_frames" }, { "stale_frames" }, { "bad_frames" },
-	{ "duplicate_runs" }, { "ring_restarts" }, { "bad_packets" },
-	{ "rnr_sent" }, { "rnr_received" }, { "not_ready" }, { "remote_errors" },
-	{ "refused_requests" }, { "dropped_messages" }, { "timeouts" }, { "doorbells" },
+#include "verbs/device.h"
+
+struct counters {
+	struct strix_verbs_stats verbs;
+	struct strix_peer_stats peer;
+	struct rtnl_link_stats64 ip;
+	u64 copied_bytes;
 };
+
+#define COUNTER(text, member) { .name = text, .priv = (void *)offsetof(struct counters, member) }
+
+static const struct rdma_stat_desc descriptors[] = {
+	COUNTER("rdma_tx_bytes", verbs.tx_bytes),
+	COUNTER("rdma_rx_bytes", verbs.rx_bytes),
+	COUNTER("rdma_tx_packets", verbs.tx_packets),
+	COUNTER("rdma_rx_packets", verbs.rx_packets),
+	COUNTER("ip_tx_bytes", ip.tx_bytes),
+	COUNTER("ip_rx_bytes", ip.rx_bytes),
+	COUNTER("loopback_bytes", verbs.loopback_bytes),
+	COUNTER("copied_bytes", copied_bytes),
+	COUNTER("zero_copy_bytes", peer.zero_copy_bytes),
+	COUNTER("direct_bytes", peer.direct_bytes),
+	COUNTER("placed_bytes", peer.placed_bytes),
+	COUNTER("spoiled_transfers", peer.aborted_transfers),
+	COUNTER("map_failures", peer.map_failures),
+	COUNTER("unmapped_mrs", peer.unmapped_mrs),
+	COUNTER("retransmits", peer.retransmits),
+	COUNTER("sessions", peer.sessions),
+	COUNTER("tx_frames", peer.tx_frames),
+	COUNTER("rx_frames", peer.rx_frames),
+	COUNTER("probes", peer.probes),
+	COUNTER("lost_frames", peer.lost_frames),
+	COUNTER("damaged_frames", peer.damaged_frames),
+	COUNTER("stale_frames", peer.stale_frames),
+	COUNTER("bad_frames", peer.bad_frames),
+	COUNTER("duplicate_runs", peer.duplicate_runs),
+	COUNTER("ring_restarts", peer.ring_restarts),
+	COUNTER("bad_packets", verbs.bad_packets),
+	COUNTER("rnr_sent", verbs.rnr_sent),
+	COUNTER("rnr_received", verbs.rnr_received),
+	COUNTER("not_ready", verbs.not_ready),
+	COUNTER("remote_errors", verbs.remote_errors),
+	COUNTER("refused_requests", verbs.refused_requests),
+	COUNTER("dropped_messages", verbs.dropped_messages),
+	COUNTER("timeouts", verbs.timeouts),
+	COUNTER("doorbells", verbs.doorbells),
+};
+
+static void read_counters(struct strix_verbs *dev, struct counters *all)
+{
+	dev_get_stats(dev->netdev, &all->ip);
+	guard(strix_peer)(dev->peer);
+	all->verbs = dev->stats;
+	all->peer = *strix_peer_stats(dev->peer);
+	all->verbs.bad_packets += all->peer.bad_packets;
+	all->copied_bytes = all->verbs.tx_bytes - all->peer.zero_copy_bytes - all->peer.direct_bytes;
+}
 
 static struct rdma_hw_stats *alloc_counters(struct ib_device *ibdev, u32 port_num)
 {
-	return rdma_alloc_hw_stats_struct(names, ARRAY_SIZE(names), RDMA_HW_STATS_DEFAULT_LIFESPAN);
-}
-
-static void read_counters(struct strix_verbs *dev, const struct rtnl_link_stats64 *ip, u64 *out)
-{
-	const struct strix_session_stats *session = strix_peer_session_stats(dev->peer);
-	const struct strix_peer_stats *peer = strix_peer_stats(dev->peer);
-	const struct strix_verbs_stats *verbs = &dev->stats;
-	const u64 values[] = {
-		verbs->tx_bytes, verbs->rx_bytes, verbs->tx_packets, verbs->rx_packets,
-		ip->tx_bytes, ip->rx_bytes, verbs->loopback_bytes,
-		verbs->tx_bytes - peer->zero_copy_bytes - peer->direct_bytes,
-		peer->zero_copy_bytes, peer->direct_bytes,
-		peer->placed_bytes, peer->spoiled_transfers, peer->map_failures, peer->unmapped_mrs,
-		session->retransmits, peer->sessions,
-		session->tx_frames, session->rx_frames, session->probes,
-		session->lost_frames, session->damaged_frames, session->stale_frames,
-		session->bad_frames, session->duplicate_runs,
-		peer->ring_restarts, peer->bad_packets + verbs->bad_packets,
-		verbs->rnr_sent, verbs->rnr_received, verbs->not_ready, verbs->remote_errors,
-		verbs->refused_requests, verbs->dropped_messages, verbs->timeouts, verbs->doorbells,
-	};
-
-	BUILD_BUG_ON(ARRAY_SIZE(values) != ARRAY_SIZE(names));
-	memcpy(out, values, sizeof(values));
+	return rdma_alloc_hw_stats_struct(descriptors, ARRAY_SIZE(descriptors),
+					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
 static int get_counters(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
 			int index)
 {
-	struct strix_verbs *dev = to_verbs(ibdev);
-	struct rtnl_link_stats64 ip;
+	struct counters all;
 
-	dev_get_stats(dev->netdev, &ip);
-	guard(strix_peer)(dev->peer);
-	read_counters(dev, &ip, stats->value);
-	return ARRAY_SIZE(names);
+	read_counters(to_verbs(ibdev), &all);
+	for (u32 i = 0; i < ARRAY_SIZE(descriptors); i++)
+		stats->value[i] = *(u64 *)((void *)&all + (uintptr_t)descriptors[i].priv);
+	return ARRAY_SIZE(descriptors);
+}
+
+/* The standard counts data in words of four octets, headers included. */
+static u64 data_words(u64 payload_bytes, u64 packets)
+{
+	return (payload_bytes + packets * sizeof(struct strix_verbs_header)) / 4;
+}
+
+/* These narrow counters stop at their largest value, as the standard requires. */
+static struct ib_pma_portcounters port_counters(const struct counters *all, u64 downs)
+{
+	const struct strix_verbs_stats *verbs = &all->verbs;
+	u64 errors = all->peer.damaged_frames + all->peer.bad_frames + verbs->bad_packets;
+	u64 sent = data_words(verbs->tx_bytes, verbs->tx_packets);
+	u64 received = data_words(verbs->rx_bytes, verbs->rx_packets);
+
+	return (struct ib_pma_portcounters){
+		.port_select = STRIX_PORT,
+		.link_error_recovery_counter = umin(all->peer.ring_restarts, U8_MAX),
+		.link_downed_counter = umin(downs, U8_MAX),
+		.port_rcv_errors = cpu_to_be16(umin(errors, U16_MAX)),
+		.port_xmit_discards = cpu_to_be16(umin(verbs->tx_discards, U16_MAX)),
+		.port_xmit_data = cpu_to_be32(umin(sent, U32_MAX)),
+		.port_rcv_data = cpu_to_be32(umin(received, U32_MAX)),
+		.port_xmit_packets = cpu_to_be32(umin(verbs->tx_packets, U32_MAX)),
+		.port_rcv_packets = cpu_to_be32(umin(verbs->rx_packets, U32_MAX)),
+	};
+}
+
+static struct ib_pma_portcounters_ext extended_counters(const struct strix_verbs_stats *verbs)
+{
+	return (struct ib_pma_portcounters_ext){
+		.port_select = STRIX_PORT,
+		.port_xmit_data = cpu_to_be64(data_words(verbs->tx_bytes, verbs->tx_packets)),
+		.port_rcv_data = cpu_to_be64(data_words(verbs->rx_bytes, verbs->rx_packets)),
+		.port_xmit_packets = cpu_to_be64(verbs->tx_packets),
+		.port_rcv_packets = cpu_to_be64(verbs->rx_packets),
+		.port_unicast_xmit_packets = cpu_to_be64(verbs->tx_packets - verbs->tx_multicast),
+		.port_unicast_rcv_packets = cpu_to_be64(verbs->rx_packets - verbs->rx_multicast),
+		.port_multicast_xmit_packets = cpu_to_be64(verbs->tx_multicast),
+		.port_multicast_rcv_packets = cpu_to_be64(verbs->rx_multicast),
+	};
+}
+
+/* The performance management agent, from which the core reads ports/1/counters/ in sysfs. */
+static int process_mad(struct ib_device *ibdev, int flags, u32 port_num, const struct ib_wc *wc,
+		       const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
+		       size_t *out_size, u16 *out_pkey_index)
+{
+	void *data = ((struct ib_pma_mad *)out)->data;
+	struct strix_verbs *dev = to_verbs(ibdev);
+	struct counters all;
+
+	/* The core also offers us every MAD that QP 1 receives. This passes one on to its agents. */
+	if (wc || in->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT ||
+	    in->mad_hdr.method != IB_MGMT_METHOD_GET)
+		return IB_MAD_RESULT_SUCCESS;
+
+	read_counters(dev, &all);
+	if (in->mad_hdr.attr_id == IB_PMA_CLASS_PORT_INFO)
+		*(struct ib_class_port_info *)data = (struct ib_class_port_info){
+			.base_version = IB_MGMT_BASE_VERSION,
+			.class_version = 1,
+			.capability_mask = IB_PMA_CLASS_CAP_EXT_WIDTH,
+		};
+	else if (in->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS)
+		*(struct ib_pma_portcounters *)data =
+			port_counters(&all, READ_ONCE(dev->link_downs));
+	else if (in->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS_EXT)
+		*(struct ib_pma_portcounters_ext *)data = extended_counters(&all.verbs);
+	else
+		return IB_MAD_RESULT_FAILURE;
+	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
 }
 
 /* Monitoring programs label a device's counters with these two. */
@@ -80,7 +173,7 @@ static const struct attribute_group label_group = { .attrs = label_attrs };
 
 const struct ib_device_ops strix_counter_ops = {
 	.device_group = &label_group,
-	.process_mad = strix_pma_process_mad,
+	.process_mad = process_mad,
 	.alloc_hw_port_stats = alloc_counters,
 	.get_hw_stats = get_counters,
 };

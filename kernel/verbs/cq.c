@@ -135,7 +135,7 @@ static int make_queue(struct strix_queue *queue, struct strix_user *user, u32 en
 	int err;
 
 	if (!entries || entries > STRIX_MAX_CQE)
-		return -EINVAL;
+		return strix_refuse(&user->dev->ibdev, -EINVAL, "%u entries", entries);
 	err = strix_udata_check(udata, sizeof(resp)) ?:
 	      strix_queue_create(queue, user, roundup_pow_of_two(entries),
 				 sizeof(struct strix_abi_completion), udata, &resp.queue);
@@ -156,7 +156,7 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	int err;
 
 	if (attr->flags)
-		return -EOPNOTSUPP;
+		return strix_refuse(ibcq->device, -EOPNOTSUPP, "flags %#x", attr->flags);
 	err = strix_user_charge(user, STRIX_CQ, 1);
 	if (err)
 		return err;
@@ -224,13 +224,13 @@ static int resize_cq(struct ib_cq *ibcq, strix_cqe_count entries, struct ib_udat
 	int err;
 
 	if (!udata)
-		return -EOPNOTSUPP;
+		return strix_refuse(ibcq->device, -EOPNOTSUPP, "a kernel client's CQ");
 	err = make_queue(&queue, strix_udata_user(ibcq->device, udata), entries, udata);
 	if (err)
 		return err;
 	err = move_entries(to_cq(ibcq), &queue, entries);
 	strix_queue_destroy(&queue);
-	return err;
+	return err ? strix_refuse(ibcq->device, err, "the CQ holds more entries than that") : 0;
 }
 
 const struct ib_device_ops strix_cq_ops = {

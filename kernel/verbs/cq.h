@@ -19,8 +19,6 @@ static inline struct strix_cq *to_cq(struct ib_cq *ibcq)
 	return container_of(ibcq, struct strix_cq, ibcq);
 }
 
-extern const struct ib_device_ops strix_cq_ops;
-
 bool strix_cq_add(struct strix_cq *cq, struct ib_qp *qp, struct strix_abi_completion *wc,
 		  enum rdma_network_type network, u16 vlan, bool solicited);
 void strix_cq_purge(struct strix_cq *cq, struct ib_qp *qp);

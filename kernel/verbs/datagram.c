@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Receives datagrams, and writes the 40 bytes that a RoCE adapter would have found before them. */
 #include <linux/ip.h>
 #include <net/checksum.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_pack.h>
 
-#include "verbs/dispatch.h"
-#include "verbs/gid.h"
+#include "verbs/datagram.h"
+#include "verbs/port.h"
 
 /* What a real packet would have around the payload, for the lengths in the prefix. */
 #define WIRE_OVERHEAD	(IB_BTH_BYTES + IB_DETH_BYTES + IB_ICRC_BYTES)
@@ -16,6 +15,26 @@
 #define SL_IPV6		1
 #define SL_IPV4		2
 
+/* Every multicast datagram reaches both hosts, so joining a group is a local matter. */
+struct strix_mcast_group {
+	struct list_head node;
+	union ib_gid gid;
+	u32 count;
+	struct strix_qp *members[STRIX_POOL(STRIX_MAX_MCAST_QPS)];
+};
+
+static struct strix_mcast_group *find_group(struct strix_verbs *dev, const u8 *gid)
+{
+	struct strix_mcast_group *group;
+
+	strix_peer_assert_locked(dev->peer);
+	list_for_each_entry(group, &dev->mcast_groups, node)
+		if (!memcmp(group->gid.raw, gid, sizeof(group->gid)))
+			return group;
+	return NULL;
+}
+
+/* Writes the 40 bytes that a RoCE adapter would have found before a datagram. */
 static enum rdma_network_type write_prefix(union rdma_network_hdr *prefix,
 					   const struct strix_route *route, u32 length)
 {
@@ -60,10 +79,9 @@ static bool accepts(struct strix_qp *qp, const struct strix_route *route, u32 le
 	return le32_to_cpu(route->qkey) == qp->attr.qkey;
 }
 
-static enum ib_wc_status place(struct strix_qp *qp, union rdma_network_hdr *prefix,
+static enum ib_wc_status store(struct strix_qp *qp, union rdma_network_hdr *prefix,
 			       struct strix_reader payload)
 {
-	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
 	const struct strix_recv *recv = &qp->resp.recv;
 	struct strix_sge_iter *iter = &qp->dev->to;
 	struct kvec vec = { prefix, sizeof(*prefix) };
@@ -73,8 +91,7 @@ static enum ib_wc_status place(struct strix_qp *qp, union rdma_network_hdr *pref
 		return IB_WC_LOC_QP_OP_ERR;
 	if (first.left + payload.left > recv->length)
 		return IB_WC_LOC_LEN_ERR;
-	if (!strix_sge_iter_local(iter, pd, recv->sge, recv->num_sge, 0, first.left + payload.left,
-				  true))
+	if (!strix_qp_resolve_recv(qp, iter, 0, first.left + payload.left))
 		return IB_WC_LOC_PROT_ERR;
 	strix_sge_iter_write(iter, &first, payload.left);
 	strix_sge_iter_write(iter, &payload, 0);
@@ -93,7 +110,7 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 	enum rdma_network_type network;
 	union rdma_network_hdr prefix;
 
-	if (!accepts(qp, route, payload->left) || !strix_responder_take_recv(qp)) {
+	if (!accepts(qp, route, payload->left) || !strix_qp_take_recv(qp)) {
 		dev->stats.dropped_messages++;
 		return;
 	}
@@ -105,9 +122,9 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 		wc.flags |= STRIX_ABI_WC_IMM;
 		wc.imm_data = hdr->imm_data;
 	}
-	wc.status = place(qp, &prefix, *payload);
-	strix_responder_complete(qp, &wc, network, le16_to_cpu(route->vlan),
-				 hdr->flags & STRIX_PACKET_SOLICITED);
+	wc.status = store(qp, &prefix, *payload);
+	strix_qp_complete_recv(qp, &wc, network, le16_to_cpu(route->vlan),
+			       hdr->flags & STRIX_PACKET_SOLICITED);
 	/* Too long a datagram is the sender's fault, and must not let it end this QP. */
 	if (wc.status && wc.status != IB_WC_LOC_LEN_ERR)
 		strix_qp_set_state(qp, IB_QPS_ERR);
@@ -117,9 +134,8 @@ void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_he
 			    struct strix_reader *payload)
 {
 	bool multicast = strix_verbs_header_multicast(hdr);
-	struct strix_qp *const *members;
+	const struct strix_mcast_group *group;
 	struct strix_route route;
-	u32 count;
 
 	if (!strix_reader_copy(payload, &route, sizeof(route)) ||
 	    route.network > STRIX_NETWORK_IPV6) {
@@ -136,7 +152,101 @@ void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_he
 		deliver(dev, xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn)), hdr, &route, payload);
 		return;
 	}
-	members = strix_mcast_members(dev, route.dgid, &count);
-	for (u32 i = 0; i < count; i++)
-		deliver(dev, members[i], hdr, &route, payload);
+	group = find_group(dev, route.dgid);
+	for (u32 i = 0; group && i < group->count; i++)
+		deliver(dev, group->members[i], hdr, &route, payload);
 }
+
+static u32 member_index(const struct strix_mcast_group *group, const struct strix_qp *qp)
+{
+	u32 i = 0;
+
+	while (i < group->count && group->members[i] != qp)
+		i++;
+	return i;
+}
+
+static u32 members_of_user(const struct strix_mcast_group *group, const struct strix_user *user)
+{
+	u32 count = 0;
+
+	for (u32 i = 0; i < group->count; i++)
+		count += group->members[i]->user == user;
+	return count;
+}
+
+static int join_group(struct strix_mcast_group *group, struct strix_qp *qp)
+{
+	u32 own = members_of_user(group, qp->user);
+
+	if (member_index(group, qp) < group->count)
+		return 0;
+	if (!strix_share_allows(own + 1, group->count + 1, STRIX_MAX_MCAST_QPS) ||
+	    (!own && strix_user_charge(qp->user, STRIX_MCAST_GROUP, 1)))
+		return strix_refuse(qp->ibqp.device, -ENOMEM, "too many members or groups");
+	group->members[group->count++] = qp;
+	qp->mcast_groups++;
+	return 0;
+}
+
+static int leave_group(struct strix_mcast_group *group, struct strix_qp *qp)
+{
+	u32 i = member_index(group, qp);
+
+	if (i == group->count)
+		return -EINVAL;
+	group->members[i] = group->members[--group->count];
+	qp->mcast_groups--;
+	if (!members_of_user(group, qp->user))
+		strix_user_uncharge(qp->user, STRIX_MCAST_GROUP, 1);
+	if (!group->count) {
+		list_del(&group->node);
+		kfree(group);
+	}
+	return 0;
+}
+
+void strix_mcast_leave_all(struct strix_qp *qp)
+{
+	struct strix_mcast_group *group, *next;
+
+	if (qp->mcast_groups)
+		list_for_each_entry_safe(group, next, &qp->dev->mcast_groups, node)
+			leave_group(group, qp);
+}
+
+static int attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	struct strix_mcast_group *spare __free(kfree) = kzalloc(sizeof(*spare), GFP_KERNEL_ACCOUNT);
+	struct strix_qp *qp = to_qp(ibqp);
+	struct strix_verbs *dev = qp->dev;
+	struct strix_mcast_group *group;
+
+	guard(strix_peer)(dev->peer);
+	group = find_group(dev, gid->raw);
+	if (group)
+		return join_group(group, qp);
+	if (!spare || join_group(spare, qp))
+		return -ENOMEM;
+	group = no_free_ptr(spare);
+	group->gid = *gid;
+	list_add(&group->node, &dev->mcast_groups);
+	return 0;
+}
+
+static int detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	struct strix_qp *qp = to_qp(ibqp);
+	struct strix_mcast_group *group;
+
+	guard(strix_peer)(qp->dev->peer);
+	group = find_group(qp->dev, gid->raw);
+	if (!group || leave_group(group, qp))
+		return strix_refuse(ibqp->device, -EINVAL, "the QP is not in that group");
+	return 0;
+}
+
+const struct ib_device_ops strix_mcast_ops = {
+	.attach_mcast = attach_mcast,
+	.detach_mcast = detach_mcast,
+};

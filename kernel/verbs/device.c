@@ -5,31 +5,8 @@
 #include <linux/unaligned.h>
 #include <net/addrconf.h>
 
-#include "verbs/ah.h"
 #include "verbs/dispatch.h"
-#include "verbs/mr.h"
-
-/* No command takes driver input yet. A later provider's is refused unless it is all zeros. */
-int strix_udata_check(struct ib_udata *udata, size_t response)
-{
-	if (!udata)
-		return 0;
-	if (udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
-		return -EOPNOTSUPP;
-	return udata->outlen < response ? -EINVAL : 0;
-}
-
-/* Zeros what a later provider expects beyond @size. */
-int strix_udata_respond(struct ib_udata *udata, const void *response, size_t size)
-{
-	if (!udata)
-		return 0;
-	size = min(size, udata->outlen);
-	if (ib_copy_to_udata(udata, (void *)response, size) ||
-	    clear_user(udata->outbuf + size, udata->outlen - size))
-		return -EFAULT;
-	return 0;
-}
+#include "verbs/port.h"
 
 static void gid_from_mac(u8 *gid, const u8 *mac)
 {
@@ -103,8 +80,8 @@ static const struct ib_device_ops device_ops = {
 
 static const struct ib_device_ops *const all_ops[] = {
 	&device_ops, &strix_port_ops, &strix_counter_ops, &strix_queue_ops, &strix_ah_ops,
-	&strix_mr_ops, &strix_mw_ops, &strix_cq_ops, &strix_srq_ops, &strix_qp_ops,
-	&strix_modify_ops, &strix_post_ops, &strix_mcast_ops, &strix_user_ops,
+	&strix_mr_ops, &strix_cq_ops, &strix_srq_ops, &strix_qp_ops, &strix_mcast_ops,
+	&strix_user_ops,
 };
 
 static void verbs_free(struct strix_verbs *dev)

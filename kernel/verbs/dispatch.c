@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "verbs/completer.h"
+#include "verbs/datagram.h"
 #include "verbs/dispatch.h"
-#include "verbs/rnr.h"
+#include "verbs/reply.h"
+#include "verbs/requester.h"
+#include "verbs/responder.h"
+#include "verbs/response.h"
 
 /* Work per turn and per pass, which bounds how long the peer's lock is held. */
 #define TURN_STEPS	4
@@ -10,15 +15,16 @@
 #define PASS_BYTES	(2 * TURN_BYTES)
 
 /* A connected QP listens only to the QP that it is connected to, on the side where that is. */
-struct strix_qp *strix_dispatch_connection(struct strix_verbs *dev,
-					   const struct strix_verbs_header *hdr, bool local)
+static struct strix_qp *find_connection(struct strix_verbs *dev,
+					const struct strix_verbs_header *hdr,
+					enum strix_destination from)
 {
 	struct strix_qp *qp = xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn));
 	enum strix_service_type service = hdr->flags & STRIX_PACKET_UNRELIABLE ? STRIX_UC :
 										 STRIX_RC;
 
 	if (!qp || !strix_qp_receives(qp) || strix_qp_service(qp) != service ||
-	    qp->address.local != local || qp->attr.dest_qp_num != le32_to_cpu(hdr->src_qpn))
+	    qp->address.destination != from || qp->attr.dest_qp_num != le32_to_cpu(hdr->src_qpn))
 		return NULL;
 	return qp;
 }
@@ -30,7 +36,8 @@ static u32 payload_length(const struct strix_verbs_header *hdr, u32 length)
 	return hdr->op == STRIX_OP_COMPARE_SWAP || hdr->op == STRIX_OP_FETCH_ADD ? 0 : length;
 }
 
-void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet, bool local)
+static void receive_packet(struct strix_verbs *dev, struct strix_reader *packet,
+			   enum strix_destination from)
 {
 	struct strix_verbs_header hdr;
 	struct strix_qp *qp;
@@ -40,7 +47,7 @@ void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet,
 		dev->stats.bad_packets++;
 		return;
 	}
-	if (!local) {
+	if (from == STRIX_PEER) {
 		dev->stats.rx_packets++;
 		dev->stats.rx_multicast += strix_verbs_header_multicast(&hdr);
 		dev->stats.rx_bytes += payload_length(&hdr, packet->left);
@@ -50,7 +57,7 @@ void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet,
 		return;
 	}
 
-	qp = strix_dispatch_connection(dev, &hdr, local);
+	qp = find_connection(dev, &hdr, from);
 	if (hdr.op == STRIX_OP_ACK) {
 		if (qp && strix_qp_sends(qp))
 			strix_completer_ack(qp, &hdr);
@@ -62,24 +69,88 @@ void strix_dispatch_packet(struct strix_verbs *dev, struct strix_reader *packet,
 	} else if (hdr.flags & STRIX_PACKET_UNRELIABLE) {
 		dev->stats.dropped_messages += !hdr.offset;
 	} else if (!hdr.offset || hdr.op == STRIX_OP_QUERY) {
-		strix_reply_not_ready(dev, &hdr, local);
+		strix_reply_not_ready(dev, &hdr, from);
 	}
 }
 
 static void ulp_receive(struct strix_ulp *ulp, struct strix_reader *packet)
 {
-	strix_dispatch_packet(strix_ulp_verbs(ulp), packet, false);
+	receive_packet(strix_ulp_verbs(ulp), packet, STRIX_PEER);
 }
+
+static void receive_loopback(struct strix_verbs *dev, struct strix_reader *packet)
+{
+	receive_packet(dev, packet, STRIX_LOOPBACK);
+}
+
+static bool ddp_resolve(struct strix_ulp *ulp, const void *ulp_header, struct strix_extent *to)
+{
+	struct strix_verbs *dev = strix_ulp_verbs(ulp);
+	struct strix_zc *zc = NULL;
+	struct strix_verbs_header hdr;
+	struct strix_qp *qp;
+
+	memcpy(&hdr, ulp_header, sizeof(hdr));
+	if (!to->length || !strix_verbs_header_valid(&hdr, to->length) ||
+	    (hdr.flags & STRIX_PACKET_UNRELIABLE))
+		return false;
+	qp = find_connection(dev, &hdr, STRIX_PEER);
+	if (!qp)
+		return false;
+
+	if (hdr.op == STRIX_OP_SEND || hdr.op == STRIX_OP_WRITE)
+		zc = strix_responder_ddp_resolve(qp, &hdr, to->length, &dev->to);
+	else if (hdr.op == STRIX_OP_RESPONSE && strix_qp_sends(qp))
+		zc = strix_completer_ddp_resolve(qp, &hdr, to->length, &dev->to);
+	return zc && strix_extent_of(&dev->to, zc, to);
+}
+
+/* Moves past what was placed. The rest is an ordinary packet, which may end the message. */
+static void ddp_placed(struct strix_ulp *ulp, const void *ulp_header, u32 placed,
+		       struct strix_reader *tail)
+{
+	struct strix_verbs *dev = strix_ulp_verbs(ulp);
+	struct strix_verbs_header hdr;
+	struct strix_qp *qp;
+
+	memcpy(&hdr, ulp_header, sizeof(hdr));
+	dev->stats.rx_packets++;
+	dev->stats.rx_bytes += placed + tail->left;
+	qp = find_connection(dev, &hdr, STRIX_PEER);
+	if (!qp)
+		return;
+	if (hdr.op == STRIX_OP_RESPONSE)
+		strix_completer_ddp_placed(qp, &hdr, placed, tail);
+	else
+		strix_responder_ddp_placed(qp, &hdr, placed, tail);
+}
+
+static void ddp_sent(struct strix_flow *flow, const void *ulp_header, u32 placed)
+{
+	struct strix_verbs_header hdr;
+
+	memcpy(&hdr, ulp_header, sizeof(hdr));
+	if (hdr.op == STRIX_OP_RESPONSE)
+		strix_response_ddp_sent(flow, &hdr, placed);
+	else
+		strix_requester_ddp_sent(flow, &hdr, placed);
+}
+
+static const struct strix_ddp_ops ddp_ops = {
+	.resolve = ddp_resolve,
+	.placed = ddp_placed,
+	.sent = ddp_sent,
+};
 
 /* Returns true if @step had not finished when its turn did. */
 static bool take_turn(struct strix_qp *qp,
-		      enum strix_step (*step)(struct strix_qp *, struct strix_builder *))
+		      enum strix_step (*step)(struct strix_qp *, const struct strix_sink *))
 {
 	const u64 *copied = &qp->dev->stats.loopback_bytes;
 	u64 start = *copied;
 
 	for (u32 i = 0; i < TURN_STEPS && *copied - start < TURN_BYTES; i++)
-		if (step(qp, NULL) == STRIX_STEP_IDLE)
+		if (step(qp, STRIX_LOOPBACK_SINK(qp->dev)) == STRIX_STEP_IDLE)
 			return false;
 	return true;
 }
@@ -91,7 +162,8 @@ bool strix_dispatch_serve(struct strix_qp *qp)
 	u32 tail = qp->req.tail;
 
 	more |= take_turn(qp, strix_requester_step);
-	more |= take_turn(qp, strix_responder_tx_step);
+	more |= take_turn(qp, strix_response_step);
+	strix_response_end_if_fatal(qp);
 	more |= strix_completer_retire(qp);
 	/* What has just completed may have been holding up a fenced request. */
 	more |= qp->req.tail != tail && qp->req.next != qp->req.head;
@@ -149,7 +221,7 @@ static void serve_queue(struct strix_verbs *dev, struct list_head *queue)
 		struct strix_fair_group *group;
 		struct strix_qp *qp;
 
-		strix_replies_deliver_local(dev);
+		strix_replies_send_loopback(dev);
 		group = strix_fair_next(queue);
 		if (!group || dev->stats.loopback_bytes - start >= PASS_BYTES)
 			break;
@@ -169,12 +241,11 @@ static void ulp_poll(struct strix_ulp *ulp)
 	struct strix_verbs *dev = strix_ulp_verbs(ulp);
 
 	strix_dispatch_collect(dev);
-	strix_dialogue_expire(dev);
 	/* Nothing has timed out while its answer may still be in a ring. */
 	if (strix_peer_caught_up(dev->peer))
 		run_timers(dev);
 	strix_rnr_poll(dev);
-	serve_queue(dev, &dev->ready);
+	serve_queue(dev, &dev->ready[STRIX_PEER]);
 }
 
 /* Loopback copies whole messages, so it goes after the cable has had its turn. */
@@ -182,22 +253,22 @@ static void ulp_poll_local(struct strix_ulp *ulp)
 {
 	struct strix_verbs *dev = strix_ulp_verbs(ulp);
 
-	serve_queue(dev, &dev->loopback);
+	serve_queue(dev, &dev->ready[STRIX_LOOPBACK]);
 }
 
 static bool has_qps_to_serve(struct strix_verbs *dev)
 {
-	return strix_fair_next(&dev->ready) || strix_fair_next(&dev->loopback);
+	return strix_fair_next(&dev->ready[STRIX_PEER]) ||
+	       strix_fair_next(&dev->ready[STRIX_LOOPBACK]);
 }
 
 static u64 ulp_deadline(struct strix_ulp *ulp)
 {
 	struct strix_verbs *dev = strix_ulp_verbs(ulp);
-	u64 deadline = min(next_timer(dev), strix_rnr_deadline(dev));
 
-	if (has_qps_to_serve(dev) || dev->local_replies.count)
+	if (has_qps_to_serve(dev) || dev->replies[STRIX_LOOPBACK].count)
 		return 0;
-	return dev->held_ack ? min(dev->held_until, deadline) : deadline;
+	return min(next_timer(dev), strix_rnr_deadline(dev));
 }
 
 static void ulp_session_ended(struct strix_ulp *ulp)
@@ -211,11 +282,11 @@ static void ulp_session_ended(struct strix_ulp *ulp)
 			/* Its requester drops what it has for the peer. */
 			strix_flow_withdraw(dev->peer, &qp->req.flow);
 			strix_qp_schedule(qp);
-		} else if (strix_qp_receives(qp) && !qp->address.local) {
+		} else if (strix_qp_receives(qp) && qp->address.destination == STRIX_PEER) {
 			strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
 		}
 	}
-	strix_replies_drop_remote(dev);
+	strix_replies_drop(dev, STRIX_PEER);
 }
 
 void strix_dispatch_fail_users(struct strix_verbs *dev)
@@ -241,22 +312,20 @@ void strix_dispatch_fail_users(struct strix_verbs *dev)
 void strix_dispatch_start(struct strix_verbs *dev)
 {
 	init_llist_head(&dev->doorbells);
-	INIT_LIST_HEAD(&dev->ready);
-	INIT_LIST_HEAD(&dev->loopback);
+	INIT_LIST_HEAD(&dev->ready[STRIX_PEER]);
+	INIT_LIST_HEAD(&dev->ready[STRIX_LOOPBACK]);
 	INIT_LIST_HEAD(&dev->empty_rqs);
 	timerqueue_init_head(&dev->timers);
 	INIT_LIST_HEAD(&dev->mcast_groups);
-	xa_init(&dev->remote_replies.pending);
-	xa_init(&dev->local_replies.pending);
-	strix_flow_init(&dev->reply_flow, &strix_reply_ops);
+	strix_replies_init(dev);
+	dev->receive_loopback = receive_loopback;
 	dev->ulp = (struct strix_ulp){
 		.receive = ulp_receive,
 		.poll = ulp_poll,
 		.poll_local = ulp_poll_local,
 		.deadline = ulp_deadline,
 		.session_ended = ulp_session_ended,
-		.ddp_resolve = strix_rendezvous_resolve,
-		.ddp_placed = strix_rendezvous_placed,
+		.ddp = &ddp_ops,
 	};
 	strix_peer_set_ulp(dev->peer, STRIX_ULP_VERBS, &dev->ulp);
 }
@@ -267,6 +336,6 @@ void strix_dispatch_stop(struct strix_verbs *dev)
 
 	guard(strix_peer)(dev->peer);
 	strix_flow_group_unlist(&dev->kernel_user.flows);
-	strix_replies_drop_remote(dev);
-	xa_destroy(&dev->local_replies.pending);
+	strix_replies_drop(dev, STRIX_PEER);
+	strix_replies_drop(dev, STRIX_LOOPBACK);
 }

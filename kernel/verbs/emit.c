@@ -1,19 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Sends one packet, and chooses how its payload travels. */
-#include "verbs/dispatch.h"
+#include "verbs/emit.h"
 #include "verbs/mr.h"
 
 /* Up to here a payload is split over header frames, which takes fewer frames than a run. */
 #define INLINE_MAX	(2 * (STRIX_PACKET_INLINE - sizeof(struct strix_verbs_header)))
 #define SPLIT_MIN	256U
 
-struct strix_zc *strix_zc_if_worthwhile(struct strix_verbs *dev, struct strix_zc *zc,
-					u32 message_length)
-{
-	if (message_length < STRIX_ZERO_COPY_MIN || !strix_peer_uses_zero_copy(dev->peer))
-		return NULL;
-	return zc;
-}
+/* On a 10 Gb/s lane this takes 100 us, which is several times the round trip of RTS and CTS. */
+#define DIRECT_MIN	SZ_128K
+
+/* A receiver that keeps declining is asked about one message in 64. */
+#define MAX_MISSES	6U
+
+static_assert(sizeof(struct strix_verbs_header) == STRIX_DDP_ULP_HEADER_SIZE);
 
 static u32 prefix_length(const struct strix_outgoing *out)
 {
@@ -22,7 +21,7 @@ static u32 prefix_length(const struct strix_outgoing *out)
 }
 
 /* A loopback packet is a list of the sender's pieces, so its bytes are copied only once. */
-static u32 emit_local(struct strix_verbs *dev, struct strix_outgoing *out, u32 left)
+static u32 emit_loopback(struct strix_verbs *dev, struct strix_outgoing *out, u32 left)
 {
 	struct kvec *vec = dev->frags;
 	struct strix_reader packet = { .vec = vec, .left = prefix_length(out) };
@@ -38,7 +37,7 @@ static u32 emit_local(struct strix_verbs *dev, struct strix_outgoing *out, u32 l
 	}
 	packet.left += length;
 	dev->stats.loopback_bytes += length;
-	strix_dispatch_packet(dev, &packet, true);
+	dev->receive_loopback(dev, &packet);
 	return length;
 }
 
@@ -74,7 +73,7 @@ static u32 emit_data_frames(struct strix_builder *builder, struct strix_outgoing
 	return length;
 }
 
-static int emit_remote(struct strix_builder *builder, struct strix_outgoing *out, u32 left)
+static int emit_to_peer(struct strix_builder *builder, struct strix_outgoing *out, u32 left)
 {
 	u32 prefix = prefix_length(out), room = strix_builder_room(builder);
 	bool data_frames = prefix + left > STRIX_PACKET_INLINE && (out->whole || left > INLINE_MAX);
@@ -98,23 +97,79 @@ static int emit_remote(struct strix_builder *builder, struct strix_outgoing *out
 	return length;
 }
 
-/*
- * Sends into @builder, or without one to this device. The payload is at most
- * STRIX_RUN_BYTES. Returns how much of it went, or -ENOSPC if the run is full.
- */
-int strix_emit(struct strix_verbs *dev, struct strix_builder *builder, struct strix_outgoing *out)
+/* The payload is at most STRIX_RUN_BYTES. Returns how much went, or -ENOSPC if the run is full. */
+int strix_emit(const struct strix_sink *sink, struct strix_outgoing *out)
 {
 	u32 left = out->payload ? out->payload->left : 0;
+	struct strix_verbs *dev = sink->dev;
 	int length;
 
-	if (!builder)
-		return emit_local(dev, out, left);
+	if (sink->destination == STRIX_LOOPBACK)
+		return emit_loopback(dev, out, left);
 
-	length = emit_remote(builder, out, left);
+	if (le32_to_cpu(out->hdr.total) < STRIX_ZERO_COPY_MIN || !strix_peer_uses_zero_copy(dev->peer))
+		out->zc = NULL;
+	length = emit_to_peer(sink->builder, out, left);
 	if (length >= 0) {
 		dev->stats.tx_packets++;
 		dev->stats.tx_multicast += strix_verbs_header_multicast(&out->hdr);
 		dev->stats.tx_bytes += length;
 	}
 	return length;
+}
+
+/* May the @left bytes of an RC message go by direct placement? */
+bool strix_rendezvous_wanted(const struct strix_ddp_backoff *backoff, u32 left)
+{
+	return left >= DIRECT_MIN && !backoff->bytes;
+}
+
+/* The iterator's current span, if it is in pages that the controller may be given. */
+bool strix_extent_of(const struct strix_sge_iter *iter, struct strix_zc *zc,
+		     struct strix_extent *extent)
+{
+	const struct strix_span *span = &iter->spans[iter->index];
+
+	if (!span->mr || !span->mr->zero_copy)
+		return false;
+	*extent = (struct strix_extent){
+		.ref = { .zc = zc, .region = &span->mr->region },
+		.offset = span->offset,
+		.length = min(span->length, extent->length),
+	};
+	return true;
+}
+
+/*
+ * Sends an RTS for the start of @out's payload, with the header that its first
+ * packet would have had. Returns STRIX_STEP_IDLE if it cannot go direct. An RTS
+ * changes nothing at the receiver, which declines whatever is amiss: the packets
+ * that follow then meet the usual checks and get the usual NAK.
+ */
+enum strix_step strix_rendezvous_start(const struct strix_sink *sink,
+				       const struct strix_outgoing *out)
+{
+	struct strix_extent from = { .length = U32_MAX };
+
+	if (!strix_extent_of(out->payload, out->zc, &from) || from.length < DIRECT_MIN)
+		return STRIX_STEP_IDLE;
+	return strix_ddp_tx_start(sink->builder, from, &out->hdr) ? STRIX_STEP_DONE :
+								    STRIX_STEP_FULL;
+}
+
+/*
+ * The transfer at the sender's position has ended, with @placed of the
+ * message's @left bytes sent.
+ */
+void strix_rendezvous_done(struct strix_verbs *dev, struct strix_ddp_backoff *backoff, u32 placed,
+			   u32 left)
+{
+	if (placed) {
+		dev->stats.tx_packets++;
+		dev->stats.tx_bytes += placed;
+		backoff->misses = 0;
+		return;
+	}
+	backoff->bytes = min(left, STRIX_DDP_MAX) << backoff->misses;
+	backoff->misses = min(backoff->misses + 1, MAX_MISSES);
 }

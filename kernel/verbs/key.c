@@ -75,8 +75,8 @@ bool strix_key_invalidate(struct ib_qp *qp, u32 value, bool remote)
 	return true;
 }
 
-static bool stripe(const struct strix_key *key, u32 value, u64 addr, u32 length, u32 access,
-		   struct strix_span *span)
+static bool check_range(const struct strix_key *key, u32 value, u64 addr, u32 length, u32 access,
+			struct strix_span *span)
 {
 	if (!key || !key->valid || key->value != value || (key->access & access) != access ||
 	    !strix_key_covers(key, addr, length))
@@ -118,8 +118,8 @@ bool strix_sge_iter_local(struct strix_sge_iter *iter, struct ib_pd *pd,
 			continue;
 		}
 		key = strix_key_find(to_verbs(pd->device), pd, sge->lkey);
-		if (!stripe(key, sge->lkey, sge->addr + offset, min(sge->length - offset, length),
-			    write ? IB_ACCESS_LOCAL_WRITE : 0, span) || is_window(key))
+		if (!check_range(key, sge->lkey, sge->addr + offset, min(sge->length - offset, length),
+				 write ? IB_ACCESS_LOCAL_WRITE : 0, span) || is_window(key))
 			return false;
 		length -= span->length;
 		offset = 0;
@@ -139,7 +139,7 @@ bool strix_sge_iter_remote(struct strix_sge_iter *iter, struct ib_qp *qp, u32 rk
 	if (!length)
 		return true;
 	key = strix_key_find(to_verbs(qp->device), qp->pd, rkey);
-	return stripe(key, rkey, addr, length, access, iter->spans) &&
+	return check_range(key, rkey, addr, length, access, iter->spans) &&
 	       (key->kind != STRIX_KEY_WINDOW_2 || key->qpn == qp->qp_num);
 }
 

@@ -3,7 +3,7 @@
 #ifndef STRIX_VERBS_KEY_H
 #define STRIX_VERBS_KEY_H
 
-#include "verbs/verbs.h"
+#include "verbs/device.h"
 
 #define STRIX_KEY_VARIANT	0xffU
 #define STRIX_REMOTE_ACCESS	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | \

@@ -19,7 +19,7 @@ static struct strix_mr *mr_alloc(struct ib_pd *pd, enum strix_key_kind kind, u32
 	int err;
 
 	if (access & ~KNOWN_ACCESS)
-		return ERR_PTR(-EOPNOTSUPP);
+		return strix_refuse(pd->device, ERR_PTR(-EOPNOTSUPP), "access flags %#x", access);
 	err = strix_user_charge(user, STRIX_MR, 1);
 	if (err)
 		return ERR_PTR(err);
@@ -43,8 +43,7 @@ static void mr_free(struct strix_mr *mr)
 		strix_region_drain(dev->peer, &mr->region);
 	if (mr->dmabuf)
 		strix_dmabuf_put(mr->dmabuf);
-	else if (mr->zero_copy)
-		strix_region_remove(dev->peer, &mr->region);
+	strix_region_remove(dev->peer, &mr->region);
 	strix_unpin(&mr->pinned, &mr->region);
 	kvfree(mr->region.pages);
 	kfree(mr->staged);
@@ -70,8 +69,9 @@ static struct ib_mr *mr_finish(struct strix_mr *mr, int err)
 /* @start has @iova's offset in its page: the core sees to that. */
 static int set_range(struct strix_mr *mr, u64 start, u64 length, u64 iova)
 {
-	if (length > STRIX_MAX_MR_SIZE || iova + length < iova || start + length < start)
-		return -EINVAL;
+	if (length > STRIX_MAX_MR_SIZE || iova + length < iova || start + length < start ||
+	    !(offset_in_page(start) + length))
+		return strix_refuse(mr->ibmr.device, -EINVAL, "%llu bytes at %#llx", length, start);
 	mr->key.iova = mr->key.access & IB_ZERO_BASED ? 0 : iova;
 	mr->key.length = length;
 	mr->key.offset = offset_in_page(start);
@@ -80,7 +80,7 @@ static int set_range(struct strix_mr *mr, u64 start, u64 length, u64 iova)
 	mr->ibmr.length = length;
 	mr->region.count = PFN_UP(mr->key.offset + length);
 	mr->region.writable = ib_access_writable(mr->key.access);
-	return mr->region.count ? 0 : -EINVAL;
+	return 0;
 }
 
 /* Each page costs the user its place in the list, and @more bytes. */
@@ -101,11 +101,10 @@ static int pin_user_memory(struct strix_mr *mr, u64 start)
 		  strix_pin(&mr->pinned, start, mr->region.writable, &mr->region);
 
 	if (err)
-		return err;
+		return strix_refuse(mr->ibmr.device, err, "cannot pin %u pages: %d; see ulimit -l",
+				    mr->region.count, err);
 	mr->zero_copy = mr->key.length >= STRIX_ZERO_COPY_MIN;
-	if (mr->zero_copy)
-		strix_region_add(to_verbs(mr->ibmr.device)->peer, &mr->region);
-	return 0;
+	return mr->zero_copy ? strix_region_add(mr->user->dev->peer, &mr->region, NULL) : 0;
 }
 
 static struct ib_mr *register_user(struct ib_pd *pd, u64 start, u64 length, u64 iova, u32 access)
@@ -134,7 +133,7 @@ static int hold_dmabuf(struct strix_mr *mr, u64 offset, int fd)
 		return PTR_ERR(dmabuf);
 	mr->dmabuf = dmabuf;
 	if (!mr->key.length || offset + mr->key.length > dmabuf->region.dmabuf->size)
-		return -EINVAL;
+		return strix_refuse(mr->ibmr.device, -EINVAL, "the range is not within the dma-buf");
 
 	err = alloc_pages_list(mr, mr->region.count, 0);
 	if (err)
@@ -170,11 +169,12 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->key.access;
 	if ((flags & ~IB_MR_REREG_SUPPORTED) || (access & ~KNOWN_ACCESS) || !mr->pinned.mm)
-		return ERR_PTR(-EOPNOTSUPP);
+		return strix_refuse(ibmr->device, ERR_PTR(-EOPNOTSUPP),
+				    "flags %#x, access %#x, or a dma-buf MR", flags, access);
 
 	scoped_guard(strix_peer, to_verbs(ibmr->device)->peer) {
 		if (mr->windows)
-			return ERR_PTR(-EBUSY);
+			return strix_refuse(ibmr->device, ERR_PTR(-EBUSY), "a window is bound");
 		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
 		    mr->region.writable == ib_access_writable(access) && !mr->region.refs) {
 			mr->key.pd = pd;
@@ -185,7 +185,7 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	if (flags & IB_MR_REREG_TRANS)
 		return register_user(pd, start, length, iova, access);
 	if (mr->pinned.mm != current->mm)
-		return ERR_PTR(-EACCES);
+		return strix_refuse(ibmr->device, ERR_PTR(-EACCES), "another process made the MR");
 	return register_user(pd, mr->pinned.address, ibmr->length, ibmr->iova, access);
 }
 
@@ -196,7 +196,7 @@ static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 
 	scoped_guard(strix_peer, dev->peer) {
 		if (mr->windows)
-			return -EBUSY;
+			return strix_refuse(ibmr->device, -EBUSY, "a window is bound");
 		strix_key_withdraw(dev, &mr->key);
 	}
 	mr_free(mr);
@@ -209,7 +209,7 @@ static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 	struct strix_mr *mr;
 
 	if (access & STRIX_REMOTE_ACCESS)
-		return ERR_PTR(-EOPNOTSUPP);
+		return strix_refuse(pd->device, ERR_PTR(-EOPNOTSUPP), "remote access to a DMA MR");
 	mr = mr_alloc(pd, STRIX_KEY_DMA, access);
 	if (IS_ERR(mr))
 		return ERR_CAST(mr);
@@ -224,9 +224,9 @@ static struct ib_mr *alloc_fast_mr(struct ib_pd *pd, enum ib_mr_type type, u32 m
 	struct strix_mr *mr;
 
 	if (type != IB_MR_TYPE_MEM_REG)
-		return ERR_PTR(-EOPNOTSUPP);
+		return strix_refuse(pd->device, ERR_PTR(-EOPNOTSUPP), "MR type %u", type);
 	if (!max_pages || max_pages > STRIX_MAX_FAST_PAGES)
-		return ERR_PTR(-EINVAL);
+		return strix_refuse(pd->device, ERR_PTR(-EINVAL), "%u pages", max_pages);
 	mr = mr_alloc(pd, STRIX_KEY_FAST, 0);
 	if (IS_ERR(mr))
 		return ERR_CAST(mr);
@@ -275,6 +275,89 @@ bool strix_mr_fast_register(struct ib_qp *qp, const struct strix_abi_send *wr)
 	return true;
 }
 
+/* A memory window is a key of its own on part of an MR. Type 2 is the specification's 2B. */
+struct strix_mw {
+	struct ib_mw ibmw;
+	struct strix_key key;
+};
+
+static struct strix_mw *to_mw(struct ib_mw *ibmw)
+{
+	return container_of(ibmw, struct strix_mw, ibmw);
+}
+
+static int alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+{
+	struct strix_verbs *dev = to_verbs(ibmw->device);
+	struct strix_key *key = &to_mw(ibmw)->key;
+	int err = strix_udata_check(udata, 0) ?:
+		  strix_user_charge(strix_pd_user(ibmw->pd), STRIX_MW, 1);
+
+	if (err)
+		return err;
+	key->kind = ibmw->type == IB_MW_TYPE_1 ? STRIX_KEY_WINDOW_1 : STRIX_KEY_WINDOW_2;
+	key->pd = ibmw->pd;
+	err = strix_key_publish(dev, key);
+	if (err)
+		strix_user_uncharge(strix_pd_user(ibmw->pd), STRIX_MW, 1);
+	ibmw->rkey = key->value;
+	return err;
+}
+
+static int dealloc_mw(struct ib_mw *ibmw)
+{
+	struct strix_verbs *dev = to_verbs(ibmw->device);
+
+	guard(strix_peer)(dev->peer);
+	strix_key_unbind(&to_mw(ibmw)->key);
+	strix_key_withdraw(dev, &to_mw(ibmw)->key);
+	strix_user_uncharge(strix_pd_user(ibmw->pd), STRIX_MW, 1);
+	return 0;
+}
+
+static bool may_bind_to(const struct strix_key *target, const struct strix_abi_send *wr)
+{
+	u32 needed = IB_ACCESS_MW_BIND;
+
+	if (wr->bind.access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
+		needed |= IB_ACCESS_LOCAL_WRITE;
+	return target && target->kind == STRIX_KEY_USER && target->value == wr->bind.lkey &&
+	       (target->access & needed) == needed &&
+	       strix_key_covers(target, wr->remote_addr, wr->bind.length);
+}
+
+bool strix_mw_bind(struct ib_qp *qp, const struct strix_abi_send *wr)
+{
+	struct strix_verbs *dev = to_verbs(qp->device);
+	struct strix_key *key = strix_key_find(dev, qp->pd, wr->rkey);
+	const struct strix_key *target = strix_key_find(dev, qp->pd, wr->bind.lkey);
+	bool zero_based = wr->bind.access & IB_ZERO_BASED;
+
+	if (!key)
+		return false;
+	if (key->kind == STRIX_KEY_WINDOW_1 ? zero_based :
+	    key->kind != STRIX_KEY_WINDOW_2 || key->valid || !wr->bind.length)
+		return false;
+	if (wr->bind.length && !may_bind_to(target, wr))
+		return false;
+
+	strix_key_unbind(key);
+	key->value = (key->value & ~STRIX_KEY_VARIANT) | (wr->bind.new_rkey & STRIX_KEY_VARIANT);
+	/* Binding nothing is how a type 1 window is invalidated. */
+	if (!wr->bind.length)
+		return true;
+
+	key->access = wr->bind.access & STRIX_REMOTE_ACCESS;
+	key->qpn = qp->qp_num;
+	key->iova = zero_based ? 0 : wr->remote_addr;
+	key->length = wr->bind.length;
+	key->mr = target->mr;
+	key->offset = target->offset + (wr->remote_addr - target->iova);
+	key->valid = true;
+	key->mr->windows++;
+	return true;
+}
+
 const struct ib_device_ops strix_mr_ops = {
 	.reg_user_mr = reg_user_mr,
 	.reg_user_mr_dmabuf = reg_dmabuf_mr,
@@ -283,4 +366,7 @@ const struct ib_device_ops strix_mr_ops = {
 	.get_dma_mr = get_dma_mr,
 	.alloc_mr = alloc_fast_mr,
 	.map_mr_sg = map_mr_sg,
+	.alloc_mw = alloc_mw,
+	.dealloc_mw = dealloc_mw,
+	INIT_RDMA_OBJ_SIZE(ib_mw, strix_mw, ibmw),
 };

@@ -126,6 +126,12 @@ static inline bool strix_verbs_header_multicast(const struct strix_verbs_header 
 	return hdr->op == STRIX_OP_DATAGRAM && le32_to_cpu(hdr->dest_qpn) == STRIX_QPN_MASK;
 }
 
+static inline bool strix_verbs_header_is_at(const struct strix_verbs_header *hdr, u32 psn,
+					    u32 offset)
+{
+	return le32_to_cpu(hdr->psn) == psn && le32_to_cpu(hdr->offset) == offset;
+}
+
 static inline u32 strix_psn_next(u32 psn)
 {
 	return (psn + 1) & STRIX_PSN_MASK;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The one port: RoCE on our own interface, active while there is a session. */
 #include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
 #include "compat.h"
-#include "verbs/gid.h"
+#include "verbs/port.h"
 
 struct strix_port strix_verbs_port(struct strix_verbs *dev)
 {
@@ -117,13 +117,65 @@ static void __maybe_unused ignore_netdev_event(struct ib_device *ibdev, struct n
 {
 }
 
+/* We keep a copy of the core's GID table, because drivers cannot search that by VLAN. */
+static int add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct strix_gid entry = { .gid = attr->gid, .type = attr->gid_type, .valid = true };
+	struct strix_verbs *dev = to_verbs(attr->device);
+	int err = rdma_read_gid_l2_fields(attr, &entry.vlan, NULL);
+
+	if (err)
+		return err;
+
+	guard(spinlock_irqsave)(&dev->port_lock);
+	dev->gids[attr->index] = entry;
+	dev->gids_used = max_t(u32, dev->gids_used, attr->index + 1);
+	return 0;
+}
+
+static int del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct strix_verbs *dev = to_verbs(attr->device);
+
+	guard(spinlock_irqsave)(&dev->port_lock);
+	dev->gids[attr->index].valid = false;
+	return 0;
+}
+
+/* Each VLAN is a network of its own, so the same GID on another one may be the peer's. */
+bool strix_gid_is_destination(struct strix_verbs *dev, const struct strix_route *route)
+{
+	u8 type = route->network == STRIX_NETWORK_ROCE_V1 ? IB_GID_TYPE_ROCE :
+							    IB_GID_TYPE_ROCE_UDP_ENCAP;
+	u16 vlan = le16_to_cpu(route->vlan);
+
+	guard(spinlock_irqsave)(&dev->port_lock);
+	for (u32 i = 0; i < dev->gids_used; i++) {
+		const struct strix_gid *entry = &dev->gids[i];
+
+		if (entry->valid && entry->type == type && entry->vlan == vlan &&
+		    !memcmp(entry->gid.raw, route->dgid, sizeof(route->dgid)))
+			return true;
+	}
+	return false;
+}
+
+bool strix_gid_on_vlan(struct strix_verbs *dev, u16 vlan)
+{
+	guard(spinlock_irqsave)(&dev->port_lock);
+	for (u32 i = 0; i < dev->gids_used; i++)
+		if (dev->gids[i].valid && dev->gids[i].vlan == vlan)
+			return true;
+	return false;
+}
+
 const struct ib_device_ops strix_port_ops = {
 	.query_port = query_port,
 	.get_port_immutable = port_immutable,
 	.query_pkey = query_pkey,
 	.get_link_layer = link_layer,
-	.add_gid = strix_gid_add,
-	.del_gid = strix_gid_del,
+	.add_gid = add_gid,
+	.del_gid = del_gid,
 	STRIX_QUERY_PORT_SPEED
 	STRIX_IGNORE_NETDEV_EVENTS
 };

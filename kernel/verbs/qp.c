@@ -1,180 +1,140 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Creating, querying and destroying queue pairs. */
-#include "verbs/dispatch.h"
+/* What a QP's roles share: its state, its timer, its turn, and the receive that it holds. */
+#include "trace.h"
+#include "verbs/qp.h"
+#include "verbs/reply.h"
 
-#define GSI_QPN		1
-#define FIRST_QPN	16
+/* The session needs a few probes to get over a loss, and a failover takes longer still. */
+#define MIN_RETRY_TIMEOUT_NS	(200 * NSEC_PER_MSEC)
 
-static int service_of(enum ib_qp_type type, bool kernel)
+/* Has the QP served in this pass or the next. Outside a pass, the caller kicks the peer. */
+void strix_qp_schedule(struct strix_qp *qp)
 {
-	switch (type) {
-	case IB_QPT_RC:
-		return STRIX_RC;
-	case IB_QPT_UC:
-		return STRIX_UC;
-	case IB_QPT_UD:
-		return STRIX_UD;
-	case IB_QPT_GSI:
-		return kernel ? STRIX_UD : -EOPNOTSUPP;
-	default:
-		return -EOPNOTSUPP;
-	}
+	enum strix_destination to = qp->address.destination;
+
+	strix_peer_assert_locked(qp->dev->peer);
+	if (list_empty(&qp->ready_node))
+		strix_fair_add(&qp->dev->ready[to], &qp->user->ready[to], &qp->ready_node);
 }
 
-static size_t wqes_size(const struct strix_requester *req)
+u64 strix_qp_retry_timeout(const struct strix_qp *qp)
 {
-	return (size_t)(req->queue.mask + 1) * req->wqe_size;
+	if (!qp->attr.timeout)
+		return STRIX_MAX_RETRY_TIMEOUT_NS;
+	return clamp_t(u64, (4096ULL << qp->attr.timeout) * (qp->attr.retry_cnt + 1),
+		       MIN_RETRY_TIMEOUT_NS, STRIX_MAX_RETRY_TIMEOUT_NS);
 }
 
-static int requester_create(struct strix_qp *qp, struct ib_qp_cap *cap, struct ib_udata *udata,
-			    struct strix_abi_queue *abi)
+void strix_qp_stop_timer(struct strix_qp *qp)
 {
-	struct strix_requester *req = &qp->req;
-	u32 sges = cap->max_send_sge * sizeof(struct strix_abi_sge);
-	int err;
-
-	if (cap->max_send_wr > STRIX_MAX_WR || cap->max_send_sge > STRIX_MAX_SGE ||
-	    cap->max_inline_data > STRIX_MAX_INLINE)
-		return -EINVAL;
-	err = strix_queue_create(&req->queue, qp->user, cap->max_send_wr,
-				 sizeof(struct strix_abi_send) + max(sges, cap->max_inline_data),
-				 udata, abi);
-	if (err)
-		return err;
-	req->queue.ring->signal = 1;
-
-	/* Inline bytes take the place of the SGEs, so there is always that much room for them. */
-	cap->max_inline_data = req->queue.stride - sizeof(struct strix_abi_send);
-	req->limits.max_sge = cap->max_send_sge;
-	req->limits.max_inline = cap->max_inline_data;
-	req->wqe_size = sizeof(struct strix_wqe) + sges;
-	req->wqes = strix_user_vzalloc(qp->user, wqes_size(req));
-	return req->wqes ? 0 : -ENOMEM;
+	if (timerqueue_node_queued(&qp->timer))
+		timerqueue_del(&qp->dev->timers, &qp->timer);
 }
 
-static int queues_create(struct strix_qp *qp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+void strix_qp_set_timer(struct strix_qp *qp, u64 when)
 {
-	struct strix_abi_qp_resp resp = {};
-	struct ib_qp_cap *cap = &init->cap;
-	int err = requester_create(qp, cap, udata, &resp.send);
-
-	if (init->srq) {
-		cap->max_recv_wr = 0;
-		cap->max_recv_sge = 0;
-	} else if (!err) {
-		err = strix_rq_create(&qp->resp.rq, qp->user, cap->max_recv_wr, cap->max_recv_sge,
-				      udata, &resp.recv);
-	}
-	qp->attr.cap = *cap;
-	return err ?: strix_udata_respond(udata, &resp, sizeof(resp));
+	strix_qp_stop_timer(qp);
+	qp->timer.expires = ns_to_ktime(when);
+	timerqueue_add(&qp->dev->timers, &qp->timer);
 }
 
-static int publish(struct strix_qp *qp)
+void strix_qp_event(struct strix_qp *qp, enum ib_event_type type)
 {
-	struct strix_verbs *dev = qp->dev;
-	int err;
-
-	if (qp->ibqp.qp_type == IB_QPT_GSI) {
-		qp->ibqp.qp_num = GSI_QPN;
-		return xa_insert_bh(&dev->qps, GSI_QPN, qp, GFP_KERNEL);
-	}
-	/* The highest number stands for a multicast group. */
-	err = xa_alloc_cyclic_bh(&dev->qps, &qp->ibqp.qp_num, qp,
-				 XA_LIMIT(FIRST_QPN, STRIX_QPN_MASK - 1), &dev->next_qpn,
-				 GFP_KERNEL);
-	return min(err, 0);
-}
-
-static void qp_release(struct strix_qp *qp)
-{
-	strix_user_vfree(qp->user, qp->req.wqes, wqes_size(&qp->req));
-	strix_queue_destroy(&qp->req.queue);
-	strix_queue_destroy(&qp->resp.rq.queue);
-	mutex_destroy(&qp->modify_mutex);
-	strix_user_uncharge(qp->user, STRIX_QP, 1);
-}
-
-static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
-{
-	int err, service = service_of(init->qp_type, !udata);
-	struct strix_qp *qp = to_qp(ibqp);
-
-	if (service < 0 || init->create_flags || init->rwq_ind_tbl)
-		return -EOPNOTSUPP;
-	if (!init->send_cq || !init->recv_cq)
-		return -EINVAL;
-	qp->dev = to_verbs(ibqp->device);
-	qp->user = strix_udata_user(ibqp->device, udata);
-	err = strix_udata_check(udata, sizeof(struct strix_abi_qp_resp)) ?:
-	      strix_user_charge(qp->user, STRIX_QP, 1);
-	if (err)
-		return err;
-
-	mutex_init(&qp->modify_mutex);
-	INIT_LIST_HEAD(&qp->ready_node);
-	INIT_LIST_HEAD(&qp->resp.waiter_node);
-	timerqueue_init(&qp->timer);
-	spin_lock_init(&qp->req.post_lock);
-	strix_flow_init(&qp->req.flow, &strix_requester_ops);
-	strix_flow_init(&qp->resp.flow, &strix_responder_tx_ops);
-	qp->req.flow.group = &qp->user->flows;
-	qp->resp.flow.group = &qp->user->flows;
-	qp->resp.zc.flow = &qp->resp.flow;
-	qp->resp.ddp_zc.flow = &qp->resp.flow;
-	qp->req.limits.service = service;
-	qp->req.limits.kernel = !udata;
-	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
-	qp->attr.port_num = STRIX_PORT;
-
-	err = queues_create(qp, init, udata) ?: publish(qp);
-	if (err)
-		qp_release(qp);
-	return err;
-}
-
-static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
-{
-	struct strix_qp *qp = to_qp(ibqp);
-
-	scoped_guard(strix_peer, qp->dev->peer) {
-		xa_erase(&qp->dev->qps, ibqp->qp_num);
-		strix_mcast_leave_all(qp);
-		strix_qp_set_state(qp, IB_QPS_RESET);
-	}
-	strix_qp_quiesce(qp);
-	qp_release(qp);
-	return 0;
-}
-
-static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-		    struct ib_qp_init_attr *init)
-{
-	struct strix_qp *qp = to_qp(ibqp);
-
-	guard(strix_peer)(qp->dev->peer);
-	*attr = qp->attr;
-	attr->qp_state = qp->state;
-	attr->cur_qp_state = qp->state;
-	attr->sq_draining = qp->draining;
-	attr->sq_psn = qp->req.next_psn;
-	attr->rq_psn = qp->resp.psn;
-	*init = (struct ib_qp_init_attr){
-		.event_handler = ibqp->registered_event_handler,
-		.qp_context = ibqp->qp_context,
-		.send_cq = ibqp->send_cq,
-		.recv_cq = ibqp->recv_cq,
-		.srq = ibqp->srq,
-		.cap = qp->attr.cap,
-		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
-		.qp_type = ibqp->qp_type,
-		.port_num = STRIX_PORT,
+	struct ib_event event = {
+		.device = qp->ibqp.device,
+		.element.qp = &qp->ibqp,
+		.event = type,
 	};
-	return 0;
+
+	if (qp->ibqp.event_handler)
+		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
 }
 
-const struct ib_device_ops strix_qp_ops = {
-	.create_qp = create_qp,
-	.destroy_qp = destroy_qp,
-	.query_qp = query_qp,
-	INIT_RDMA_OBJ_SIZE(ib_qp, strix_qp, ibqp),
-};
+/* Takes the responder off the list of those that wait to announce a receive. */
+void strix_qp_stop_waiting(struct strix_qp *qp)
+{
+	if (list_empty(&qp->resp.waiter_node))
+		return;
+	list_del_init(&qp->resp.waiter_node);
+	if (list_empty(&strix_qp_rq(qp)->waiters)) {
+		list_del_init(&strix_qp_rq(qp)->empty_node);
+		qp->dev->empty_rq_count--;
+	}
+}
+
+/* A message that the QP took in is still acknowledged. */
+void strix_qp_stop_responding(struct strix_qp *qp)
+{
+	struct strix_responder *resp = &qp->resp;
+	struct strix_verbs_header ack = strix_qp_header(qp, STRIX_OP_ACK, resp->psn);
+
+	ack.syndrome = resp->fatal;
+	/* An RNR also acknowledges the messages before the one that it refuses. */
+	if (resp->rnr_due || resp->ack_due || resp->fatal)
+		strix_reply(qp->dev, &ack, qp->address.destination);
+	strix_qp_stop_waiting(qp);
+	resp->rnr_due = false;
+	resp->ack_due = false;
+	resp->fatal = STRIX_SYNDROME_OK;
+	resp->response_tail = resp->response_head;
+	strix_flow_withdraw(qp->dev->peer, &resp->flow);
+}
+
+void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state)
+{
+	enum ib_qp_state old = qp->state;
+
+	if (state == old)
+		return;
+	trace_strix_qp_state(qp->ibqp.qp_num, old, state);
+	WRITE_ONCE(qp->state, state);
+	qp->draining = state == IB_QPS_SQD;
+	qp->last_wqe_due = state == IB_QPS_ERR && qp->ibqp.srq;
+
+	if (!strix_qp_sends(qp)) {
+		strix_qp_stop_timer(qp);
+		strix_flow_withdraw(qp->dev->peer, &qp->req.flow);
+	}
+	if (!strix_qp_receives(qp))
+		strix_qp_stop_responding(qp);
+	strix_qp_schedule(qp);
+}
+
+/* An error that no completion reports. */
+void strix_qp_fail(struct strix_qp *qp, enum ib_event_type why)
+{
+	if (qp->state == IB_QPS_ERR)
+		return;
+	ibdev_dbg(qp->ibqp.device, "QP %u fails with event %u\n", qp->ibqp.qp_num, why);
+	strix_qp_set_state(qp, IB_QPS_ERR);
+	strix_qp_event(qp, why);
+}
+
+/* Makes sure that the responder holds a receive request. */
+bool strix_qp_take_recv(struct strix_qp *qp)
+{
+	struct strix_responder *resp = &qp->resp;
+
+	if (!resp->has_recv)
+		resp->has_recv = qp->ibqp.srq ? strix_srq_take(to_srq(qp->ibqp.srq), &resp->recv) :
+						strix_rq_take(&resp->rq, &resp->recv);
+	return resp->has_recv;
+}
+
+/* Points @to at part of the receive that it holds, if the keys allow. */
+bool strix_qp_resolve_recv(struct strix_qp *qp, struct strix_sge_iter *to, u32 offset, u32 length)
+{
+	return strix_sge_iter_local(to, qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd,
+				    qp->resp.recv.sge, qp->resp.recv.num_sge, offset, length, true);
+}
+
+/* Completes the receive request that it holds. */
+void strix_qp_complete_recv(struct strix_qp *qp, struct strix_abi_completion *wc,
+			    enum rdma_network_type network, u16 vlan, bool solicited)
+{
+	qp->resp.has_recv = false;
+	wc->wr_id = qp->resp.recv.wr_id;
+	wc->opcode = wc->opcode ?: IB_WC_RECV;
+	if (!strix_cq_add(to_cq(qp->ibqp.recv_cq), &qp->ibqp, wc, network, vlan, solicited))
+		strix_qp_fail(qp, IB_EVENT_QP_FATAL);
+}

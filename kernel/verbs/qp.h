@@ -15,8 +15,8 @@
 
 #include "verbs/ah.h"
 #include "verbs/cq.h"
+#include "verbs/emit.h"
 #include "verbs/flow_control.h"
-#include "verbs/key.h"
 #include "verbs/rq.h"
 
 /* The kernel's copy of a send request. Inline bytes stay in the queue's slot. */
@@ -32,17 +32,6 @@ struct strix_wqe {
 	bool done;
 	struct strix_abi_sge sge[];
 };
-
-/* After a direct transfer has failed, some bytes go as packets before the next is tried. */
-struct strix_ddp_backoff {
-	u32 bytes;
-	u32 misses;		/* in a row */
-};
-
-static inline void strix_ddp_backoff_advance(struct strix_ddp_backoff *backoff, u32 sent)
-{
-	backoff->bytes -= min(backoff->bytes, sent);
-}
 
 /* Indices into the send queue: tail <= acked <= next <= head. */
 struct strix_requester {
@@ -119,17 +108,6 @@ struct strix_responder {
 	struct strix_response responses[STRIX_MAX_READS];
 };
 
-struct strix_dialogue {
-	u64 heard_at;		/* of a message that nothing has been posted after, or 0 */
-	u64 posted_at;
-	u64 round_trip;		/* the shortest of late, or 0 */
-	u32 streak;		/* messages in a row that got a prompt reply */
-	u32 exchanges;		/* replies in a row that were each posted alone and soon answered */
-	u32 misses;
-	u32 hits;		/* since the last miss */
-	bool awaited;		/* the poll loop has spun for the next message */
-};
-
 struct strix_qp {
 	struct ib_qp ibqp;
 	struct strix_verbs *dev;
@@ -150,14 +128,6 @@ struct strix_qp {
 	struct timerqueue_node timer;
 	struct strix_requester req;
 	struct strix_responder resp;
-	struct strix_dialogue dialogue;
-};
-
-/* How one step of sending ended. */
-enum strix_step {
-	STRIX_STEP_IDLE,
-	STRIX_STEP_DONE,	/* there may be more */
-	STRIX_STEP_FULL,	/* there is more, for another run */
 };
 
 static inline struct strix_qp *to_qp(struct ib_qp *ibqp)
@@ -217,69 +187,27 @@ static inline struct strix_verbs_header strix_qp_header(const struct strix_qp *q
 	};
 }
 
-extern const struct ib_device_ops strix_qp_ops;
-extern const struct ib_device_ops strix_modify_ops;
-extern const struct ib_device_ops strix_post_ops;
-extern const struct ib_device_ops strix_mcast_ops;
+static inline struct strix_rq *strix_qp_rq(struct strix_qp *qp)
+{
+	return qp->ibqp.srq ? &to_srq(qp->ibqp.srq)->rq : &qp->resp.rq;
+}
 
-/* state.c */
+/* An overdue answer is asked for this many times within the retry timeout. */
+#define STRIX_QUERIES_PER_TIMEOUT	4
+#define STRIX_MAX_RETRY_TIMEOUT_NS	(8ULL * NSEC_PER_SEC)
+
 void strix_qp_schedule(struct strix_qp *qp);
+u64 strix_qp_retry_timeout(const struct strix_qp *qp);
 void strix_qp_set_timer(struct strix_qp *qp, u64 when);
 void strix_qp_stop_timer(struct strix_qp *qp);
 void strix_qp_event(struct strix_qp *qp, enum ib_event_type type);
+void strix_qp_stop_waiting(struct strix_qp *qp);
+void strix_qp_stop_responding(struct strix_qp *qp);
 void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state);
 void strix_qp_fail(struct strix_qp *qp, enum ib_event_type why);
-void strix_qp_quiesce(struct strix_qp *qp);
-
-/* requester.c */
-extern const struct strix_flow_ops strix_requester_ops;
-enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *builder);
-bool strix_requester_fetch(struct strix_qp *qp);
-
-/* completer.c */
-void strix_completer_ack(struct strix_qp *qp, const struct strix_verbs_header *hdr);
-void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-			      struct strix_reader *payload);
-struct strix_zc *strix_completer_ddp_resolve(struct strix_qp *qp,
-					     const struct strix_verbs_header *hdr, u32 length);
-void strix_completer_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
-				struct strix_reader *tail);
-void strix_completer_heard(struct strix_qp *qp);
-void strix_completer_watch(struct strix_qp *qp);
-void strix_completer_timer(struct strix_qp *qp);
-void strix_completer_abort(struct strix_qp *qp, enum ib_wc_status status);
-bool strix_completer_retire(struct strix_qp *qp);
-
-/* responder.c */
-void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-			     struct strix_reader *payload);
-struct strix_zc *strix_responder_ddp_resolve(struct strix_qp *qp,
-					     const struct strix_verbs_header *hdr, u32 length);
-void strix_responder_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
-				struct strix_reader *tail);
-bool strix_responder_take_recv(struct strix_qp *qp);
-void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
-			      enum rdma_network_type network, u16 vlan, bool solicited);
-bool strix_responder_flush(struct strix_qp *qp);
-u32 strix_responder_credits(const struct strix_qp *qp);
-
-/* responder_tx.c */
-extern const struct strix_flow_ops strix_responder_tx_ops;
-void strix_responder_tx_wake(struct strix_qp *qp);
-enum strix_step strix_responder_tx_step(struct strix_qp *qp, struct strix_builder *builder);
-void strix_responder_tx_give_up(struct strix_qp *qp);
-
-/* dialogue.c */
-bool strix_dialogue_heard(struct strix_qp *qp);
-void strix_dialogue_posted(struct strix_qp *qp);
-void strix_dialogue_acked(struct strix_qp *qp);
-void strix_dialogue_expire(struct strix_verbs *dev);
-void strix_dialogue_end(struct strix_qp *qp);
-
-/* datagram.c and mcast.c */
-void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_header *hdr,
-			    struct strix_reader *payload);
-struct strix_qp *const *strix_mcast_members(struct strix_verbs *dev, const u8 *gid, u32 *count);
-void strix_mcast_leave_all(struct strix_qp *qp);
+bool strix_qp_take_recv(struct strix_qp *qp);
+bool strix_qp_resolve_recv(struct strix_qp *qp, struct strix_sge_iter *to, u32 offset, u32 length);
+void strix_qp_complete_recv(struct strix_qp *qp, struct strix_abi_completion *wc,
+			    enum rdma_network_type network, u16 vlan, bool solicited);
 
 #endif

@@ -7,7 +7,7 @@
 #ifndef STRIX_VERBS_QUEUE_H
 #define STRIX_VERBS_QUEUE_H
 
-#include "verbs/verbs.h"
+#include "verbs/device.h"
 
 struct strix_queue {
 	struct strix_abi_ring *ring;	/* NULL if there is no queue */
@@ -18,8 +18,6 @@ struct strix_queue {
 	struct strix_user *user;
 	struct strix_mapping *mapping;	/* if a program may map it */
 };
-
-extern const struct ib_device_ops strix_queue_ops;
 
 int strix_queue_create(struct strix_queue *queue, struct strix_user *user, u32 capacity,
 		       u32 entry_size, struct ib_udata *udata, struct strix_abi_queue *abi);

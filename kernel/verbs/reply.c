@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * ACKs that have no QP to wait on: NOT_READY, and the last ACK of a QP that is
- * going. Each requester has a place for one of each, so no number of other
- * requesters can crowd its own out. If memory runs out one is dropped, and the
- * requester's next query asks again.
- */
 #include <linux/bitfield.h>
 
-#include "verbs/dispatch.h"
+#include "verbs/emit.h"
+#include "verbs/reply.h"
 
 /* A reply is an xarray value. Its index is the requester's QP number, then this bit. */
 #define INDEX_NOT_READY		1UL
@@ -19,32 +14,28 @@
 /* Only a peer that makes up QP numbers can pass this. */
 #define MAX_REPLIES		(2 * STRIX_POOL(STRIX_MAX_QPS))
 
-static struct strix_replies *replies_for(struct strix_verbs *dev, bool local)
+void strix_reply(struct strix_verbs *dev, const struct strix_verbs_header *ack,
+		 enum strix_destination to)
 {
-	return local ? &dev->local_replies : &dev->remote_replies;
-}
-
-void strix_reply(struct strix_verbs *dev, const struct strix_verbs_header *ack, bool local)
-{
-	struct strix_replies *replies = replies_for(dev, local);
+	struct strix_replies *replies = &dev->replies[to];
 	unsigned long index = (unsigned long)le32_to_cpu(ack->dest_qpn) << 1;
 	unsigned long value = FIELD_PREP(REPLY_SRC_QPN, le32_to_cpu(ack->src_qpn)) |
 			      FIELD_PREP(REPLY_PSN, le32_to_cpu(ack->psn)) |
 			      FIELD_PREP(REPLY_GENERATION, ack->generation) |
 			      FIELD_PREP(REPLY_SYNDROME, ack->syndrome);
 
-	if ((!local && !strix_peer_has_session(dev->peer)) || replies->count == MAX_REPLIES)
+	if ((to == STRIX_PEER && !strix_peer_has_session(dev->peer)) || replies->count == MAX_REPLIES)
 		return;
 	if (ack->syndrome == STRIX_SYNDROME_NOT_READY)
 		index |= INDEX_NOT_READY;
 	if (!xa_store(&replies->pending, index, xa_mk_value(value), GFP_ATOMIC | __GFP_NOWARN))
 		replies->count++;
-	if (!local)
+	if (to == STRIX_PEER)
 		strix_flow_wake(dev->peer, &dev->reply_flow);
 }
 
 void strix_reply_not_ready(struct strix_verbs *dev, const struct strix_verbs_header *request,
-			   bool local)
+			   enum strix_destination to)
 {
 	struct strix_verbs_header ack = {
 		.op = STRIX_OP_ACK,
@@ -54,7 +45,7 @@ void strix_reply_not_ready(struct strix_verbs *dev, const struct strix_verbs_hea
 		.src_qpn = request->dest_qpn,
 	};
 
-	strix_reply(dev, &ack, local);
+	strix_reply(dev, &ack, to);
 }
 
 /* Goes round the requesters in the order of their numbers. One reply must be pending. */
@@ -80,34 +71,42 @@ static struct strix_verbs_header take_reply(struct strix_replies *replies)
 	};
 }
 
-static void send_reply(struct strix_verbs *dev, struct strix_builder *builder)
+static void send_reply(const struct strix_sink *sink)
 {
-	struct strix_outgoing out = { .hdr = take_reply(replies_for(dev, !builder)) };
+	struct strix_outgoing out = { .hdr = take_reply(&sink->dev->replies[sink->destination]) };
 
-	strix_emit(dev, builder, &out);
+	strix_emit(sink, &out);
 }
 
-void strix_replies_deliver_local(struct strix_verbs *dev)
+void strix_replies_send_loopback(struct strix_verbs *dev)
 {
-	while (dev->local_replies.count)
-		send_reply(dev, NULL);
+	while (dev->replies[STRIX_LOOPBACK].count)
+		send_reply(STRIX_LOOPBACK_SINK(dev));
 }
 
-void strix_replies_drop_remote(struct strix_verbs *dev)
+void strix_replies_drop(struct strix_verbs *dev, enum strix_destination to)
 {
-	xa_destroy(&dev->remote_replies.pending);
-	dev->remote_replies.count = 0;
-	strix_flow_withdraw(dev->peer, &dev->reply_flow);
+	xa_destroy(&dev->replies[to].pending);
+	dev->replies[to].count = 0;
+	if (to == STRIX_PEER)
+		strix_flow_withdraw(dev->peer, &dev->reply_flow);
 }
 
 static bool reply_fill(struct strix_flow *flow, struct strix_builder *builder)
 {
 	struct strix_verbs *dev = container_of(flow, struct strix_verbs, reply_flow);
 
-	while (dev->remote_replies.count &&
+	while (dev->replies[STRIX_PEER].count &&
 	       strix_builder_room(builder) >= sizeof(struct strix_verbs_header))
-		send_reply(dev, builder);
-	return dev->remote_replies.count;
+		send_reply(STRIX_PEER_SINK(dev, builder));
+	return dev->replies[STRIX_PEER].count;
 }
 
-const struct strix_flow_ops strix_reply_ops = { .fill = reply_fill };
+void strix_replies_init(struct strix_verbs *dev)
+{
+	static const struct strix_flow_ops ops = { .fill = reply_fill };
+
+	xa_init(&dev->replies[STRIX_PEER].pending);
+	xa_init(&dev->replies[STRIX_LOOPBACK].pending);
+	strix_flow_init(&dev->reply_flow, &ops);
+}

@@ -1,80 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The requester: takes work requests from the send queue and turns them into packets. */
-#include "verbs/dispatch.h"
+#include "verbs/completer.h"
 #include "verbs/mr.h"
-
-/*
- * With this many requests unanswered, the next answer is sure to come soon and
- * to make us look at the queue. The program is spared its system calls, and what
- * it posts meanwhile shares frames.
- */
-#define PIPELINE_DEPTH	4
+#include "verbs/requester.h"
+#include "verbs/sq.h"
 
 /* A Q_Key with this bit stands for the QP's own. */
 #define QKEY_OWN	0x80000000
 
-static enum ib_wc_status copy_request(struct strix_qp *qp, struct strix_wqe *wqe,
-				      const struct strix_abi_send *entry)
-{
-	u64 length;
-
-	memcpy(&wqe->wr, entry, sizeof(wqe->wr));
-	/* The compiler must not read the shared entry again in place of the copy. */
-	barrier();
-	if (!strix_request_valid(&wqe->wr, &qp->req.limits))
-		return IB_WC_LOC_QP_OP_ERR;
-	wqe->kind = strix_request_kind(wqe->wr.opcode);
-
-	memcpy(wqe->sge, entry + 1, wqe->wr.num_sge * sizeof(*wqe->sge));
-	barrier();	/* as above */
-	length = wqe->wr.inline_length + strix_sges_length(wqe->sge, wqe->wr.num_sge);
-	if (!strix_request_length_valid(wqe->wr.opcode, strix_qp_service(qp), length))
-		return IB_WC_LOC_LEN_ERR;
-	wqe->length = length;
-	return IB_WC_SUCCESS;
-}
-
-static bool has_request(struct strix_qp *qp)
-{
-	struct strix_requester *req = &qp->req;
-
-	if (strix_queue_has(&req->queue, req->tail, req->head))
-		return true;
-	if (!req->listening ||
-	    (strix_qp_service(qp) == STRIX_RC && strix_qp_sends(qp) &&
-	     req->head - req->acked >= PIPELINE_DEPTH))
-		return false;
-	req->listening = false;
-	strix_queue_want_doorbell(&req->queue);
-	return strix_queue_has(&req->queue, req->tail, req->head);
-}
-
-/* Copies the next request, if there is one. */
-bool strix_requester_fetch(struct strix_qp *qp)
-{
-	struct strix_requester *req = &qp->req;
-	struct strix_wqe *wqe = strix_wqe_at(req, req->head);
-
-	if (!has_request(qp))
-		return false;
-	if (!req->listening)
-		WRITE_ONCE(req->queue.ring->signal, 0);
-	req->listening = true;
-
-	*wqe = (struct strix_wqe){ .zc.flow = &req->flow, .psn = req->next_psn };
-	wqe->status = copy_request(qp, wqe, strix_queue_slot(&req->queue, req->head));
-	wqe->position = strix_fc_add(&req->fc, wqe->kind, wqe->length);
-	if (wqe->kind.op)
-		req->next_psn = strix_psn_next(req->next_psn);
-	req->head++;
-	if (strix_qp_service(qp) == STRIX_RC && strix_qp_sends(qp)) {
-		strix_completer_watch(qp);
-		strix_dialogue_posted(qp);
-	}
-	return true;
-}
-
-static enum strix_step fail(struct strix_qp *qp, struct strix_wqe *wqe, enum ib_wc_status status)
+static enum strix_step fail_request(struct strix_qp *qp, struct strix_wqe *wqe,
+				    enum ib_wc_status status)
 {
 	/* The QP goes on until this is the oldest, so that those before it can still succeed. */
 	wqe->status = status;
@@ -82,7 +16,7 @@ static enum strix_step fail(struct strix_qp *qp, struct strix_wqe *wqe, enum ib_
 	return STRIX_STEP_IDLE;
 }
 
-static enum strix_step advance(struct strix_qp *qp, struct strix_wqe *wqe)
+static enum strix_step advance_sq(struct strix_qp *qp, struct strix_wqe *wqe)
 {
 	struct strix_requester *req = &qp->req;
 
@@ -99,22 +33,22 @@ static enum strix_step act_locally(struct strix_qp *qp, struct strix_wqe *wqe)
 {
 	/* Sending may have been rewound over it. */
 	if (wqe->done)
-		return advance(qp, wqe);
+		return advance_sq(qp, wqe);
 
 	switch (wqe->wr.opcode) {
 	case STRIX_WR_LOCAL_INV:
 		if (!strix_key_invalidate(&qp->ibqp, wqe->wr.invalidate_rkey, false))
-			return fail(qp, wqe, IB_WC_LOC_QP_OP_ERR);
+			return fail_request(qp, wqe, IB_WC_LOC_QP_OP_ERR);
 		break;
 	case STRIX_WR_BIND_MW:
 		if (!strix_mw_bind(&qp->ibqp, &wqe->wr))
-			return fail(qp, wqe, IB_WC_MW_BIND_ERR);
+			return fail_request(qp, wqe, IB_WC_MW_BIND_ERR);
 		break;
 	default:
 		if (!strix_mr_fast_register(&qp->ibqp, &wqe->wr))
-			return fail(qp, wqe, IB_WC_LOC_QP_OP_ERR);
+			return fail_request(qp, wqe, IB_WC_LOC_QP_OP_ERR);
 	}
-	return advance(qp, wqe);
+	return advance_sq(qp, wqe);
 }
 
 /* Keys are not compared, because two of them can name the same memory. */
@@ -155,7 +89,8 @@ static bool must_wait(struct strix_qp *qp, const struct strix_wqe *wqe)
 }
 
 /* Checks the memory for the next packet. The first checks all, so that a bad key sends nothing. */
-static bool resolve(struct strix_qp *qp, const struct strix_wqe *wqe, struct strix_sge_iter *iter)
+static bool resolve_payload(struct strix_qp *qp, const struct strix_wqe *wqe,
+			    struct strix_sge_iter *iter)
 {
 	struct strix_requester *req = &qp->req;
 	u32 left = wqe->length - req->offset, frag = min(left, STRIX_RUN_BYTES);
@@ -173,7 +108,7 @@ static bool resolve(struct strix_qp *qp, const struct strix_wqe *wqe, struct str
 	return true;
 }
 
-static void describe(struct strix_qp *qp, struct strix_wqe *wqe, struct strix_outgoing *out)
+static void write_header(struct strix_qp *qp, struct strix_wqe *wqe, struct strix_outgoing *out)
 {
 	const struct strix_abi_send *wr = &wqe->wr;
 
@@ -182,7 +117,6 @@ static void describe(struct strix_qp *qp, struct strix_wqe *wqe, struct strix_ou
 	out->hdr.generation = qp->req.generation;
 	out->hdr.offset = cpu_to_le32(qp->req.offset);
 	out->hdr.total = cpu_to_le32(wqe->length);
-	out->payload = &qp->dev->from;
 
 	if ((wr->flags & STRIX_SEND_SOLICITED) && !wqe->kind.has_response)
 		out->hdr.flags |= STRIX_PACKET_SOLICITED;
@@ -205,14 +139,15 @@ static void describe(struct strix_qp *qp, struct strix_wqe *wqe, struct strix_ou
 }
 
 /*
- * Packets for the peer leave when the transport gives us a builder, and those
- * for this device when the QP is served. Returns true if this is not that time.
+ * Packets for the peer leave when the transport has room, and those for this
+ * device when the QP is served. Returns true, having asked for that turn, if
+ * @sink is not the one for @to.
  */
-static bool hand_over(struct strix_qp *qp, struct strix_builder *builder, bool local)
+static bool defer_to(struct strix_qp *qp, const struct strix_sink *sink, enum strix_destination to)
 {
-	if (local == !builder)
+	if (sink->destination == to)
 		return false;
-	if (local)
+	if (to == STRIX_LOOPBACK)
 		strix_qp_schedule(qp);
 	else
 		strix_flow_wake(qp->dev->peer, &qp->req.flow);
@@ -220,21 +155,23 @@ static bool hand_over(struct strix_qp *qp, struct strix_builder *builder, bool l
 }
 
 static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
-				     struct strix_builder *builder)
+				     const struct strix_sink *sink)
 {
-	bool connected = strix_peer_is_up(qp->dev->peer);
-	struct strix_outgoing out = { .whole = true };
+	struct strix_outgoing out = { .payload = &qp->dev->from, .whole = true };
 	struct strix_address address;
 	u32 qkey = wqe->wr.ud.qkey;
+	bool to_peer, discarded;
 
 	if (!strix_ah_lookup(qp->dev, qp->ibqp.pd, wqe->wr.ud.ah, &address))
-		return fail(qp, wqe, IB_WC_LOC_QP_OP_ERR);
-	if (hand_over(qp, builder, address.local || !connected))
+		return fail_request(qp, wqe, IB_WC_LOC_QP_OP_ERR);
+	discarded = address.destination == STRIX_PEER && !strix_peer_is_up(qp->dev->peer);
+	to_peer = address.destination == STRIX_PEER && !discarded;
+	if (defer_to(qp, sink, to_peer ? STRIX_PEER : STRIX_LOOPBACK))
 		return STRIX_STEP_IDLE;
-	if (!resolve(qp, wqe, &qp->dev->from))
-		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
+	if (!resolve_payload(qp, wqe, out.payload))
+		return fail_request(qp, wqe, IB_WC_LOC_PROT_ERR);
 
-	describe(qp, wqe, &out);
+	write_header(qp, wqe, &out);
 	out.hdr.op = STRIX_OP_DATAGRAM;
 	out.hdr.dest_qpn = cpu_to_le32(address.multicast ? STRIX_QPN_MASK :
 							   wqe->wr.ud.qpn & STRIX_QPN_MASK);
@@ -242,36 +179,36 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 	out.route.qkey = cpu_to_le32(qkey & QKEY_OWN ? qp->attr.qkey : qkey);
 	out.extra = sizeof(out.route);
 
-	if (builder && strix_emit(qp->dev, builder, &out) < 0)
+	if (to_peer && strix_emit(sink, &out) < 0)
 		return STRIX_STEP_FULL;
-	qp->dev->stats.tx_discards += !builder && !address.local;
-	if ((address.local || address.multicast) && resolve(qp, wqe, &qp->dev->from))
-		strix_emit(qp->dev, NULL, &out);
-	else if (!builder)
-		qp->dev->stats.dropped_messages++;
-	return advance(qp, wqe);
+	qp->dev->stats.tx_discards += discarded;
+	qp->dev->stats.dropped_messages += discarded && !address.multicast;
+	if ((address.destination == STRIX_LOOPBACK || address.multicast) &&
+	    resolve_payload(qp, wqe, out.payload))
+		strix_emit(STRIX_LOOPBACK_SINK(qp->dev), &out);
+	return advance_sq(qp, wqe);
 }
 
 /* Sends an RTS for a message from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
 static enum strix_step start_rendezvous(struct strix_qp *qp, struct strix_wqe *wqe, u32 offset,
-					struct strix_builder *builder)
+					const struct strix_sink *sink)
 {
-	struct strix_outgoing out;
+	struct strix_outgoing out = { .payload = &qp->dev->from, .zc = &wqe->zc };
 	u32 left = wqe->length - offset;
 
-	if (!strix_rendezvous_wanted(qp, &qp->req.backoff, left) || wqe->kind.has_response ||
-	    hand_over(qp, builder, false) ||
-	    !strix_sge_iter_local(&qp->dev->from, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, offset,
-				  left, false))
+	if (!strix_rendezvous_wanted(&qp->req.backoff, left) || wqe->kind.has_response ||
+	    strix_qp_service(qp) != STRIX_RC || qp->address.destination != STRIX_PEER ||
+	    defer_to(qp, sink, STRIX_PEER) ||
+	    !strix_sge_iter_local(out.payload, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, offset, left,
+				  false))
 		return STRIX_STEP_IDLE;
-	describe(qp, wqe, &out);
+	write_header(qp, wqe, &out);
 	out.hdr.offset = cpu_to_le32(offset);
-	out.zc = &wqe->zc;
-	return strix_rendezvous_start(builder, &out);
+	return strix_rendezvous_start(sink, &out);
 }
 
 /* While a direct transfer is under way, sends the RTS for what follows it. */
-static enum strix_step look_ahead(struct strix_qp *qp, struct strix_builder *builder)
+static enum strix_step look_ahead(struct strix_qp *qp, const struct strix_sink *sink)
 {
 	struct strix_requester *req = &qp->req;
 	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
@@ -285,13 +222,13 @@ static enum strix_step look_ahead(struct strix_qp *qp, struct strix_builder *bui
 	if (!cleared || req->next == req->head)
 		return STRIX_STEP_IDLE;
 	if (req->offset + cleared < wqe->length)
-		return start_rendezvous(qp, wqe, req->offset + cleared, builder);
-	if (req->next + 1 == req->head && (qp->state == IB_QPS_SQD || !strix_requester_fetch(qp)))
+		return start_rendezvous(qp, wqe, req->offset + cleared, sink);
+	if (req->next + 1 == req->head && (qp->state == IB_QPS_SQD || !strix_sq_fetch(qp)))
 		return STRIX_STEP_IDLE;
 	wqe = strix_wqe_at(req, req->next + 1);
 	if (wqe->status || must_wait(qp, wqe))
 		return STRIX_STEP_IDLE;
-	return start_rendezvous(qp, wqe, 0, builder);
+	return start_rendezvous(qp, wqe, 0, sink);
 }
 
 /* Does the next message have to wait until the responder has a receive? */
@@ -312,74 +249,73 @@ static enum strix_step ask_for_credit(struct strix_qp *qp, struct strix_wqe *wqe
 	if (req->fc.asked || !strix_fc_takes_receive(wqe->kind))
 		return STRIX_STEP_IDLE;
 	/* A bad key fails now, and does not make the responder set a receive aside. */
-	if (!resolve(qp, wqe, &qp->dev->from))
-		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
+	if (!resolve_payload(qp, wqe, &qp->dev->from))
+		return fail_request(qp, wqe, IB_WC_LOC_PROT_ERR);
 	req->fc.asked = true;
 	req->query_due = true;
 	return STRIX_STEP_DONE;
 }
 
 static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe,
-				      struct strix_builder *builder)
+				      const struct strix_sink *sink)
 {
 	struct strix_requester *req = &qp->req;
-	struct strix_outgoing out = {};
+	struct strix_outgoing out = { .payload = &qp->dev->from, .zc = &wqe->zc };
 	int sent;
 
 	/* As on a cable that nobody listens to. RC waits, and its timer decides. */
-	if (strix_qp_service(qp) == STRIX_UC && !qp->address.local &&
+	if (strix_qp_service(qp) == STRIX_UC && qp->address.destination == STRIX_PEER &&
 	    !strix_peer_is_up(qp->dev->peer)) {
 		qp->dev->stats.dropped_messages++;
 		qp->dev->stats.tx_discards++;
-		return advance(qp, wqe);
+		return advance_sq(qp, wqe);
 	}
 	if (lacks_credit(qp))
 		return ask_for_credit(qp, wqe);
 	req->fc.asked = false;
-	if (hand_over(qp, builder, qp->address.local))
+	if (defer_to(qp, sink, qp->address.destination))
 		return STRIX_STEP_IDLE;
 	if (strix_ddp_tx_possible(qp->dev->peer)) {
-		enum strix_step step = start_rendezvous(qp, wqe, req->offset, builder);
+		enum strix_step step = start_rendezvous(qp, wqe, req->offset, sink);
 
 		if (step != STRIX_STEP_IDLE)
 			return step;
 	}
-	if (!resolve(qp, wqe, &qp->dev->from))
-		return fail(qp, wqe, IB_WC_LOC_PROT_ERR);
+	if (!resolve_payload(qp, wqe, out.payload))
+		return fail_request(qp, wqe, IB_WC_LOC_PROT_ERR);
 
-	describe(qp, wqe, &out);
-	out.zc = strix_zc_if_worthwhile(qp->dev, &wqe->zc, wqe->length);
-	sent = strix_emit(qp->dev, builder, &out);
+	write_header(qp, wqe, &out);
+	sent = strix_emit(sink, &out);
 	if (sent < 0)
 		return STRIX_STEP_FULL;
 	strix_ddp_backoff_advance(&req->backoff, sent);
 	req->offset += sent;
 	if (wqe->kind.has_response || req->offset == wqe->length)
-		return advance(qp, wqe);
+		return advance_sq(qp, wqe);
 	return STRIX_STEP_DONE;
 }
 
-static enum strix_step send_query(struct strix_qp *qp, struct strix_builder *builder)
+static enum strix_step send_query(struct strix_qp *qp, const struct strix_sink *sink)
 {
 	struct strix_requester *req = &qp->req;
 	struct strix_outgoing out = {
 		.hdr = strix_qp_header(qp, STRIX_OP_QUERY, strix_psn_at(req, req->next)),
 	};
 
-	if (hand_over(qp, builder, qp->address.local))
+	if (defer_to(qp, sink, qp->address.destination))
 		return STRIX_STEP_IDLE;
 	out.hdr.flags = req->fc.asked ? STRIX_PACKET_WANT_RECV : 0;
 	out.hdr.generation = req->generation;
 	out.hdr.offset = cpu_to_le32(req->offset);
-	if (strix_emit(qp->dev, builder, &out) < 0)
+	if (strix_emit(sink, &out) < 0)
 		return STRIX_STEP_FULL;
 	req->query_due = false;
 	req->queried_at = req->queried_at ?: strix_qp_now(qp);
 	return STRIX_STEP_DONE;
 }
 
-/* Sends one packet into @builder, or without one does one thing that needs no wire. */
-enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *builder)
+/* Sends one packet into @sink, or carries out one request that needs none. */
+enum strix_step strix_requester_step(struct strix_qp *qp, const struct strix_sink *sink)
 {
 	struct strix_requester *req = &qp->req;
 	struct strix_wqe *wqe;
@@ -387,10 +323,10 @@ enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *
 	if (!strix_qp_sends(qp) || req->resume_at)
 		return STRIX_STEP_IDLE;
 	if (strix_ddp_tx_pending(qp->dev->peer, &req->flow))
-		return look_ahead(qp, builder);
+		return look_ahead(qp, sink);
 	if (req->query_due)
-		return send_query(qp, builder);
-	if (req->next == req->head && (qp->state == IB_QPS_SQD || !strix_requester_fetch(qp)))
+		return send_query(qp, sink);
+	if (req->next == req->head && (qp->state == IB_QPS_SQD || !strix_sq_fetch(qp)))
 		return STRIX_STEP_IDLE;
 
 	wqe = strix_wqe_at(req, req->next);
@@ -399,8 +335,8 @@ enum strix_step strix_requester_step(struct strix_qp *qp, struct strix_builder *
 	if (!wqe->kind.op)
 		return act_locally(qp, wqe);
 	if (strix_qp_service(qp) == STRIX_UD)
-		return send_datagram(qp, wqe, builder);
-	return send_connected(qp, wqe, builder);
+		return send_datagram(qp, wqe, sink);
+	return send_connected(qp, wqe, sink);
 }
 
 static struct strix_qp *flow_qp(struct strix_flow *flow)
@@ -418,7 +354,7 @@ static bool requester_fill(struct strix_flow *flow, struct strix_builder *builde
 	enum strix_step step = STRIX_STEP_DONE;
 
 	for (u32 i = 0; i < FILL_STEPS && step == STRIX_STEP_DONE; i++)
-		step = strix_requester_step(qp, builder);
+		step = strix_requester_step(qp, STRIX_PEER_SINK(qp->dev, builder));
 
 	/* Completing can change the QP's state, which must not happen while a run is open. */
 	if (req->tail != req->head) {
@@ -443,14 +379,15 @@ static void requester_cancelled(struct strix_flow *flow)
 	strix_completer_abort(flow_qp(flow), IB_WC_LOC_PROT_ERR);
 }
 
-static void requester_ddp_sent(struct strix_flow *flow, const void *ulp_header, u32 placed)
+void strix_requester_ddp_sent(struct strix_flow *flow, const struct strix_verbs_header *hdr,
+			      u32 placed)
 {
 	struct strix_qp *qp = flow_qp(flow);
 	struct strix_requester *req = &qp->req;
 	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
 
 	strix_completer_heard(qp);
-	if (req->next == req->head || !strix_rendezvous_is_at(ulp_header, wqe->psn, req->offset)) {
+	if (req->next == req->head || !strix_verbs_header_is_at(hdr, wqe->psn, req->offset)) {
 		if (placed)
 			strix_completer_abort(qp, IB_WC_BAD_RESP_ERR);
 		return;
@@ -458,12 +395,11 @@ static void requester_ddp_sent(struct strix_flow *flow, const void *ulp_header, 
 	strix_rendezvous_done(qp->dev, &req->backoff, placed, wqe->length - req->offset);
 	req->offset += placed;
 	if (req->offset == wqe->length)
-		advance(qp, wqe);
+		advance_sq(qp, wqe);
 }
 
 const struct strix_flow_ops strix_requester_ops = {
 	.fill = requester_fill,
 	.zc_released = requester_zc_released,
 	.cancelled = requester_cancelled,
-	.ddp_sent = requester_ddp_sent,
 };

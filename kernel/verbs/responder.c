@@ -1,44 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The responder: checks and carries out the requests of an RC or UC connection. */
-#include "verbs/dispatch.h"
 #include "verbs/mr.h"
-#include "verbs/rnr.h"
+#include "verbs/reply.h"
+#include "verbs/responder.h"
+#include "verbs/response.h"
 
 #define FLUSH_BATCH	256
-
-/* The messages that are sure to find a receive. Any QP may take those of an SRQ. */
-u32 strix_responder_credits(const struct strix_qp *qp)
-{
-	return qp->resp.has_recv + (qp->ibqp.srq ? 0 : strix_rq_posted(&qp->resp.rq));
-}
-
-/* Makes sure that the responder holds a receive request. */
-bool strix_responder_take_recv(struct strix_qp *qp)
-{
-	struct strix_responder *resp = &qp->resp;
-
-	if (!resp->has_recv)
-		resp->has_recv = qp->ibqp.srq ? strix_srq_take(to_srq(qp->ibqp.srq), &resp->recv) :
-						strix_rq_take(&resp->rq, &resp->recv);
-	return resp->has_recv;
-}
-
-/* Completes the receive request that it holds. */
-void strix_responder_complete(struct strix_qp *qp, struct strix_abi_completion *wc,
-			      enum rdma_network_type network, u16 vlan, bool solicited)
-{
-	qp->resp.has_recv = false;
-	wc->wr_id = qp->resp.recv.wr_id;
-	wc->opcode = wc->opcode ?: IB_WC_RECV;
-	if (!strix_cq_add(to_cq(qp->ibqp.recv_cq), &qp->ibqp, wc, network, vlan, solicited))
-		strix_qp_fail(qp, IB_EVENT_QP_FATAL);
-}
 
 static void fail_recv(struct strix_qp *qp, enum ib_wc_status status)
 {
 	struct strix_abi_completion wc = { .status = status };
 
-	strix_responder_complete(qp, &wc, 0, STRIX_NO_VLAN, false);
+	strix_qp_complete_recv(qp, &wc, 0, STRIX_NO_VLAN, false);
 }
 
 /* For a QP in error. Returns true if it stopped short. */
@@ -58,7 +30,7 @@ bool strix_responder_flush(struct strix_qp *qp)
 
 	strix_queue_want_doorbell(&qp->resp.rq.queue);
 	for (u32 i = 0; i < FLUSH_BATCH; i++) {
-		if (!strix_responder_take_recv(qp))
+		if (!strix_qp_take_recv(qp))
 			return false;
 		fail_recv(qp, IB_WC_WR_FLUSH_ERR);
 	}
@@ -88,34 +60,27 @@ static void complete_message(struct strix_qp *qp, const struct strix_verbs_heade
 		wc.flags = STRIX_ABI_WC_INV;
 		wc.invalidated_rkey = le32_to_cpu(hdr->imm);
 	}
-	strix_responder_complete(qp, &wc, 0, STRIX_NO_VLAN, hdr->flags & STRIX_PACKET_SOLICITED);
-}
-
-static bool resolve_recv(struct strix_qp *qp, u32 offset, u32 length)
-{
-	struct ib_pd *pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd;
-	const struct strix_recv *recv = &qp->resp.recv;
-
-	return strix_sge_iter_local(&qp->dev->to, pd, recv->sge, recv->num_sge, offset, length,
-				    true);
+	strix_qp_complete_recv(qp, &wc, 0, STRIX_NO_VLAN, hdr->flags & STRIX_PACKET_SOLICITED);
 }
 
 static enum strix_syndrome receive_send(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 					struct strix_reader *payload, u32 rest)
 {
 	const struct strix_recv *recv = &qp->resp.recv;
+	struct strix_sge_iter *to = &qp->dev->to;
 
-	if (!strix_responder_take_recv(qp))
+	if (!strix_qp_take_recv(qp))
 		return STRIX_SYNDROME_RNR;
 	if (recv->malformed)
 		return receive_error(qp, IB_WC_LOC_QP_OP_ERR, STRIX_SYNDROME_FAILED);
 	if (le32_to_cpu(hdr->total) > recv->length)
 		return receive_error(qp, IB_WC_LOC_LEN_ERR, STRIX_SYNDROME_INVALID);
 	/* The first packet checks the whole message, so that a bad receive stores nothing. */
-	if (!resolve_recv(qp, le32_to_cpu(hdr->offset), payload->left + (hdr->offset ? 0 : rest)))
+	if (!strix_qp_resolve_recv(qp, to, le32_to_cpu(hdr->offset),
+				   payload->left + (hdr->offset ? 0 : rest)))
 		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_SYNDROME_FAILED);
 
-	strix_sge_iter_write(&qp->dev->to, payload, rest);
+	strix_sge_iter_write(to, payload, rest);
 	if (rest)
 		return STRIX_SYNDROME_OK;
 	if ((hdr->flags & STRIX_PACKET_INV) &&
@@ -125,14 +90,14 @@ static enum strix_syndrome receive_send(struct strix_qp *qp, const struct strix_
 	return STRIX_SYNDROME_OK;
 }
 
-/* Checks the whole range that the request names, whichever packet of it this is. */
+/* Points @to at the whole range that the request names, whichever packet of it this is. */
 static enum strix_syndrome check_access(struct strix_qp *qp, const struct strix_verbs_header *hdr,
-					u32 access)
+					u32 access, struct strix_sge_iter *to)
 {
 	if (!(qp->attr.qp_access_flags & access))
 		return STRIX_SYNDROME_INVALID;
-	if (!strix_sge_iter_remote(&qp->dev->to, &qp->ibqp, le32_to_cpu(hdr->rkey),
-				   le64_to_cpu(hdr->addr), le32_to_cpu(hdr->total), access))
+	if (!strix_sge_iter_remote(to, &qp->ibqp, le32_to_cpu(hdr->rkey), le64_to_cpu(hdr->addr),
+				   le32_to_cpu(hdr->total), access))
 		return STRIX_SYNDROME_ACCESS;
 	return STRIX_SYNDROME_OK;
 }
@@ -140,18 +105,19 @@ static enum strix_syndrome check_access(struct strix_qp *qp, const struct strix_
 static enum strix_syndrome receive_write(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 					 struct strix_reader *payload, u32 rest)
 {
-	enum strix_syndrome syndrome = check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE);
+	struct strix_sge_iter *to = &qp->dev->to;
+	enum strix_syndrome syndrome = check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE, to);
 	bool immediate = hdr->flags & STRIX_PACKET_IMM;
 
 	if (syndrome)
 		return syndrome;
 	/* Before the first byte, so that RNR leaves nothing half done. */
-	if (immediate && !strix_responder_take_recv(qp))
+	if (immediate && !strix_qp_take_recv(qp))
 		return STRIX_SYNDROME_RNR;
 
 	if (hdr->offset)
-		strix_sge_iter_skip(&qp->dev->to, le32_to_cpu(hdr->offset));
-	strix_sge_iter_write(&qp->dev->to, payload, rest);
+		strix_sge_iter_skip(to, le32_to_cpu(hdr->offset));
+	strix_sge_iter_write(to, payload, rest);
 	if (!rest && immediate)
 		complete_message(qp, hdr);
 	return STRIX_SYNDROME_OK;
@@ -179,18 +145,19 @@ static enum strix_syndrome receive_read_or_atomic(struct strix_qp *qp,
 		.psn = resp->psn,
 		.atomic = hdr->op != STRIX_OP_READ,
 	};
+	struct strix_sge_iter *to = &qp->dev->to;
 	enum strix_syndrome syndrome;
 
 	if (resp->response_head - resp->response_tail == STRIX_MAX_READS ||
 	    (response.atomic && !IS_ALIGNED(response.addr, sizeof(u64))))
 		return STRIX_SYNDROME_INVALID;
 	syndrome = check_access(qp, hdr, response.atomic ? IB_ACCESS_REMOTE_ATOMIC :
-							   IB_ACCESS_REMOTE_READ);
+							   IB_ACCESS_REMOTE_READ, to);
 	if (syndrome)
 		return syndrome;
 
 	if (response.atomic) {
-		void *target = strix_sge_iter_peek(&qp->dev->to, sizeof(u64)).data;
+		void *target = strix_sge_iter_peek(to, sizeof(u64)).data;
 
 		/* A zero-based key can put an aligned address anywhere, even across two pages. */
 		if (!IS_ALIGNED((uintptr_t)target, sizeof(u64)))
@@ -236,11 +203,6 @@ static enum strix_syndrome carry_out(struct strix_qp *qp, const struct strix_ver
 	return STRIX_SYNDROME_OK;
 }
 
-static bool is_expected(const struct strix_responder *resp, const struct strix_verbs_header *hdr)
-{
-	return le32_to_cpu(hdr->psn) == resp->psn && le32_to_cpu(hdr->offset) == resp->offset;
-}
-
 static void receive_unreliable(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			       struct strix_reader *payload)
 {
@@ -251,7 +213,7 @@ static void receive_unreliable(struct strix_qp *qp, const struct strix_verbs_hea
 		resp->psn = le32_to_cpu(hdr->psn);
 		resp->offset = 0;
 	}
-	if (!is_expected(resp, hdr) || !carry_out(qp, hdr, payload))
+	if (!strix_verbs_header_is_at(hdr, resp->psn, resp->offset) || !carry_out(qp, hdr, payload))
 		return;
 
 	qp->dev->stats.dropped_messages++;
@@ -278,26 +240,19 @@ static void stop_refusing(struct strix_qp *qp)
 		return;
 	qp->resp.refusing = false;
 	qp->resp.rnr_due = false;
-	strix_rnr_stop_waiting(qp);
+	strix_qp_stop_waiting(qp);
 }
 
 static void receive_query(struct strix_qp *qp, const struct strix_verbs_header *hdr)
 {
 	if (hdr->flags & STRIX_PACKET_WANT_RECV) {
-		if (!strix_responder_take_recv(qp)) {
+		if (!strix_qp_take_recv(qp)) {
 			refuse_for_now(qp, hdr);
 			return;
 		}
 		stop_refusing(qp);
 	}
 	qp->resp.ack_due = true;
-}
-
-/* Has a SEND or WRITE from the peer just ended, on a QP that could reply? */
-static bool awaits_reply(const struct strix_qp *qp, const struct strix_verbs_header *hdr)
-{
-	return hdr->op <= STRIX_OP_WRITE && !qp->resp.offset && !qp->address.local &&
-	       qp->state == IB_QPS_RTS;
 }
 
 static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_header *hdr,
@@ -315,9 +270,9 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 	} else if (resp->refusing && resp->refused_generation == hdr->generation) {
 		/* What was already on its way behind an RNR needs no answer of its own. */
 		resp->rnr_due |= query;
-	} else if (!is_expected(resp, hdr)) {
+	} else if (!strix_verbs_header_is_at(hdr, resp->psn, resp->offset)) {
 		if (query || !hdr->offset)
-			strix_reply_not_ready(qp->dev, hdr, qp->address.local);
+			strix_reply_not_ready(qp->dev, hdr, qp->address.destination);
 	} else if (query) {
 		receive_query(qp, hdr);
 	} else {
@@ -326,13 +281,13 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 		if (syndrome == STRIX_SYNDROME_RNR) {
 			refuse_for_now(qp, hdr);
 		} else if (syndrome) {
+			ibdev_dbg(qp->ibqp.device, "QP %u refuses op %u on rkey %#x: syndrome %u\n",
+				  qp->ibqp.qp_num, hdr->op, le32_to_cpu(hdr->rkey), syndrome);
 			qp->dev->stats.refused_requests++;
 			resp->fatal = syndrome;
-		} else if (awaits_reply(qp, hdr) && strix_dialogue_heard(qp)) {
-			return;
 		}
 	}
-	strix_responder_tx_wake(qp);
+	strix_response_wake(qp);
 }
 
 void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_header *hdr,
@@ -352,35 +307,36 @@ void strix_responder_request(struct strix_qp *qp, const struct strix_verbs_heade
  * A direct WRITE stores out of order, and stores wrong bytes before right ones
  * after a loss. A window is left out because invalidating one cannot wait.
  */
-static bool resolve_relaxed(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+static bool resolve_relaxed(struct strix_qp *qp, const struct strix_verbs_header *hdr,
+			    struct strix_sge_iter *to)
 {
-	struct strix_sge_iter *iter = &qp->dev->to;
 	const struct strix_key *key;
 
-	if (check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE))
+	if (check_access(qp, hdr, IB_ACCESS_REMOTE_WRITE, to))
 		return false;
-	key = &iter->spans[0].mr->key;
-	strix_sge_iter_skip(iter, le32_to_cpu(hdr->offset));
+	key = &to->spans[0].mr->key;
+	strix_sge_iter_skip(to, le32_to_cpu(hdr->offset));
 	return key->value == le32_to_cpu(hdr->rkey) && (key->access & IB_ACCESS_RELAXED_ORDERING);
 }
 
 /*
- * Points @dev->to at where @length bytes of a SEND or WRITE belong. Returns the
+ * Points @to at where @length bytes of a SEND or WRITE belong. Returns the
  * zero-copy state that will hold those pages, or NULL.
  */
 struct strix_zc *strix_responder_ddp_resolve(struct strix_qp *qp,
-					     const struct strix_verbs_header *hdr, u32 length)
+					     const struct strix_verbs_header *hdr, u32 length,
+					     struct strix_sge_iter *to)
 {
 	struct strix_responder *resp = &qp->resp;
 	bool send = hdr->op == STRIX_OP_SEND;
 
-	if (resp->fatal || !is_expected(resp, hdr) || !same_message(resp, hdr) ||
-	    (!send && !resolve_relaxed(qp, hdr)))
+	if (resp->fatal || !strix_verbs_header_is_at(hdr, resp->psn, resp->offset) ||
+	    !same_message(resp, hdr) || (!send && !resolve_relaxed(qp, hdr, to)))
 		return NULL;
-	if ((send || (hdr->flags & STRIX_PACKET_IMM)) && !strix_responder_take_recv(qp))
+	if ((send || (hdr->flags & STRIX_PACKET_IMM)) && !strix_qp_take_recv(qp))
 		return NULL;
 	if (send && (le32_to_cpu(hdr->total) > resp->recv.length ||
-		     !resolve_recv(qp, resp->offset, length)))
+		     !strix_qp_resolve_recv(qp, to, resp->offset, length)))
 		return NULL;
 	return &resp->ddp_zc;
 }

@@ -5,7 +5,8 @@ int strix_rq_create(struct strix_rq *rq, struct strix_user *user, u32 max_wr, u3
 		    struct ib_udata *udata, struct strix_abi_queue *abi)
 {
 	if (max_wr > STRIX_MAX_WR || max_sge > STRIX_MAX_SGE)
-		return -EINVAL;
+		return strix_refuse(&user->dev->ibdev, -EINVAL, "%u receives of %u SGEs", max_wr,
+				    max_sge);
 	rq->max_sge = max_sge;
 	spin_lock_init(&rq->post_lock);
 	INIT_LIST_HEAD(&rq->waiters);
@@ -97,9 +98,9 @@ static int create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 	int err;
 
 	if (init->srq_type != IB_SRQT_BASIC)
-		return -EOPNOTSUPP;
+		return strix_refuse(ibsrq->device, -EOPNOTSUPP, "SRQ type %u", init->srq_type);
 	if (!init->attr.max_wr)
-		return -EINVAL;
+		return strix_refuse(ibsrq->device, -EINVAL, "an SRQ for no receive");
 	err = strix_udata_check(udata, sizeof(resp)) ?: strix_user_charge(user, STRIX_SRQ, 1);
 	if (err)
 		return err;
@@ -118,11 +119,11 @@ static int modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_sr
 	struct strix_srq *srq = to_srq(ibsrq);
 
 	if (mask & ~IB_SRQ_LIMIT)
-		return -EOPNOTSUPP;
+		return strix_refuse(ibsrq->device, -EOPNOTSUPP, "an SRQ cannot be resized");
 	if (!mask)
 		return 0;
 	if (attr->srq_limit > srq->rq.queue.capacity)
-		return -EINVAL;
+		return strix_refuse(ibsrq->device, -EINVAL, "the limit exceeds the SRQ's size");
 
 	guard(strix_peer)(to_verbs(ibsrq->device)->peer);
 	srq->limit = attr->srq_limit;

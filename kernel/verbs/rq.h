@@ -37,8 +37,6 @@ static inline struct strix_srq *to_srq(struct ib_srq *ibsrq)
 	return container_of(ibsrq, struct strix_srq, ibsrq);
 }
 
-extern const struct ib_device_ops strix_srq_ops;
-
 int strix_rq_create(struct strix_rq *rq, struct strix_user *user, u32 max_wr, u32 max_sge,
 		    struct ib_udata *udata, struct strix_abi_queue *abi);
 u32 strix_rq_posted(const struct strix_rq *rq);

@@ -4,7 +4,7 @@
 #include <linux/user_namespace.h>
 #include <linux/vmalloc.h>
 
-#include "verbs/verbs.h"
+#include "verbs/device.h"
 
 struct strix_context {
 	struct ib_ucontext ibcontext;
@@ -61,7 +61,9 @@ int strix_user_charge(struct strix_user *user, enum strix_resource resource, uns
 	guard(spinlock_irqsave)(&counts_lock);
 	if (!strix_share_allows(user->held[resource] + amount, *total + amount,
 				strix_user_limit(resource)))
-		return -ENOMEM;
+		return strix_refuse(&user->dev->ibdev, -ENOMEM,
+				    "uid %u holds %lu of resource %u, and may not have %lu more",
+				    __kuid_val(user->uid), user->held[resource], resource, amount);
 	user->held[resource] += amount;
 	*total += amount;
 	return 0;
@@ -99,8 +101,8 @@ void strix_user_vfree(struct strix_user *user, void *memory, size_t size)
 void strix_user_init(struct strix_user *user, struct strix_verbs *dev)
 {
 	user->dev = dev;
-	strix_fair_init(&user->ready);
-	strix_fair_init(&user->loopback);
+	strix_fair_init(&user->ready[STRIX_PEER]);
+	strix_fair_init(&user->ready[STRIX_LOOPBACK]);
 	strix_fair_init(&user->empty_rqs);
 	strix_flow_group_init(&user->flows);
 	mutex_init(&user->dmabuf_mutex);
@@ -148,13 +150,38 @@ static void user_put(struct strix_user *user)
 		return;
 	list_del(&user->node);
 	scoped_guard(strix_peer, dev->peer) {
-		list_del(&user->ready.node);
-		list_del(&user->loopback.node);
+		list_del(&user->ready[STRIX_PEER].node);
+		list_del(&user->ready[STRIX_LOOPBACK].node);
 		list_del(&user->empty_rqs.node);
 		strix_flow_group_unlist(&user->flows);
 	}
 	mutex_destroy(&user->dmabuf_mutex);
 	kfree(user);
+}
+
+struct ib_ucontext *strix_udata_context(struct ib_udata *udata)
+{
+	return container_of(udata, struct uverbs_attr_bundle, driver_udata)->context;
+}
+
+/* No command takes driver input yet. A later provider's is refused unless it is all zeros. */
+int strix_udata_check(struct ib_udata *udata, size_t response)
+{
+	if (udata && udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
+		return -EOPNOTSUPP;
+	return udata && udata->outlen < response ? -EINVAL : 0;
+}
+
+/* Zeros what a later provider expects beyond @size. */
+int strix_udata_respond(struct ib_udata *udata, const void *response, size_t size)
+{
+	if (!udata)
+		return 0;
+	size = min(size, udata->outlen);
+	if (ib_copy_to_udata(udata, (void *)response, size) ||
+	    clear_user(udata->outbuf + size, udata->outlen - size))
+		return -EFAULT;
+	return 0;
 }
 
 static struct strix_context *to_context(struct ib_ucontext *ibcontext)

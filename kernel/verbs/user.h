@@ -13,6 +13,13 @@
 
 struct strix_verbs;
 
+/* Where a packet goes, or has come from. */
+enum strix_destination {
+	STRIX_PEER,
+	STRIX_LOOPBACK,
+	STRIX_DESTINATIONS
+};
+
 enum strix_resource {
 	STRIX_PD,
 	STRIX_MR,
@@ -34,8 +41,7 @@ struct strix_user {
 	unsigned long held[STRIX_RESOURCES];
 
 	/* Under the peer's lock */
-	struct strix_fair_group ready;
-	struct strix_fair_group loopback;
+	struct strix_fair_group ready[STRIX_DESTINATIONS];
 	struct strix_fair_group empty_rqs;
 	struct strix_flow_group flows;
 
@@ -43,9 +49,10 @@ struct strix_user {
 	struct list_head dmabufs;
 };
 
-extern const struct ib_device_ops strix_user_ops;
-
 void strix_user_init(struct strix_user *user, struct strix_verbs *dev);
+int strix_udata_check(struct ib_udata *udata, size_t response);
+int strix_udata_respond(struct ib_udata *udata, const void *response, size_t size);
+struct ib_ucontext *strix_udata_context(struct ib_udata *udata);
 struct strix_user *strix_udata_user(struct ib_device *ibdev, struct ib_udata *udata);
 struct strix_user *strix_pd_user(struct ib_pd *pd);
 

@@ -31,7 +31,8 @@ function(add_fuzzer source)
     get_filename_component(name ${source} NAME_WE)
     compile_for_fuzzing(own ${CMAKE_CURRENT_SOURCE_DIR}/${source})
     add_custom_command(OUTPUT fuzz-${name} DEPENDS ${own} ${ARGN}
-        COMMAND ${STRIX_CLANG} --driver-mode=g++ ${sanitize} ${own} ${ARGN} -o fuzz-${name})
+        COMMAND ${STRIX_CLANG} --driver-mode=g++ ${sanitize} -Wl,--gc-sections ${own} ${ARGN}
+            -o fuzz-${name})
     add_custom_target(fuzzer-${name} ALL DEPENDS fuzz-${name})
     add_dependencies(fuzzer-${name} fuzz-objects)
     add_test(NAME fuzz.${name}
@@ -50,8 +51,14 @@ foreach(name frames hellos packets requests streams)
     add_fuzzer(${name}.cpp ${shared})
 endforeach()
 
-include(../bench/native.cmake)
-list(TRANSFORM native_includes PREPEND -I OUTPUT_VARIABLE flags)
-list(APPEND flags ${native_options})
-compile_for_fuzzing(native ${native_sources})
-add_fuzzer(placement.c ${native})
+# Direct placement needs two whole transports, which compile against the simulator's declarations.
+if(TARGET sim-features)
+    get_target_property(flags sim-features MODULE_OPTIONS)
+    list(APPEND flags -w -ffunction-sections)
+    set(transport datapath ddp/ddp ddp/stripe_rx ddp/stripe_tx lane_io receiver rtx scheduler sender
+        session)
+    list(TRANSFORM transport REPLACE .+ ${PROJECT_SOURCE_DIR}/kernel/transport/\\0.c)
+    compile_for_fuzzing(whole ${transport} ${CMAKE_CURRENT_SOURCE_DIR}/transport.c)
+    add_fuzzer(placement.c ${whole})
+    add_dependencies(fuzzer-placement sim-features)
+endif()

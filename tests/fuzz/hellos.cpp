@@ -17,7 +17,7 @@ struct Host {
     }
     std::vector<u8> speak(u64 now) {
         strix_hello hello;
-        strix_epoch_state(&epoch, &handshake.self.rdma_data);
+        strix_epoch_state(&epoch, peer_data(handshake.self));
         if (!strix_handshake_compose(&handshake, now, &hello)) {
             return {};
         }
@@ -26,7 +26,7 @@ struct Host {
     void hear(const std::vector<u8>& bytes, u64 now) {
         if (strix_handshake_receive(&handshake, bytes.data(), bytes.size(), now) !=
             STRIX_HELLO_IGNORED) {
-            strix_epoch_observe(&epoch, &handshake.peer.rdma_data);
+            strix_epoch_observe(&epoch, peer_data(handshake.peer));
         }
         require(!handshake.heard || (handshake.peer.rings <= STRIX_LINK_LANES &&
                                      handshake.peer.ready <= handshake.peer.rings),
@@ -34,7 +34,7 @@ struct Host {
     }
     bool is_connected(u64 now) const {
         return strix_handshake_lanes(&handshake, now) == STRIX_LINK_LANES &&
-               strix_epoch_agreed(&epoch, &handshake.peer.rdma_data);
+               strix_epoch_agreed(&epoch, peer_data(handshake.peer));
     }
 
     strix_handshake handshake{};

@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host.h"
+#include "transport.h"
+#include "transport/region.h"
 
-enum { PAGES = 48, BYTES = PAGES * PAGE_SIZE, GUARD = 0xee, STEPS = 64 };
+enum { PAGES = 48, BYTES = PAGES * PAGE_SIZE, GUARD = 0xee, STEPS = 64, PASS_NS = 50000 };
 
 struct side {
     struct host host;
@@ -14,6 +15,7 @@ struct side {
     struct strix_flow flow;
     struct strix_zc zc;
     struct strix_region region;
+    struct strix_region_maps maps;
     void* pages[PAGES];
     dma_addr_t addresses[PAGES];
     u8* memory;
@@ -124,7 +126,9 @@ static void ddp_placed(struct strix_ulp* ulp, const void* ulp_header, u32 placed
 }
 
 static void begin(struct side* side, struct side* other) {
-    static const struct strix_flow_ops ops = {fill, ignore, ignore, ddp_sent};
+    static const struct strix_flow_ops ops = {fill, ignore, ignore};
+    static const struct strix_ddp_ops ddp_ops = {
+        .resolve = ddp_resolve, .placed = ddp_placed, .sent = ddp_sent};
 
     memset(&side->host, 0, offsetof(struct host, pages));
     side->memory = side->memory ?: aligned_alloc(PAGE_SIZE, BYTES);
@@ -137,24 +141,24 @@ static void begin(struct side* side, struct side* other) {
         side->addresses[i] = (dma_addr_t)side->pages[i];
     }
     side->region = (struct strix_region){.pages = side->pages, .count = PAGES, .writable = true};
-    side->region.maps[0].dma = side->addresses;
-    side->ulp = (struct strix_ulp){
-        .receive = receive, .ddp_resolve = ddp_resolve, .ddp_placed = ddp_placed};
+    side->region.maps = &side->maps;
+    side->maps.links[0].addresses = side->addresses;
+    side->ulp = (struct strix_ulp){.receive = receive, .ddp = &ddp_ops};
     side->flow = (struct strix_flow){};
     side->zc = (struct strix_zc){.flow = &side->flow};
     side->lies = false;
     strix_flow_init(&side->flow, &ops);
 
     side->host.loses = loses;
-    host_join(&side->host, &other->host, STRIX_LINK_LANES);
-    side->host.peer.ulps[STRIX_ULP_VERBS] = &side->ulp;
+    host_join(&side->host, &other->host);
+    side->host.peer.ulps[0] = side->host.peer.ddp.user = &side->ulp;
     side->host.peer.zero_copy = side->host.peer.session.direct = true;
 }
 
 static void run(u64* now, u32 rounds, u64 step) {
     for (u32 i = 0; i < 2 * rounds; i++) {
         *now += step;
-        host_pass(&sides[i % 2].host, *now, PASS_FRAMES);
+        host_pass(&sides[i % 2].host, *now);
     }
 }
 

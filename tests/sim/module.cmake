@@ -27,8 +27,7 @@ endforeach()
 set(module_options -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -fno-strict-overflow
     -funsigned-char -fno-delete-null-pointer-checks -fvisibility=hidden -Wno-error -Wno-all
     -Wno-extra -Werror=implicit-function-declaration -I${generated}/blank -I${kernel}
-    -I${CMAKE_CURRENT_SOURCE_DIR} -iquote${generated}
-    -include${CMAKE_CURRENT_SOURCE_DIR}/shim/module/prelude.h)
+    -idirafter${CMAKE_CURRENT_SOURCE_DIR} -iquote${generated} -includeshim/module/prelude.h)
 
 # The module's own probe finds out which kernel the shim resembles.
 file(GLOB_RECURSE shim_headers CONFIGURE_DEPENDS shim/*.h)
@@ -37,6 +36,7 @@ add_custom_command(OUTPUT ${generated}/features.h
     COMMAND sh ${kernel}/probe/run ${kernel}/probe/features.c ${CMAKE_C_COMPILER} ${module_options}
         > ${generated}/features.h)
 add_custom_target(sim-features DEPENDS ${generated}/features.h)
+set_target_properties(sim-features PROPERTIES MODULE_OPTIONS "${module_options}")
 
 # add_sim_module(NAME OPTION...) makes NAME.so, and a copy of it for each host: the dynamic linker
 # gives a file's variables only one instance.

@@ -36,7 +36,70 @@ u32 data_frames_of(u32 number) {
     return number % 3 == 0 ? number * 7 % (STRIX_RUN_DATA_FRAMES + 1) : 0;
 }
 
+u32 backlog(strix_session* s, u32 lane) {
+    return endpoint(s).rings[lane].size();
+}
+
+u32 rx_posted(strix_session* s, u32 lane) {
+    return endpoint(s).posted[lane].size();
+}
+
+void send_frames(strix_session* s, u32 lane, const strix_header* hdr) {
+    std::deque<WireFrame>& ring = endpoint(s).rings[lane];
+    const auto* raw = reinterpret_cast<const u8*>(hdr);
+    std::vector<u8> bytes(raw, raw + sizeof(*hdr));
+    if (hdr->type == STRIX_HEADER_RUN && hdr->length != 0) {
+        append(bytes, hdr->seq, hdr->data_frames);
+    }
+    for (u32 i = 0; hdr->type == STRIX_HEADER_ECHO && i < hdr->length; ++i) {
+        bytes.push_back(strix_echo_byte(i));
+    }
+    ring.push_back({STRIX_FRAME_HEADER, std::move(bytes)});
+    for (u32 part = 0; part < hdr->data_frames; ++part) {
+        append(ring.emplace_back(WireFrame{STRIX_FRAME_DATA, {}}).bytes, hdr->seq, part);
+    }
+    if (ring.size() >= STRIX_TX_RING) {
+        endpoint(s).complaint = "a TX ring overflowed";
+    }
+}
+
+void retire(strix_session* s, u32 seq) {
+    if (seq != s->tag + endpoint(s).retired++) {
+        endpoint(s).complaint = "a run was retired out of order";
+    }
+}
+
+void deliver(strix_session* s, const strix_frame* run) {
+    Endpoint& own = endpoint(s);
+    const u32 seq = s->tag + own.delivered++;
+    if (run->length == sizeof(strix_header) && run->next == nullptr) {
+        ++own.cancelled;
+        return;
+    }
+    u32 parts = 0;
+    bool right = run->length == sizeof(strix_header) + kBodyBytes;
+    for (const strix_frame* data_frames = run->next; data_frames != nullptr;
+         data_frames = data_frames->next) {
+        right =
+            right && data_frames->length == kDataBytes && holds(data_frames->data, seq, parts++);
+    }
+    if (!right || !holds(static_cast<const u8*>(run->data) + sizeof(strix_header), seq, parts)) {
+        own.complaint = "run " + std::to_string(own.delivered - 1) + " arrived wrong";
+    }
+}
+
+void release(strix_session* s, strix_frame* frame) {
+    --endpoint(s).held;
+    delete reinterpret_cast<Buffer*>(frame);
+}
+
+constexpr strix_session_ops kOps = {backlog, rx_posted, send_frames, retire, deliver, release};
+
 }  // namespace
+
+Endpoint::Endpoint() {
+    session.ops = &kOps;
+}
 
 Endpoint::~Endpoint() {
     strix_session_end(&session);
@@ -94,62 +157,3 @@ void Endpoint::round(u64 now, u32 goal) {
 }
 
 }  // namespace unit
-
-using namespace unit;
-
-u32 strix_io_backlog(strix_session* s, u32 lane) {
-    return endpoint(s).rings[lane].size();
-}
-
-u32 strix_io_rx_posted(strix_session* s, u32 lane) {
-    return endpoint(s).posted[lane].size();
-}
-
-void strix_io_send(strix_session* s, u32 lane, const strix_header* hdr) {
-    std::deque<WireFrame>& ring = endpoint(s).rings[lane];
-    const auto* raw = reinterpret_cast<const u8*>(hdr);
-    std::vector<u8> bytes(raw, raw + sizeof(*hdr));
-    if (hdr->type == STRIX_HEADER_RUN && hdr->length != 0) {
-        append(bytes, hdr->seq, hdr->data_frames);
-    }
-    for (u32 i = 0; hdr->type == STRIX_HEADER_ECHO && i < hdr->length; ++i) {
-        bytes.push_back(strix_echo_byte(i));
-    }
-    ring.push_back({STRIX_FRAME_HEADER, std::move(bytes)});
-    for (u32 part = 0; part < hdr->data_frames; ++part) {
-        append(ring.emplace_back(WireFrame{STRIX_FRAME_DATA, {}}).bytes, hdr->seq, part);
-    }
-    if (ring.size() >= STRIX_TX_RING) {
-        endpoint(s).complaint = "a TX ring overflowed";
-    }
-}
-
-void strix_io_retire(strix_session* s, u32 seq) {
-    if (seq != s->tag + endpoint(s).retired++) {
-        endpoint(s).complaint = "a run was retired out of order";
-    }
-}
-
-void strix_io_deliver(strix_session* s, const strix_frame* run) {
-    Endpoint& own = endpoint(s);
-    const u32 seq = s->tag + own.delivered++;
-    if (run->length == sizeof(strix_header) && run->next == nullptr) {
-        ++own.cancelled;
-        return;
-    }
-    u32 parts = 0;
-    bool right = run->length == sizeof(strix_header) + kBodyBytes;
-    for (const strix_frame* data_frames = run->next; data_frames != nullptr;
-         data_frames = data_frames->next) {
-        right =
-            right && data_frames->length == kDataBytes && holds(data_frames->data, seq, parts++);
-    }
-    if (!right || !holds(static_cast<const u8*>(run->data) + sizeof(strix_header), seq, parts)) {
-        own.complaint = "run " + std::to_string(own.delivered - 1) + " arrived wrong";
-    }
-}
-
-void strix_io_release(strix_session* s, strix_frame* frame) {
-    --endpoint(s).held;
-    delete reinterpret_cast<Buffer*>(frame);
-}

@@ -19,7 +19,7 @@ struct WireFrame {
 };
 
 struct Endpoint {
-    Endpoint() = default;
+    Endpoint();
     Endpoint(const Endpoint&) = delete;
     Endpoint& operator=(const Endpoint&) = delete;
     ~Endpoint();

@@ -34,20 +34,20 @@ struct Host {
             end_session();
         }
         if (event != STRIX_HELLO_IGNORED &&
-            strix_epoch_observe(&epoch, &handshake.peer.rdma_data)) {
+            strix_epoch_observe(&epoch, peer_data(handshake.peer))) {
             running = false;
         }
     }
     void act(u64 now) {
         handshake.self.ready = handshake.heard ? STRIX_LINK_LANES : 0;
         if (strix_handshake_lanes(&handshake, now) == 0 ||
-            !strix_epoch_agreed(&epoch, &handshake.peer.rdma_data)) {
+            !strix_epoch_agreed(&epoch, peer_data(handshake.peer))) {
             end_session();
         } else if (!running) {
             running = true;
             reused_a_tag |= !tags.insert(strix_epoch_tag(&epoch)).second;
         }
-        strix_epoch_state(&epoch, &handshake.self.rdma_data);
+        strix_epoch_state(&epoch, peer_data(handshake.self));
     }
 
     strix_handshake handshake{};
@@ -129,9 +129,9 @@ TEST(Handshake, IsQuietWhileNothingChangesAndDeliversAChangeAtOnce) {
     control.run(20 * kSecond);
     EXPECT_LE(control.hellos, 22);
     EXPECT_EQ(control.hosts[0].tags.size(), 1U);
-    control.hosts[0].handshake.self.rdma_data.offer[0] = 'x';
+    control.hosts[0].handshake.self.private_data[STRIX_PRIVATE_SIZE - 1] = 'x';
     control.run(3 * kStep);
-    EXPECT_EQ(control.hosts[1].handshake.peer.rdma_data.offer[0], 'x');
+    EXPECT_EQ(control.hosts[1].handshake.peer.private_data[STRIX_PRIVATE_SIZE - 1], 'x');
 }
 
 TEST(Handshake, GivesUpOnASilentPeerAndOnOneThatSaysBye) {

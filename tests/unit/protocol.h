@@ -3,9 +3,18 @@
 #pragma once
 
 extern "C" {
+#include "link/handshake.h"
 #include "stream/conn.h"
+#include "transport/ddp/stripe.h"
 #include "transport/epoch.h"
-#include "transport/session.h"
 #include "verbs/flow_control.h"
 #include "verbs/request.h"
+}
+
+inline strix_peer_data* peer_data(strix_hello& hello) {
+    return reinterpret_cast<strix_peer_data*>(hello.private_data);
+}
+
+inline const strix_peer_data* peer_data(const strix_hello& hello) {
+    return reinterpret_cast<const strix_peer_data*>(hello.private_data);
 }

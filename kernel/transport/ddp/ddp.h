@@ -54,22 +54,22 @@ struct strix_ddp_rx {
 	DECLARE_KFIFO(replies, struct strix_ddp_packet, 4);
 };
 
-/* tx.c */
-bool strix_ddp_tx_reply(struct strix_peer *peer, const struct strix_ddp_packet *reply);
-bool strix_ddp_tx_send(struct strix_peer *peer, u32 budget);
-void strix_ddp_tx_cancel(struct strix_peer *peer, struct strix_flow *flow,
-			 struct strix_region *region);
-void strix_ddp_tx_end_session(struct strix_peer *peer);
+/* To the rest of the transport, DDP is a ULP with a few more calls. */
+struct strix_ddp {
+	struct strix_ulp ulp;
+	struct strix_flow replies;
+	struct strix_ulp *user;		/* the ULP whose bytes it moves */
+	struct strix_ddp_tx tx;
+	struct strix_ddp_rx rx;
+};
 
-/* rx.c */
-bool strix_ddp_rx_rts(struct strix_peer *peer, const struct strix_ddp_packet *rts,
-		      struct strix_reader *ulp_header);
+void strix_ddp_init(struct strix_peer *peer);
 bool strix_ddp_rx_poll(struct strix_peer *peer);
-u64 strix_ddp_rx_deadline(struct strix_peer *peer);
 dma_addr_t strix_ddp_rx_page(struct strix_peer *peer, u32 lane, u32 frame);
-void strix_ddp_rx_reply(struct strix_builder *builder);
+bool strix_ddp_tx_send(struct strix_peer *peer, u32 budget);
 void strix_ddp_rx_cancel(struct strix_peer *peer, struct strix_flow *flow,
 			 struct strix_region *region);
-void strix_ddp_rx_end_session(struct strix_peer *peer);
+void strix_ddp_cancel(struct strix_peer *peer, struct strix_flow *flow,
+		      struct strix_region *region);
 
 #endif

@@ -10,7 +10,7 @@
  * pages may hold anything meanwhile: the stripe is good only if every frame
  * came to its own descriptor and the trailer's count agrees.
  */
-#include "transport/session.h"
+#include "transport/ddp/stripe.h"
 
 /* Buffers ahead of a stripe have to be padded past. These do for a trailer and a lane's probes. */
 #define SPARE_BUFFERS	16U
@@ -30,7 +30,7 @@ u32 strix_stripe_rx_open(struct strix_session *s, u32 lane, struct strix_ddp_lay
 	*stripe = (struct strix_stripe_rx){
 		.state = STRIX_STRIPE_OPEN,
 		.in_flight = true,
-		.start = s->rx[lane].count + strix_io_rx_posted(s, lane),
+		.start = s->rx[lane].count + s->ops->rx_posted(s, lane),
 		.layout = layout,
 		.range = range,
 		.posted = range.first,
@@ -164,5 +164,5 @@ void strix_stripe_rx_close(struct strix_session *s, u32 lane)
 	struct strix_stripe_rx *stripe = &s->stripes[lane];
 
 	while (stripe->copied_count)
-		strix_io_release(s, stripe->copied[--stripe->copied_count]);
+		s->ops->release(s, stripe->copied[--stripe->copied_count]);
 }

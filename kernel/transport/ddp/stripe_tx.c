@@ -5,7 +5,8 @@
  * to the first, and one follows the last. A stripe is never resent, and any
  * header within it ends it for good.
  */
-#include "transport/session.h"
+#include "transport/ddp/stripe.h"
+#include "transport/sender.h"
 
 /* No other traffic waits behind it, but its trailer should arrive before the lane is suspected. */
 #define STRIPE_BACKLOG	48U
@@ -88,7 +89,7 @@ int strix_stripe_tx_next(struct strix_session *s, u32 lane, u64 now)
 	while (strix_before(tx->count, tx->start))
 		if (!strix_sender_status(s, lane))
 			return -1;
-	if (!strix_lane_credit(tx) || strix_io_backlog(s, lane) >= STRIPE_BACKLOG)
+	if (!strix_lane_credit(tx) || s->ops->backlog(s, lane) >= STRIPE_BACKLOG)
 		return -1;
 
 	frame = tx->range.first + (tx->count++ - tx->start);

@@ -19,7 +19,6 @@ struct workqueue_struct {
 namespace {
 
 constexpr Nanos kJiffy = kSecond / HZ;
-constexpr int kNapiBudget = 64;
 
 struct Timer {
     explicit Timer(std::function<void()> expire) : alarm(std::move(expire)) {}
@@ -138,14 +137,14 @@ bool submit(workqueue_struct* queue, work_struct* work, unsigned long delay) {
 
 void poll_napi(napi_struct* napi) {
     this_cpu().napi_completed = false;
-    const int done = napi->poll(napi, kNapiBudget);
-    if ((done == kNapiBudget) == this_cpu().napi_completed) {
+    const int done = napi->poll(napi, NAPI_POLL_WEIGHT);
+    if (done > NAPI_POLL_WEIGHT || (done == NAPI_POLL_WEIGHT) == this_cpu().napi_completed) {
         fail("a NAPI poll must either use its whole budget or complete");
     }
-    if (done == kNapiBudget && !napi->enabled) {
+    if (done == NAPI_POLL_WEIGHT && !napi->enabled) {
         napi->scheduled = false;
         wake(napi);
-    } else if (done == kNapiBudget) {
+    } else if (done == NAPI_POLL_WEIGHT) {
         raise_softirq([napi] { poll_napi(napi); });
     }
 }

@@ -175,24 +175,6 @@ void sg_free_table(sg_table* table) {
 }
 
 // An IOMMU's page tables are allocated atomically, so any mapping may fail.
-dma_addr_t dma_map_single_attrs(device* dev, void* memory, size_t size,
-                                dma_data_direction direction, unsigned long /*attributes*/) {
-    if (!may_allocate(GFP_ATOMIC)) {
-        return DMA_MAPPING_ERROR;
-    }
-    const auto start = reinterpret_cast<uintptr_t>(memory);
-    const dma_addr_t first = kFirstAddress + iommu().table.size() * PAGE_SIZE;
-    for_each_page(start, size, [&](uintptr_t at) {
-        map_page(dev, virt_to_page(reinterpret_cast<void*>(at)), direction);
-    });
-    return first + start % PAGE_SIZE;
-}
-
-void dma_unmap_single_attrs(device* dev, dma_addr_t address, size_t size,
-                            dma_data_direction direction, unsigned long /*attributes*/) {
-    for_each_page(address, size, [&](dma_addr_t at) { unmap_page(dev, at, direction); });
-}
-
 int dma_map_sgtable(device* dev, sg_table* table, dma_data_direction direction,
                     unsigned long /*attributes*/) {
     if (!may_allocate(GFP_ATOMIC)) {

@@ -217,8 +217,8 @@ unsigned long get_zeroed_page(gfp_t flags) {
     return reinterpret_cast<uintptr_t>(allocate_pages(PAGE_SIZE, flags | __GFP_ZERO, kSinglePage));
 }
 
-void free_page(unsigned long address) {
-    free_pages_at(reinterpret_cast<void*>(address), kSinglePage);
+void sim_put_page(page* page) {
+    free_pages_at(page->address, kSinglePage);
 }
 
 page* virt_to_page(const void* address) {

@@ -55,6 +55,8 @@ bool flush_work(struct work_struct* work);
 unsigned work_busy(struct work_struct* work);
 struct work_struct* current_work(void);
 
+#define NAPI_POLL_WEIGHT 64
+
 struct net_device;
 
 struct napi_struct {

@@ -29,14 +29,9 @@ void sg_free_table(struct sg_table* table);
 
 enum dma_data_direction { DMA_BIDIRECTIONAL, DMA_TO_DEVICE, DMA_FROM_DEVICE, DMA_NONE };
 
-#define DMA_MAPPING_ERROR (~(dma_addr_t)0)
 #define DMA_ATTR_SKIP_CPU_SYNC 0UL
 #define DMA_ATTR_NO_WARN 0UL
 
-dma_addr_t dma_map_single_attrs(struct device* dev, void* memory, size_t size,
-                                enum dma_data_direction direction, unsigned long attributes);
-void dma_unmap_single_attrs(struct device* dev, dma_addr_t address, size_t size,
-                            enum dma_data_direction direction, unsigned long attributes);
 int dma_map_sgtable(struct device* dev, struct sg_table* table, enum dma_data_direction direction,
                     unsigned long attributes);
 void dma_unmap_sgtable(struct device* dev, struct sg_table* table,

@@ -261,6 +261,7 @@ struct ib_port_immutable {
 
 struct rdma_stat_desc {
     const char* name;
+    const void* priv;
 };
 
 struct rdma_hw_stats {

@@ -99,9 +99,15 @@ struct Bench {
     Ring tx{controller, true, 1, [] {}};
     Ring rx{controller, false, 1, [] {}};
     void* page = reinterpret_cast<void*>(get_zeroed_page(GFP_KERNEL));
-    dma_addr_t address = dma_map_single_attrs(&controller.dev, page, PAGE_SIZE, DMA_TO_DEVICE, 0);
+    scatterlist entry{virt_to_page(page), 0, PAGE_SIZE, 0};
+    sg_table table{&entry, 1, 1};
+    dma_addr_t address = map();
 
-    void unmap() { dma_unmap_single_attrs(&controller.dev, address, PAGE_SIZE, DMA_TO_DEVICE, 0); }
+    dma_addr_t map() {
+        dma_map_sgtable(&controller.dev, &table, DMA_TO_DEVICE, 0);
+        return entry.dma_address;
+    }
+    void unmap() { dma_unmap_sgtable(&controller.dev, &table, DMA_TO_DEVICE, 0); }
 };
 
 void send_what_is_unmapped() {
@@ -143,7 +149,7 @@ void send_to_a_stopped_ring() {
 
 void use_a_freed_page() {
     const unsigned long page = get_zeroed_page(GFP_KERNEL);
-    free_page(page);
+    sim_put_page(virt_to_page(reinterpret_cast<void*>(page)));
     *reinterpret_cast<volatile char*>(page) = 1;
 }
 

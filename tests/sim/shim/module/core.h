@@ -50,6 +50,7 @@
 #define mutex_lock_killable(lock) (mutex_lock(lock), 0)
 #define lockdep_assert_held(lock) sim_assert_held(&(lock)->base)
 // The model counts how often interrupts are disabled, so there is nothing to save.
+#define spin_trylock_bh(lock) (local_bh_disable(), spin_trylock(lock) || (local_bh_enable(), false))
 #define spin_lock_irqsave(lock, flags) ((flags) = 0, spin_lock_irq(lock))
 #define spin_unlock_irqrestore(lock, flags) ((void)(flags), spin_unlock_irq(lock))
 
@@ -120,6 +121,7 @@ struct user_namespace {
 };
 #define current_user_ns() (&(const struct user_namespace){})
 #define GLOBAL_ROOT_UID ((kuid_t){0})
+#define __kuid_val(uid) ((uid).val)
 #define uid_eq(a, b) ((a).val == (b).val)
 #define capable(capability) false
 #define can_do_mlock() true
@@ -141,8 +143,12 @@ struct user_namespace {
 #define kmalloc_array(count, size, flags) kmalloc((size_t)(count) * (size), flags)
 #define kvcalloc(count, size, flags) kvmalloc_array(count, size, (flags) | __GFP_ZERO)
 #define kvmalloc_array kmalloc_array
+#define kvzalloc kzalloc
 #define kvfree kfree
+#define struct_size(pointer, member, count) \
+    (sizeof(*(pointer)) + (count) * sizeof(*(pointer)->member))
 #define vzalloc(size) __vmalloc(size, GFP_KERNEL | __GFP_ZERO)
+#define put_page sim_put_page
 #define vmalloc_to_page virt_to_page
 #define page_address(page) ((page)->address)
 #define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
@@ -166,10 +172,10 @@ struct sg_page_iter {
 #define sg_page_iter_dma_address(iter) ((iter)->entry->dma_address & ~(PAGE_SIZE - 1))
 
 #define DMA_BIT_MASK(bits) (~0ULL >> (64 - (bits)))
-#define dma_mapping_error(dev, address) ((address) == DMA_MAPPING_ERROR)
-#define dma_need_sync(dev, address) false
+#define dma_need_sync(dev, address) ((void)(address), false)
 #define dma_sync_single_for_cpu sim_dma_sync
 #define dma_sync_single_for_device sim_dma_sync
+#define dma_max_mapping_size(dev) SIZE_MAX
 #define dma_get_max_seg_size(dev) ((dev)->max_segment_size)
 #define dma_set_max_seg_size(dev, size) ((dev)->max_segment_size = (size))
 #define iosys_map_is_set(map) ((map)->vaddr != NULL)

@@ -25,6 +25,7 @@
 #define dev_warn_once dev_info
 #define dev_warn_ratelimited dev_info
 #define dev_dbg dev_info
+#define ibdev_dbg(device, format, ...) ((void)(device), sim_log(format, ##__VA_ARGS__))
 
 #define DEVICE_ATTR_RO(name) struct device_attribute dev_attr_##name = {{#name}, name##_show}
 #define DEVICE_ATTR_RW(name) \

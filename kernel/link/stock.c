@@ -1,0 +1,387 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Every use of the stock driver beyond its exported functions, each with its
+ * reason: the rings, and the core's discovery of the other host.
+ */
+#include <linux/export.h>
+#include <linux/interrupt.h>
+#include <linux/io.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "link/stock.h"
+
+/* SOF 0 makes the controller deliver a long frame in damaged pieces. */
+#define TAG_START	1
+#define TAG_HEADER	2
+#define TAG_DATA	3
+
+/* Of the core's discovery. The states are private, but a new peer starts with the first. */
+#define FIRST_STATE	0
+#define STATUS_REQUEST	15
+#define LAST_ADAPTER	63
+#define PINGS		3
+#define PING_MS		300
+#define BOUNCE_MS	10
+
+struct strix_ring {
+	struct tb_ring *ring;
+	struct napi_struct *napi;	/* scheduled by the interrupt; NULL unless it runs */
+	u32 mask;
+	u32 posted;
+	u32 done;
+	bool masked;			/* set by the interrupt */
+	struct ring_frame frames[];
+};
+
+static DEFINE_MUTEX(create_mutex);
+
+/* Hard interrupt, under the core's locks. The core has just masked the ring. */
+static void ring_interrupted(void *data)
+{
+	struct strix_ring *ring = data;
+	struct napi_struct *napi = READ_ONCE(ring->napi);
+
+	WRITE_ONCE(ring->masked, true);
+	if (napi)
+		napi_schedule(napi);
+}
+
+/* Asking the core for a ring that it does not have puts a warning in the log. */
+static bool has_free_ring(struct tb_nhi *nhi, struct tb_ring *const *rings)
+{
+	for (u32 hop = 1; hop < nhi->hop_count; hop++)
+		if (!READ_ONCE(rings[hop]))
+			return true;
+	return false;
+}
+
+bool strix_lane_available(struct tb_xdomain *xd)
+{
+	struct tb_nhi *nhi = xd->tb->nhi;
+
+	return has_free_ring(nhi, nhi->tx_rings) && has_free_ring(nhi, nhi->rx_rings);
+}
+EXPORT_SYMBOL_GPL(strix_lane_available);
+
+static struct strix_ring *ring_alloc(u32 size)
+{
+	struct strix_ring *ring = kvzalloc(struct_size(ring, frames, size), GFP_KERNEL);
+
+	if (ring)
+		ring->mask = size - 1;
+	return ring;
+}
+
+static void ring_free(struct strix_ring **ring)
+{
+	if (*ring && (*ring)->ring)
+		tb_ring_free((*ring)->ring);
+	kvfree(*ring);
+	*ring = NULL;
+}
+
+/* The rings must have stopped. */
+void strix_lane_destroy(struct strix_lane *lane)
+{
+	ring_free(&lane->rx);
+	ring_free(&lane->tx);
+}
+EXPORT_SYMBOL_GPL(strix_lane_destroy);
+
+static bool take_rings(struct strix_lane *lane, struct tb_nhi *nhi, bool flow_control)
+{
+	u32 flags = RING_FLAG_FRAME | (flow_control ? RING_FLAG_E2E : 0);
+	struct tb_ring *tx = tb_ring_alloc_tx(nhi, -1, lane->tx->mask + 1, flags);
+
+	if (!tx)
+		return false;
+	/* The TX allocator takes no poll hook, but the interrupt code honours one. */
+	tx->start_poll = ring_interrupted;
+	tx->poll_data = lane->tx;
+	lane->tx->ring = tx;
+	lane->rx->ring = tb_ring_alloc_rx(nhi, -1, lane->rx->mask + 1, flags,
+					  flow_control ? tx->hop : 0, BIT(TAG_START),
+					  BIT(TAG_HEADER) | BIT(TAG_DATA), ring_interrupted,
+					  lane->rx);
+	return lane->rx->ring;
+}
+
+int strix_lane_create(struct strix_lane *lane, struct tb_xdomain *xd,
+		      const struct strix_lane_config *config)
+{
+	/* Or two links could both see the last pair, and take half of it each. */
+	guard(mutex)(&create_mutex);
+	if (!strix_lane_available(xd))
+		return -EBUSY;
+	lane->tx = ring_alloc(config->tx_size);
+	lane->rx = ring_alloc(config->rx_size);
+	if (!lane->tx || !lane->rx || !take_rings(lane, xd->tb->nhi, config->flow_control)) {
+		strix_lane_destroy(lane);
+		return -ENOMEM;
+	}
+	lane->dev = tb_ring_dma_device(lane->tx->ring);
+	/*
+	 * A descriptor names one frame, so no segment is too long. The core maps
+	 * no lists and leaves PCI's 64 KiB, which a dma-buf's exporter may exceed.
+	 * With a limit near 4 GiB, the sum of two merged segments could overflow.
+	 */
+	dma_set_max_seg_size(lane->dev, SZ_2G);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(strix_lane_create);
+
+/* These two take HopIDs. They take the domain's lock, unless the cable is unplugged. */
+int strix_lane_enable_paths(struct strix_lane *lane, struct tb_xdomain *xd, int out, int in)
+{
+	return tb_xdomain_enable_paths(xd, out, lane->tx->ring->hop, in, lane->rx->ring->hop);
+}
+EXPORT_SYMBOL_GPL(strix_lane_enable_paths);
+
+void strix_lane_disable_paths(struct strix_lane *lane, struct tb_xdomain *xd, int out, int in)
+{
+	tb_xdomain_disable_paths(xd, out, lane->tx->ring->hop, in, lane->rx->ring->hop);
+}
+EXPORT_SYMBOL_GPL(strix_lane_disable_paths);
+
+void strix_ring_start(struct strix_ring *ring, struct napi_struct *napi)
+{
+	ring->posted = 0;
+	ring->done = 0;
+	ring->masked = false;
+	WRITE_ONCE(ring->napi, napi);
+	tb_ring_start(ring->ring);
+}
+
+/* On return the controller has let go of every buffer that the ring held. */
+void strix_ring_stop(struct strix_ring *ring)
+{
+	int irq = ring->ring->irq;
+
+	WRITE_ONCE(ring->napi, NULL);
+
+	/* The core warns on stopping a masked ring, and any interrupt would mask it again. */
+	if (irq > 0)
+		disable_irq(irq);
+	tb_ring_poll_complete(ring->ring);
+	tb_ring_stop(ring->ring);
+	if (irq > 0)
+		enable_irq(irq);
+
+	/* The core's disabling write is posted. A read cannot pass it. */
+	ioread32(ring->ring->nhi->iobase);
+}
+
+u32 strix_ring_pending(const struct strix_ring *ring)
+{
+	return ring->posted - ring->done;
+}
+EXPORT_SYMBOL_GPL(strix_ring_pending);
+
+u32 strix_ring_completed(const struct strix_ring *ring)
+{
+	return ring->done;
+}
+
+/*
+ * Polling never refills a ring from the core's software queue, so the user
+ * keeps fewer than the ring's size pending, in both directions.
+ */
+void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
+		     enum strix_frame_kind kind)
+{
+	struct ring_frame *frame = &lane->tx->frames[lane->tx->posted & lane->tx->mask];
+
+	frame->buffer_phy = dma;
+	frame->size = length % STRIX_FRAME_SIZE;	/* 0 stands for a full frame */
+	frame->sof = TAG_START;
+	frame->eof = kind == STRIX_FRAME_DATA ? TAG_DATA : TAG_HEADER;
+	lane->tx->posted++;
+	WRITE_ONCE(lane->tx_bytes, lane->tx_bytes + length);
+	tb_ring_tx(lane->tx->ring, frame);
+}
+EXPORT_SYMBOL_GPL(strix_lane_send);
+
+/* Retires the oldest TX descriptor, if the controller has finished with it. */
+bool strix_lane_sent(struct strix_lane *lane)
+{
+	if (!strix_ring_pending(lane->tx) || !tb_ring_poll(lane->tx->ring))
+		return false;
+	lane->tx->done++;
+	return true;
+}
+EXPORT_SYMBOL_GPL(strix_lane_sent);
+
+void strix_lane_post_rx(struct strix_lane *lane, dma_addr_t dma)
+{
+	struct ring_frame *frame = &lane->rx->frames[lane->rx->posted++ & lane->rx->mask];
+
+	frame->buffer_phy = dma;
+	tb_ring_rx(lane->rx->ring, frame);
+}
+EXPORT_SYMBOL_GPL(strix_lane_post_rx);
+
+/* If the oldest RX descriptor has been filled, retires it and sets @frame's length and kind. */
+bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame)
+{
+	struct ring_frame *done = tb_ring_poll(lane->rx->ring);
+
+	if (!done)
+		return false;
+	/* The payload is read only after the descriptor that announces it. */
+	dma_rmb();
+	lane->rx->done++;
+
+	frame->length = done->size ?: STRIX_FRAME_SIZE;
+	WRITE_ONCE(lane->rx_bytes, lane->rx_bytes + frame->length);
+	if (done->flags & (RING_DESC_CRC_ERROR | RING_DESC_BUFFER_OVERRUN))
+		frame->kind = STRIX_FRAME_DAMAGED;
+	else if (done->eof == TAG_HEADER)
+		frame->kind = STRIX_FRAME_HEADER;
+	else
+		frame->kind = done->eof == TAG_DATA ? STRIX_FRAME_DATA : STRIX_FRAME_DAMAGED;
+	return true;
+}
+EXPORT_SYMBOL_GPL(strix_lane_receive);
+
+/*
+ * Returns true if the ring was masked. The caller must then poll it once more:
+ * what completed while it was masked may raise no interrupt.
+ */
+bool strix_ring_unmask(struct strix_ring *ring)
+{
+	if (!READ_ONCE(ring->masked))
+		return false;
+	WRITE_ONCE(ring->masked, false);
+	tb_ring_poll_complete(ring->ring);
+	return true;
+}
+
+/* For a message of @size bytes, this header included. */
+struct strix_xdomain_header strix_xdomain_header(struct tb_xdomain *xd, const uuid_t *protocol,
+						 size_t size)
+{
+	return (struct strix_xdomain_header){
+		.route_hi = upper_32_bits(xd->route),
+		.route_lo = lower_32_bits(xd->route),
+		.words = (size - offsetof(struct strix_xdomain_header, protocol)) / 4,
+		.protocol = *protocol,
+	};
+}
+
+/*
+ * No reply comes, but the router bounces a message for a cable that has just
+ * gone. tb_xdomain_response(), which does not wait, can then complete its
+ * request twice and use it after freeing it. So this waits that error out.
+ */
+void strix_xdomain_send(struct tb_xdomain *xd, const void *message, size_t size)
+{
+	u32 bounce;
+
+	tb_xdomain_request(xd, message, size, TB_CFG_PKG_XDOMAIN_REQ, &bounce, sizeof(bounce),
+			   TB_CFG_PKG_XDOMAIN_RESP, BOUNCE_MS);
+}
+
+/*
+ * Asks the other host's own Thunderbolt driver for the state of its port. That
+ * needs nothing of ours over there, so it tells a hung controller from a peer
+ * that has merely unloaded us. Asking for its UUID instead would restart a
+ * discovery that has failed there, which may then retry lane bonding for ever.
+ *
+ * Returns 0 if the peer answers, and -EBUSY if the core is talking to it.
+ */
+int strix_xdomain_ping(struct tb_xdomain *xd)
+{
+	static const uuid_t discovery = UUID_INIT(0xb638d70e, 0x42ff, 0x40bb,
+						  0x97, 0xc2, 0x90, 0xe2, 0xc0, 0xb2, 0xff, 0x07);
+	struct {
+		struct strix_xdomain_header header;
+		u32 type;
+	} answer, request = { strix_xdomain_header(xd, &discovery, sizeof(request)), STATUS_REQUEST };
+
+	if (READ_ONCE(xd->is_unplugged))
+		return -ENODEV;
+	/* The core pairs answers with requests by route alone, so we could take one of its. */
+	if (work_busy(&xd->state_work.work) & WORK_BUSY_RUNNING)
+		return -EBUSY;
+	return tb_xdomain_request(xd, &request, sizeof(request), TB_CFG_PKG_XDOMAIN_REQ, &answer,
+				  sizeof(answer), TB_CFG_PKG_XDOMAIN_RESP, PING_MS);
+}
+
+/* A hung controller reports no unplugging, so its cable would otherwise look healthy for ever. */
+bool strix_xdomain_is_silent(struct tb_xdomain *xd)
+{
+	for (u32 i = 0; i < PINGS; i++)
+		if (work_busy(&xd->state_work.work) || strix_xdomain_ping(xd) != -ETIMEDOUT)
+			return false;
+	return true;
+}
+
+/*
+ * Has the core read the peer's properties, even if it has given up on them. It
+ * skips the bonding of lanes, which the peer refuses to do a second time, while
+ * it believes that it needs no UUID.
+ */
+void strix_xdomain_reread(struct tb_xdomain *xd)
+{
+	bool needs_uuid = xd->needs_uuid;
+
+	/* The core removes a peer, and cancels its work, under this lock. */
+	scoped_guard(mutex, &xd->tb->lock) {
+		struct tb_xdomain *present = tb_xdomain_find_by_route(xd->tb, xd->route);
+
+		tb_xdomain_put(present);
+		if (present != xd || work_busy(&xd->state_work.work))
+			return;
+		xd->needs_uuid = false;
+		xd->state = FIRST_STATE;
+		mod_delayed_work(xd->tb->wq, &xd->state_work, 0);
+	}
+	flush_work(&xd->state_work.work);
+	xd->needs_uuid = needs_uuid;
+}
+
+/*
+ * If @dev is a domain, returns the next peer after @adapter of its router whose
+ * first properties the core gave up on. The core never puts those on the bus.
+ */
+struct tb_xdomain *strix_xdomain_get_unlisted(struct device *dev, u32 *adapter)
+{
+	struct tb *domain = container_of(dev, struct tb, dev);
+
+	if (!dev->type || strcmp(dev->type->name, "thunderbolt_domain"))
+		return NULL;
+
+	guard(mutex)(&domain->lock);
+	/* A domain that fails to start leaves the bus under this lock, and has no router. */
+	while (device_is_registered(dev) && ++*adapter <= LAST_ADAPTER) {
+		struct tb_xdomain *xd = tb_xdomain_find_by_route(domain, *adapter);
+
+		if (xd && !work_busy(&xd->state_work.work) && !device_is_registered(&xd->dev) &&
+		    xd->remote_uuid)
+			return xd;
+		tb_xdomain_put(xd);
+	}
+	return NULL;
+}
+
+/*
+ * Path calls take the domain's lock, and Linux 6.12 removes an unplugged service
+ * while holding it. On the domain's ordered workqueue, which is also where
+ * unplugging happens, such a call never holds up a removal that it waits for.
+ */
+void strix_xdomain_queue_work(struct tb_xdomain *xd, struct work_struct *work)
+{
+	queue_work(xd->tb->wq, work);
+}
+
+/* The XDomain's work, which removes a service that the peer withdraws, is on that queue too. */
+bool strix_xdomain_holds_queue(struct tb_xdomain *xd)
+{
+	return current_work() == &xd->state_work.work;
+}
+
+struct device *strix_xdomain_controller(struct tb_xdomain *xd)
+{
+	return xd->tb->dev.parent;
+}

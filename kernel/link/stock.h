@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the rest of link/ needs of the stock driver beyond its exported functions. */
+#ifndef STRIX_LINK_STOCK_H
+#define STRIX_LINK_STOCK_H
+
+#include <linux/netdevice.h>
+
+#include "link/link.h"
+
+/* The start of every message on the control channel. */
+struct strix_xdomain_header {
+	u32 route_hi;
+	u32 route_lo;
+	u32 words;		/* that follow this one */
+	uuid_t protocol;
+};
+
+void strix_ring_start(struct strix_ring *ring, struct napi_struct *napi);
+void strix_ring_stop(struct strix_ring *ring);
+bool strix_ring_unmask(struct strix_ring *ring);
+u32 strix_ring_completed(const struct strix_ring *ring);
+
+struct strix_xdomain_header strix_xdomain_header(struct tb_xdomain *xd, const uuid_t *protocol,
+						 size_t size);
+void strix_xdomain_send(struct tb_xdomain *xd, const void *message, size_t size);
+int strix_xdomain_ping(struct tb_xdomain *xd);
+bool strix_xdomain_is_silent(struct tb_xdomain *xd);
+void strix_xdomain_reread(struct tb_xdomain *xd);
+struct tb_xdomain *strix_xdomain_get_unlisted(struct device *dev, u32 *adapter);
+void strix_xdomain_queue_work(struct tb_xdomain *xd, struct work_struct *work);
+bool strix_xdomain_holds_queue(struct tb_xdomain *xd);
+struct device *strix_xdomain_controller(struct tb_xdomain *xd);
+
+#endif
