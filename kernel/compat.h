@@ -7,7 +7,9 @@
 #ifndef STRIX_COMPAT_H
 #define STRIX_COMPAT_H
 
+#include <linux/crc32.h>
 #include <linux/hrtimer.h>
+#include <linux/thunderbolt.h>
 
 #include "features.h"
 
@@ -67,6 +69,30 @@
 #define strix_service_local(service)	(&tb_service_parent(service)->remote_properties)
 #define strix_service_remote(service)	(tb_service_parent(service)->remote_properties)
 #define tb_service_properties_changed(service)	((void)(service))
+#endif
+
+/* Before Linux 7.4 the ring calls write a register for each frame, so we post frames ourselves. */
+#if !defined(STRIX_HAVE_RING_BATCHING) && defined(STRIX_HAVE_RING_LAYOUT)
+#define STRIX_OWN_DESCRIPTORS		true
+#define strix_ring_descriptors(ring)	((void *)(ring)->descriptors)
+#else
+#define STRIX_OWN_DESCRIPTORS		false
+#define strix_ring_descriptors(ring)	NULL
+#endif
+
+#ifndef STRIX_HAVE_RING_BATCHING
+#define tb_ring_tx_more			tb_ring_tx
+#define tb_ring_rx_more			tb_ring_rx
+#define tb_ring_notify(ring)		((void)(ring))
+#endif
+
+/* Without a way to look, there may always be a completed frame. */
+#ifndef STRIX_HAVE_RING_POLL_PENDING
+#define tb_ring_poll_pending(ring)	true
+#endif
+
+#ifdef STRIX_HAVE_CRC32C_LE
+#define crc32c				__crc32c_le
 #endif
 
 #ifndef STRIX_HAVE_HRTIMER_SETUP

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Polling and arming completion queues. None of it enters the kernel.
+// Polling and arming completion queues. Only a poll that finds nothing enters the kernel.
 #include <cerrno>
 
 #include "queue.h"
@@ -17,6 +17,22 @@ bool take(strix_queue& queue, strix_abi_completion& entry) {
     entry = slot<strix_abi_completion>(queue, queue.index++);
     free_slots(queue);
     return true;
+}
+
+// Whoever waits, polls: the kernel takes in what has arrived, on this CPU and with no interrupt.
+// A program that has armed the queue is about to sleep, and needs the interrupt. The caller holds
+// the queue's lock, which other threads must not spin on during the system call.
+void poll_device_if_empty(ibv_cq* cq) {
+    strix_cq_state& own = state(cq);
+    strix_queue& queue = own.queue;
+    if (queue.ring == nullptr || queue.index != producer(queue) ||
+        std::atomic_ref(queue.ring->signal).load(std::memory_order_relaxed) != 0) {
+        return;
+    }
+    std::atomic_ref(own.polled).store(true, std::memory_order_relaxed);
+    pthread_spin_unlock(&queue.lock);
+    strix_poll_device(cq);
+    pthread_spin_lock(&queue.lock);
 }
 
 void convert(const strix_abi_completion& entry, ibv_wc& wc) {
@@ -51,6 +67,7 @@ int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
         return EINVAL;
     }
     pthread_spin_lock(&state(cq).queue.lock);
+    poll_device_if_empty(ibv_cq_ex_to_cq(cq));
     const int error = next_poll(cq);
     if (error != 0) {
         end_poll(cq);
@@ -78,6 +95,7 @@ int strix_poll_cq(ibv_cq* cq, int max, ibv_wc* wc) {
     const Locked locked(queue.lock);
     strix_abi_completion entry;
     int count = 0;
+    poll_device_if_empty(cq);
     while (count < max && take(queue, entry)) {
         convert(entry, wc[count++]);
     }
@@ -94,6 +112,9 @@ int strix_arm_cq(ibv_cq* cq, int solicited_only) {
         .fetch_or(solicited_only != 0 ? STRIX_ABI_ARM_SOLICITED : STRIX_ABI_ARM_NEXT);
     // The caller's next poll finds a new entry, or the kernel finds the CQ armed.
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (std::atomic_ref(own.polled).exchange(false, std::memory_order_relaxed)) {
+        strix_stop_polling_device(cq);
+    }
     return 0;
 }
 

@@ -4,6 +4,16 @@
 
 STRIX_OBJECT(strix_cq, struct verbs_cq)
 
+int strix_poll_device(struct ibv_cq* cq) {
+    struct ibv_wc none;
+
+    return ibv_cmd_poll_cq(cq, 1, &none) < 0 ? errno : 0;
+}
+
+int strix_stop_polling_device(struct ibv_cq* cq) {
+    return ibv_cmd_req_notify_cq(cq, 0);
+}
+
 static int destroy_cq(struct ibv_cq* ibcq) {
     struct strix_cq* cq = to_strix_cq(ibcq);
     const int error = ibv_cmd_destroy_cq(ibcq);

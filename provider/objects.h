@@ -29,6 +29,7 @@ struct strix_cq_state {
     struct strix_queue queue;
     // Arming is allowed between start_poll and end_poll, so it cannot take the queue's lock.
     pthread_spinlock_t arm_lock;
+    bool polled;  // in the kernel, since it was last armed
     struct strix_abi_completion current;
 };
 
@@ -75,7 +76,9 @@ int strix_post_srq_recv(struct ibv_srq* srq, struct ibv_recv_wr* wr, struct ibv_
 int strix_address_complete(struct ibv_context* context, struct ibv_ah_attr* address);
 bool strix_address_fall_back(struct ibv_ah_attr* address);
 
-// The glue. Both return an errno value.
+// The glue. Each returns an errno value.
+int strix_poll_device(struct ibv_cq* cq);
+int strix_stop_polling_device(struct ibv_cq* cq);
 int strix_ring_doorbell(struct ibv_qp* qp);
 int strix_query_addresses(struct ibv_context* context, struct strix_abi_device_resp* addresses);
 

@@ -32,6 +32,7 @@ LINK_ATTR(device, sysfs_emit(buf, "%s\n", status.owner_name ?: ""));
 LINK_ATTR(peer_host_id, strix_show_host_id(buf, status.peer_id));
 LINK_ATTR(peer_wire_version, sysfs_emit(buf, "%u\n", status.peer_version));
 LINK_ATTR(rings, sysfs_emit(buf, "%u\n", status.rings));
+LINK_ATTR(tunnel_limit, sysfs_emit(buf, "%u\n", status.tunnel_limit));
 LINK_ATTR(lanes, sysfs_emit(buf, "%u\n", status.live_lanes));
 LINK_ATTR(dead_lanes, sysfs_emit(buf, "%u\n", status.dead_lanes));
 LINK_ATTR(lane0_tx_bytes, sysfs_emit(buf, "%llu\n", status.tx_bytes[0]));
@@ -45,6 +46,7 @@ static struct attribute *link_attrs[] = {
 	&dev_attr_peer_host_id.attr,
 	&dev_attr_peer_wire_version.attr,
 	&dev_attr_rings.attr,
+	&dev_attr_tunnel_limit.attr,
 	&dev_attr_lanes.attr,
 	&dev_attr_dead_lanes.attr,
 	&dev_attr_lane0_tx_bytes.attr,

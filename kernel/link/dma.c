@@ -24,18 +24,44 @@ STRIX_IMPORT_DMA_BUF;
 #define CHUNK_PAGES	(SZ_32M >> PAGE_SHIFT)
 #define CHUNK_TRIES	8
 
-/* The pages are zeroed. After a failure too, the caller frees them. */
+#define HUGE_ORDER	9
+
+/* Returns the page's address. Tries @order first, and lowers it if memory is not that contiguous. */
+static void *alloc_block(gfp_t gfp, u32 *order)
+{
+	gfp_t quick = (gfp & ~__GFP_RETRY_MAYFAIL) | __GFP_NORETRY | __GFP_NOWARN;
+	struct page *page = *order ? alloc_pages(quick | __GFP_ZERO, *order) : NULL;
+
+	if (!page) {
+		*order = 0;
+		return (void *)get_zeroed_page(gfp);
+	}
+	split_page(page, *order);
+	return page_address(page);
+}
+
+/*
+ * The pages are zeroed. They come in huge pages while there are any, since an
+ * IOMMU then needs one IOTLB entry for 512 frames. After a failure too, the
+ * caller frees them.
+ */
 int strix_pages_alloc(struct strix_pages *pages, u32 count, gfp_t gfp)
 {
+	u32 order = HUGE_ORDER;
+
 	BUILD_BUG_ON(PAGE_SIZE != STRIX_FRAME_SIZE);
 
 	pages->addresses = kvcalloc(count, sizeof(*pages->addresses), gfp);
 	while (pages->addresses && pages->count < count) {
-		void *address = (void *)get_zeroed_page(gfp);
+		void *block;
 
-		if (!address)
+		if (count - pages->count < BIT(order))
+			order = 0;
+		block = alloc_block(gfp, &order);
+		if (!block)
 			return -ENOMEM;
-		pages->addresses[pages->count++] = address;
+		for (u32 i = 0; i < BIT(order); i++)
+			pages->addresses[pages->count++] = block + i * PAGE_SIZE;
 		cond_resched();
 	}
 	return pages->addresses ? 0 : -ENOMEM;

@@ -32,6 +32,11 @@ struct strix_frame {
 	enum strix_frame_kind kind;
 };
 
+/* What some traffic asks of the poll loop, for a while after it. */
+#define STRIX_DEMAND_AWAKE	0x01	/* no CPU sleeps deeply */
+#define STRIX_DEMAND_POLLER	0x02	/* a thread polls, if a CPU is spare */
+#define STRIX_DEMAND_UNATTENDED	0x04	/* a program's polling is no substitute for interrupts */
+
 /* A deadline that does not come. */
 #define STRIX_NEVER		U64_MAX
 

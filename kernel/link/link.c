@@ -49,6 +49,7 @@ struct strix_link {
 
 	/* The rest belongs to @work while the link is open. */
 	struct delayed_work work;
+	struct strix_control *control;
 	struct strix_handshake handshake;
 	struct strix_link_view view;
 	bool bound;
@@ -61,6 +62,7 @@ struct strix_link {
 	u16 wanted_hops[STRIX_LINK_LANES];
 	unsigned long retry_at;
 	bool changing_paths;
+	bool one_tunnel;		/* the firmware has refused a second */
 };
 
 static const uuid_t protocol_uuid =
@@ -156,7 +158,7 @@ static void send_hello(struct strix_link *link, u64 now)
 	message.outer.from = *xd->local_uuid;
 	message.outer.to = *xd->remote_uuid;
 	memcpy(message.hello, &hello, sizeof(hello));
-	strix_xdomain_send(xd, &message, sizeof(message));
+	strix_control_send(link->control, &message, sizeof(message));
 }
 
 /* Takes in the queued hellos, and returns the most significant event among them. */
@@ -233,7 +235,9 @@ static void paths_work(struct work_struct *work)
 	struct strix_link *link = container_of(work, struct strix_link, paths_work);
 	int err = change_paths(link);
 
-	if (err) {
+	if (err == -EOPNOTSUPP && link->in_hops[0]) {
+		WRITE_ONCE(link->one_tunnel, true);
+	} else if (err) {
 		dev_warn_ratelimited(&link->view.cable->dev, "cannot enable DMA paths: %pe\n",
 				     ERR_PTR(err));
 		link->retry_at = jiffies + 5 * HZ;
@@ -243,6 +247,11 @@ static void paths_work(struct work_struct *work)
 	strix_link_kick(link, false);
 }
 
+static u32 most_lanes(const struct strix_link *link)
+{
+	return READ_ONCE(link->one_tunnel) ? 1 : STRIX_LINK_LANES;
+}
+
 /*
  * Sets how many lanes are ready, and moves the paths toward the peer's HopIDs,
  * or without @connect toward none. Returns true once they are there.
@@ -250,7 +259,7 @@ static void paths_work(struct work_struct *work)
 static bool update_paths(struct strix_link *link, bool connect)
 {
 	struct strix_handshake *hs = &link->handshake;
-	u32 lanes = connect ? min_t(u32, link->view.rings, hs->peer.rings) : 0;
+	u32 lanes = connect ? min3(link->view.rings, (u32)hs->peer.rings, most_lanes(link)) : 0;
 	u16 hops[STRIX_LINK_LANES] = {};
 
 	for (u32 i = 0; i < lanes; i++)
@@ -351,6 +360,7 @@ static void publish_status(struct strix_link *link)
 		.owner_name = link->view.owner_name,
 		.peer_version = link->handshake.peer_version,
 		.rings = link->view.rings,
+		.tunnel_limit = READ_ONCE(link->one_tunnel),
 		.live_lanes = link->view.live_lanes,
 		.dead_lanes = link->view.dead_lanes,
 	};
@@ -383,26 +393,27 @@ static void link_work(struct work_struct *work)
 	struct strix_handshake *hs = &link->handshake;
 	u64 now = ktime_get_ns(), deadline;
 	enum strix_hello_event event = read_hellos(link, now);
-	bool same_peer;
+	bool keep;
 	u32 wanted;
 
 	if (event == STRIX_HELLO_RESTARTED)
 		sync_owner(link, 0, event);
 
-	/* The rings hold the owner's buffers, so another host on this cable needs new ones. */
-	same_peer = hs->heard && !memcmp(link->bound_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
-	if (link->bound && !same_peer && update_paths(link, false))
+	/* The rings hold the owner's buffers, so another host, or fewer lanes, needs new ones. */
+	keep = hs->heard && !memcmp(link->bound_id, hs->peer.host_id, STRIX_HOST_ID_SIZE) &&
+	       link->view.rings <= most_lanes(link);
+	if (link->bound && !keep && update_paths(link, false))
 		reset_link(link);
 
-	wanted = link->ops->lanes_wanted(&link->view);
+	wanted = min(link->ops->lanes_wanted(&link->view), most_lanes(link));
 	if (!link->bound && (!wanted || !link->view.rings))
 		set_rings(link, wanted);
 	if (!link->bound && link->view.rings && hs->heard && !strix_handshake_is_clone(hs)) {
 		bind_owner(link);
-		same_peer = true;
+		keep = true;
 	}
 
-	if (link->bound && same_peer) {
+	if (link->bound && keep) {
 		update_paths(link, true);
 		sync_owner(link, strix_handshake_lanes(hs, now),
 			   event == STRIX_HELLO_IGNORED ? event : STRIX_HELLO_FRESH);
@@ -500,6 +511,11 @@ struct strix_link *strix_link_create(struct tb_service *cable, const struct stri
 	if (!link)
 		return NULL;
 	link->xd = tb_service_parent(cable);
+	link->control = strix_control_create(link->xd);
+	if (!link->control) {
+		kfree(link);
+		return NULL;
+	}
 	link->ops = ops;
 	link->status = closed_status;
 	link->view = (struct strix_link_view){
@@ -529,6 +545,7 @@ void strix_link_destroy(struct strix_link *link)
 {
 	scoped_guard(spinlock, &links_lock)
 		list_del(&link->node);
+	strix_control_destroy(link->control);
 	kfree(link);
 }
 EXPORT_SYMBOL_GPL(strix_link_destroy);

@@ -75,6 +75,8 @@ bool strix_lane_sent(struct strix_lane *lane);
 void strix_lane_post_rx(struct strix_lane *lane, dma_addr_t dma);
 bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame);
 u32 strix_ring_pending(const struct strix_ring *ring);
+/* The controller learns of new descriptors from this, or else at the end of the pass. */
+void strix_ring_notify(struct strix_ring *ring);
 
 /* One pass of a poll loop, in which its owner works on the rings. */
 struct strix_pass {
@@ -87,18 +89,28 @@ struct strix_pass {
 	bool awaits_tx;		/* a TX completion would give it work */
 	u32 frames_ahead;	/* that are sure to come or go before anybody needs waking */
 	u64 deadline;		/* of the next pass; STRIX_NEVER at first */
+	u64 round_trip;		/* the shortest to the peer, or 0 */
+	u32 demand;		/* the STRIX_DEMAND_* bits of this pass's traffic */
 };
 
-/* Called under the owner's lock, with bottom halves off. */
-typedef void strix_pass_fn(void *owner, struct strix_pass *pass);
+/* Both are called with bottom halves off. */
+struct strix_poll_ops {
+	/* Under the owner's lock. */
+	void (*pass)(void *owner, struct strix_pass *pass);
+	/* Optional. Work that a pass leaves to be done without the lock, on any CPU. */
+	void (*unlocked)(void *owner);
+};
 
 /* These sleep, and are called without the lock. A poll loop drives up to four lanes. */
-struct strix_poll *strix_poll_create(spinlock_t *lock, strix_pass_fn *pass, void *owner);
+struct strix_poll *strix_poll_create(spinlock_t *lock, const struct strix_poll_ops *ops,
+				     void *owner, struct workqueue_struct *wq);
 void strix_poll_destroy(struct strix_poll *poll);
 void strix_poll_start_lane(struct strix_poll *poll, struct strix_lane *lane);
 void strix_poll_stop_lane(struct strix_poll *poll, struct strix_lane *lane);
 void strix_poll_restart_ring(struct strix_poll *poll, struct strix_ring *ring);
 void strix_poll_run(struct strix_poll *poll);
+void strix_poll_busy(struct strix_poll *poll);
+void strix_poll_end_busy(struct strix_poll *poll);
 /* Any context, with or without the lock. */
 void strix_poll_schedule(struct strix_poll *poll);
 void strix_poll_kick(struct strix_poll *poll);

@@ -1,15 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The poll loop, which decides when its owner works on the rings. Passes run
- * from NAPI, which interrupts and a timer schedule, and on the CPU of whoever
- * has work for them.
+ * from NAPI, which interrupts and a timer schedule, on the CPU of whoever has
+ * work for them, and on that of whoever busy-polls.
  *
- * A CPU drains a ring faster than the cable fills it, and would take an
- * interrupt for nearly every frame. So while frames are sure to follow, the rings
- * stay masked and the timer comes back for a batch. The controller's own
- * moderation would delay lone messages as well.
+ * A program that waits for a completion busy-polls. For those that wait where we
+ * cannot see them, a poller thread does, while their traffic is recent and a CPU
+ * is spare. The rings then stay masked. Nobody says when a program has stopped
+ * polling or the poller has been preempted, so a watchdog returns to interrupts.
+ *
+ * Without busy polling, a CPU drains a ring faster than the cable fills it, and
+ * would take an interrupt for nearly every frame. So while frames are sure to
+ * follow, the rings stay masked and the timer comes back for a batch. The
+ * controller's own moderation would delay lone messages as well.
  */
 #include <linux/export.h>
+#include <linux/pm_qos.h>
+#include <linux/rcupdate.h>
+#include <linux/sched/stat.h>
 
 #include "compat.h"
 #include "link/stock.h"
@@ -24,6 +32,19 @@
 /* Frames of one ring to time before any are waited for, so that no short message ever waits. */
 #define SAMPLE_FRAMES	32U
 
+/* How long a demand lasts. The steps of a model come up to about 100 ms apart. */
+#define DEMAND_NS	(250 * NSEC_PER_MSEC)
+/* It allows the shallowest idle state, and none that powers a core down. */
+#define CPU_LATENCY_US	10
+/* A poller that finds its CPU wanted within the first time is not started again for the second. */
+#define POLLER_TRIAL_NS	NSEC_PER_MSEC
+#define POLLER_PAUSE_NS	(20 * NSEC_PER_MSEC)
+
+/* The watchdog waits for at most this many round trips, each taken to be within these times. */
+#define WATCHDOG_ROUND_TRIPS	32
+#define LEAST_ROUND_TRIP_NS	(8 * NSEC_PER_USEC)
+#define LONGEST_ROUND_TRIP_NS	(BUSY_TICK_NS / WATCHDOG_ROUND_TRIPS)
+
 struct polled_ring {
 	struct strix_ring *ring;
 	bool is_tx;
@@ -33,12 +54,13 @@ struct polled_ring {
 
 struct strix_poll {
 	spinlock_t *lock;		/* the owner's; guards all down to @napi */
-	strix_pass_fn *pass;
+	const struct strix_poll_ops *ops;
 	void *owner;
 	struct polled_ring rings[MAX_RINGS];
 	u32 ring_count;
 	struct strix_pass last;
 	u64 active_at;			/* when a frame last came or went */
+	u64 due_at;			/* of the next pass, even if no frame comes */
 	u64 timer_at;
 
 	/* Interrupt moderation */
@@ -47,9 +69,30 @@ struct strix_poll {
 	u64 deferred_at;
 	u64 deferred_until;
 
+	/* Demands, and what meets them */
+	u64 awake_until;
+	u64 poller_until;
+	u64 unattended_until;
+	u64 poller_paused_until;
+	u64 round_trip;
+	bool awake;			/* @latency_work is queued or running */
+	bool has_poller;		/* likewise @poller */
+	bool busy;			/* the rings are left to whoever busy-polls */
+
 	struct napi_struct napi;
 	struct net_device *napi_dev;
 	struct hrtimer timer;
+	struct hrtimer watchdog;
+	struct workqueue_struct *wq;
+	struct work_struct poller;
+	struct delayed_work latency_work;
+	struct pm_qos_request latency;
+
+	/* Without the lock */
+	bool watching;			/* @watchdog is set */
+	u64 poller_at;			/* when the poller last looked; 0 unless it runs */
+	u64 polled_at ____cacheline_aligned;	/* when a program last did */
+	u64 polling_since;		/* without a break */
 };
 
 /* The timer is only ever brought forward, so steady traffic programs it once per tick. */
@@ -61,30 +104,88 @@ static void arm_timer(struct strix_poll *poll, u64 when)
 	hrtimer_start(&poll->timer, ns_to_ktime(when), HRTIMER_MODE_ABS);
 }
 
+static void take_demand(struct strix_poll *poll, const struct strix_pass *pass)
+{
+	u64 now = pass->now;
+
+	if (pass->demand & STRIX_DEMAND_AWAKE) {
+		poll->awake_until = now + DEMAND_NS;
+		if (!poll->awake)
+			queue_delayed_work(poll->wq, &poll->latency_work, 0);
+		poll->awake = true;
+	}
+	if (pass->demand & STRIX_DEMAND_UNATTENDED)
+		WRITE_ONCE(poll->unattended_until, now + DEMAND_NS);
+	if (pass->demand & STRIX_DEMAND_POLLER)
+		WRITE_ONCE(poll->poller_until, now + DEMAND_NS);
+	if (now < poll->poller_until && !poll->has_poller && now >= poll->poller_paused_until &&
+	    num_online_cpus() > 1) {
+		poll->has_poller = true;
+		queue_work(poll->wq, &poll->poller);
+	}
+	WRITE_ONCE(poll->round_trip, clamp_t(u64, pass->round_trip, LEAST_ROUND_TRIP_NS,
+					     LONGEST_ROUND_TRIP_NS));
+}
+
 /* Returns true if another pass has work at once. */
 static bool run_pass(struct strix_poll *poll, u32 budget)
 {
-	struct strix_pass *pass = &poll->last;
-	u64 tick = STRIX_NEVER;
+	struct strix_pass pass = { .now = ktime_get_ns(), .budget = budget, .deadline = STRIX_NEVER };
 
-	*pass = (struct strix_pass){ .now = ktime_get_ns(), .budget = budget, .deadline = tick };
-	poll->pass(poll->owner, pass);
-
+	poll->ops->pass(poll->owner, &pass);
 	for (u32 i = 0; i < poll->ring_count; i++) {
 		struct polled_ring *polled = &poll->rings[i];
 		u32 moves = 2 * strix_ring_completed(polled->ring) + strix_ring_pending(polled->ring);
 
-		if (moves != polled->moves)
-			poll->active_at = pass->now;
+		if (moves == polled->moves)
+			continue;
+		strix_ring_notify(polled->ring);
+		poll->active_at = pass.now;
 		polled->moves = moves;
-		tick = pass->now + IDLE_TICK_NS;
 	}
-	if (pass->now - poll->active_at < IDLE_TICK_NS)
-		tick = pass->now + BUSY_TICK_NS;
-	if (pass->more || pass->deadline <= pass->now)
-		return true;
-	arm_timer(poll, min(pass->deadline, tick));
-	return false;
+	take_demand(poll, &pass);
+
+	if (pass.now - poll->active_at < IDLE_TICK_NS)
+		pass.deadline = min(pass.deadline, pass.now + BUSY_TICK_NS);
+	else if (poll->ring_count)
+		pass.deadline = min(pass.deadline, pass.now + IDLE_TICK_NS);
+	pass.more |= pass.deadline <= pass.now;
+	poll->last = pass;
+	/* What the last whole pass left undone is still due after one that only sends. */
+	if (budget || poll->due_at)
+		WRITE_ONCE(poll->due_at, pass.more ? 0 : pass.deadline);
+	if (!pass.more && !poll->busy)
+		arm_timer(poll, pass.deadline);
+	return pass.more;
+}
+
+static void run_unlocked(struct strix_poll *poll)
+{
+	if (poll->ops->unlocked)
+		poll->ops->unlocked(poll->owner);
+}
+
+/* Until when the poller may be counted on. */
+static u64 poller_deadline(const struct strix_poll *poll)
+{
+	u64 at = READ_ONCE(poll->poller_at);
+
+	return at ? at + WATCHDOG_ROUND_TRIPS * READ_ONCE(poll->round_trip) : 0;
+}
+
+/*
+ * Until when the rings may be left to whoever busy-polls. A program is counted
+ * on for about as long as it has polled, so a glance at its CQ delays nobody.
+ */
+static u64 busy_deadline(const struct strix_poll *poll, u64 now)
+{
+	u64 round_trip = READ_ONCE(poll->round_trip), at = READ_ONCE(poll->polled_at);
+	s64 polled = at - READ_ONCE(poll->polling_since);
+
+	if (polled < (s64)round_trip / 2 || now < READ_ONCE(poll->unattended_until))
+		return poller_deadline(poll);
+	return max(poller_deadline(poll),
+		   at + min(2 * (polled + round_trip), WATCHDOG_ROUND_TRIPS * round_trip));
 }
 
 /* How far the busiest ring has moved since the sample began. With @restart, begins another. */
@@ -133,40 +234,57 @@ static u64 moderate(struct strix_poll *poll)
 }
 
 /*
- * Arranges for an interrupt or the timer to bring the next pass. Returns true if
- * the rings need one more look first: a completion on a masked ring may raise no
- * interrupt. A TX ring stays masked unless its owner waits for it.
+ * Leaves the next pass to busy polling, or else to an interrupt or the timer.
+ * Returns true if it has to come at once instead. A TX ring stays masked unless
+ * its owner waits for it.
  */
 static bool rearm(struct strix_poll *poll)
 {
-	u64 until = moderate(poll);
-	bool unmasked = false;
+	u64 until = busy_deadline(poll, poll->last.now);
+	bool again = false;
 
-	if (until) {
-		arm_timer(poll, until);
+	WRITE_ONCE(poll->busy, until > poll->last.now);
+	if (poll->busy) {
+		for (u32 i = 0; i < poll->ring_count; i++)
+			strix_ring_mask(poll->rings[i].ring);
+		if (!READ_ONCE(poll->watching)) {
+			WRITE_ONCE(poll->watching, true);
+			hrtimer_start(&poll->watchdog, ns_to_ktime(until), HRTIMER_MODE_ABS);
+		}
 		return false;
 	}
+	if (!poll->due_at)
+		return true;
+	until = moderate(poll);
+	arm_timer(poll, min_not_zero(until, poll->due_at));
+	if (until)
+		return false;
 	for (u32 i = 0; i < poll->ring_count; i++) {
 		struct strix_ring *ring = poll->rings[i].ring;
 
 		if (!poll->rings[i].is_tx || (poll->last.awaits_tx && strix_ring_pending(ring)))
-			unmasked |= strix_ring_unmask(ring);
+			again |= strix_ring_unmask(ring);
 	}
-	return unmasked;
+	return again;
 }
 
 static int napi_poll(struct napi_struct *napi, int budget)
 {
 	struct strix_poll *poll = container_of(napi, struct strix_poll, napi);
+	bool more;
 	int done;
 
 	if (!budget)
 		return 0;
+	scoped_guard(spinlock, poll->lock) {
+		more = run_pass(poll, budget) && poll->last.now >= poller_deadline(poll);
+		done = min_t(int, poll->last.received, budget - 1);
+	}
+	run_unlocked(poll);
+	if (more)
+		return budget;
 
 	guard(spinlock)(poll->lock);
-	if (run_pass(poll, budget))
-		return budget;
-	done = min_t(int, poll->last.received, budget - 1);
 	/* If NAPI has been scheduled again meanwhile, that next poll unmasks. */
 	if (napi_complete_done(napi, done) && rearm(poll))
 		napi_schedule(napi);
@@ -176,6 +294,21 @@ static int napi_poll(struct napi_struct *napi, int budget)
 static enum hrtimer_restart timer_fired(struct hrtimer *timer)
 {
 	napi_schedule(&container_of(timer, struct strix_poll, timer)->napi);
+	return HRTIMER_NORESTART;
+}
+
+static enum hrtimer_restart watchdog_fired(struct hrtimer *timer)
+{
+	struct strix_poll *poll = container_of(timer, struct strix_poll, watchdog);
+	u64 now = ktime_get_ns(), until = busy_deadline(poll, now);
+
+	if (until > now) {
+		hrtimer_start(timer, ns_to_ktime(until), HRTIMER_MODE_ABS);
+	} else {
+		/* If rearm() has just relied on us, the pass that follows decides again. */
+		WRITE_ONCE(poll->watching, false);
+		napi_schedule(&poll->napi);
+	}
 	return HRTIMER_NORESTART;
 }
 
@@ -200,7 +333,7 @@ void strix_poll_kick(struct strix_poll *poll)
 		bool awaited_tx = poll->last.awaits_tx;
 
 		/* A pass that takes nothing in does not unmask, so NAPI has to. */
-		more = run_pass(poll, 0) || (poll->last.awaits_tx && !awaited_tx);
+		more = run_pass(poll, 0) || (poll->last.awaits_tx && !awaited_tx && !poll->busy);
 		spin_unlock_bh(poll->lock);
 	}
 	if (more)
@@ -220,12 +353,108 @@ void strix_poll_run(struct strix_poll *poll)
 }
 EXPORT_SYMBOL_GPL(strix_poll_run);
 
+/* Reads only what the controller and the last pass wrote, so an idle poll disturbs no other CPU. */
+static bool has_work(struct strix_poll *poll, u64 now)
+{
+	bool awaits_tx = READ_ONCE(poll->last.awaits_tx);
+
+	if (now >= READ_ONCE(poll->due_at) ||
+	    (!READ_ONCE(poll->busy) && busy_deadline(poll, now) > now))
+		return true;
+
+	guard(rcu)();
+	for (u32 i = 0; i < READ_ONCE(poll->ring_count); i++) {
+		const struct polled_ring *polled = &poll->rings[i];
+		const struct strix_ring *ring = READ_ONCE(polled->ring);
+
+		if (ring && (awaits_tx || !READ_ONCE(polled->is_tx)) &&
+		    strix_ring_has_completion(ring))
+			return true;
+	}
+	return false;
+}
+
+static void busy_poll(struct strix_poll *poll, u64 now)
+{
+	local_bh_disable();
+	if (has_work(poll, now) && spin_trylock(poll->lock)) {
+		run_pass(poll, NAPI_POLL_WEIGHT);
+		if (rearm(poll))
+			napi_schedule(&poll->napi);
+		spin_unlock(poll->lock);
+	}
+	run_unlocked(poll);
+	local_bh_enable();
+}
+
+/* A program that waits for a frame looks for it once. */
+void strix_poll_busy(struct strix_poll *poll)
+{
+	u64 now = ktime_get_ns();
+
+	if (now > READ_ONCE(poll->polled_at) + WATCHDOG_ROUND_TRIPS / 4 * READ_ONCE(poll->round_trip))
+		WRITE_ONCE(poll->polling_since, now);
+	WRITE_ONCE(poll->polled_at, now);
+	busy_poll(poll, now);
+}
+
+/* That program is about to sleep, and need not wait for the watchdog. */
+void strix_poll_end_busy(struct strix_poll *poll)
+{
+	WRITE_ONCE(poll->polled_at, 0);
+	if (READ_ONCE(poll->busy) && !READ_ONCE(poll->poller_at))
+		strix_poll_schedule(poll);
+}
+
+/* It takes only a CPU that nothing else wants. Once it has had to leave one, a pass finds another. */
+static void poller_work(struct work_struct *work)
+{
+	struct strix_poll *poll = container_of(work, struct strix_poll, poller);
+	u64 began = ktime_get_ns(), now = began;
+
+	for (; now < READ_ONCE(poll->poller_until) && single_task_running(); now = ktime_get_ns()) {
+		cond_resched();
+		WRITE_ONCE(poll->poller_at, now);
+		busy_poll(poll, now);
+		cpu_relax();
+	}
+
+	guard(spinlock_bh)(poll->lock);
+	WRITE_ONCE(poll->poller_at, 0);
+	poll->has_poller = false;
+	if (now - began < POLLER_TRIAL_NS)
+		poll->poller_paused_until = now + POLLER_PAUSE_NS;
+	napi_schedule(&poll->napi);
+}
+
+static void latency_work(struct work_struct *work)
+{
+	struct strix_poll *poll = container_of(work, struct strix_poll, latency_work.work);
+	u64 now = ktime_get_ns();
+	bool awake;
+
+	scoped_guard(spinlock_bh, poll->lock) {
+		awake = now < poll->awake_until;
+		poll->awake = awake;
+		if (awake)
+			queue_delayed_work(poll->wq, &poll->latency_work,
+					   nsecs_to_jiffies(poll->awake_until - now) + 1);
+	}
+	if (awake && !cpu_latency_qos_request_active(&poll->latency))
+		cpu_latency_qos_add_request(&poll->latency, CPU_LATENCY_US);
+	else if (!awake && cpu_latency_qos_request_active(&poll->latency))
+		cpu_latency_qos_remove_request(&poll->latency);
+}
+
 static void start_ring(struct strix_poll *poll, struct strix_ring *ring, bool is_tx)
 {
 	strix_ring_start(ring, &poll->napi);
 
 	guard(spinlock_bh)(poll->lock);
-	poll->rings[poll->ring_count++] = (struct polled_ring){ ring, is_tx };
+	poll->rings[poll->ring_count] = (struct polled_ring){ .is_tx = is_tx };
+	/* Pairs with the dependent reads in has_work(). */
+	smp_store_release(&poll->rings[poll->ring_count].ring, ring);
+	WRITE_ONCE(poll->ring_count, poll->ring_count + 1);
 }
 
 /* Returns true if it was a TX ring. */
@@ -238,7 +467,9 @@ static bool stop_ring(struct strix_poll *poll, struct strix_ring *ring)
 		while (polled->ring != ring)
 			polled++;
 		is_tx = polled->is_tx;
-		*polled = poll->rings[--poll->ring_count];
+		WRITE_ONCE(poll->ring_count, poll->ring_count - 1);
+		*polled = poll->rings[poll->ring_count];
+		WRITE_ONCE(poll->rings[poll->ring_count].ring, NULL);
 	}
 	strix_ring_stop(ring);
 	return is_tx;
@@ -257,6 +488,9 @@ void strix_poll_stop_lane(struct strix_poll *poll, struct strix_lane *lane)
 {
 	stop_ring(poll, lane->tx);
 	stop_ring(poll, lane->rx);
+	/* The rings may be freed next, and has_work() looks at them without the lock. */
+	if (poll->wq)
+		synchronize_rcu_expedited();
 }
 EXPORT_SYMBOL_GPL(strix_poll_stop_lane);
 
@@ -270,7 +504,9 @@ void strix_poll_restart_ring(struct strix_poll *poll, struct strix_ring *ring)
 }
 EXPORT_SYMBOL_GPL(strix_poll_restart_ring);
 
-struct strix_poll *strix_poll_create(spinlock_t *lock, strix_pass_fn *pass, void *owner)
+/* @wq is unbound. Without one, nobody may busy-poll, and the passes may make no demand. */
+struct strix_poll *strix_poll_create(spinlock_t *lock, const struct strix_poll_ops *ops,
+				     void *owner, struct workqueue_struct *wq)
 {
 	struct strix_poll *poll = kzalloc(sizeof(*poll), GFP_KERNEL);
 
@@ -282,8 +518,14 @@ struct strix_poll *strix_poll_create(spinlock_t *lock, strix_pass_fn *pass, void
 		return NULL;
 	}
 	poll->lock = lock;
-	poll->pass = pass;
+	poll->ops = ops;
 	poll->owner = owner;
+	poll->wq = wq;
+	poll->round_trip = LEAST_ROUND_TRIP_NS;
+	poll->due_at = STRIX_NEVER;
+	INIT_WORK(&poll->poller, poller_work);
+	INIT_DELAYED_WORK(&poll->latency_work, latency_work);
+	hrtimer_setup(&poll->watchdog, watchdog_fired, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	hrtimer_setup(&poll->timer, timer_fired, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	netif_napi_add(poll->napi_dev, &poll->napi, napi_poll);
 	napi_enable(&poll->napi);
@@ -297,9 +539,16 @@ void strix_poll_destroy(struct strix_poll *poll)
 	if (!poll)
 		return;
 	napi_disable(&poll->napi);
-	/* The last poll completes under the lock, and may then still arm the timer. */
-	scoped_guard(spinlock_bh, poll->lock)
-		poll->timer_at = 0;
+	/* The last poll completes under the lock, and may then still set a timer. */
+	scoped_guard(spinlock_bh, poll->lock) {
+		WRITE_ONCE(poll->poller_until, 0);
+		poll->awake_until = 0;
+	}
+	cancel_work_sync(&poll->poller);
+	cancel_delayed_work_sync(&poll->latency_work);
+	if (cpu_latency_qos_request_active(&poll->latency))
+		cpu_latency_qos_remove_request(&poll->latency);
+	hrtimer_cancel(&poll->watchdog);
 	hrtimer_cancel(&poll->timer);
 	netif_napi_del(&poll->napi);
 	free_netdev(poll->napi_dev);

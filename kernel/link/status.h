@@ -11,6 +11,7 @@ struct strix_link_status {
 	u8 peer_id[STRIX_HOST_ID_SIZE];
 	u32 peer_version;
 	u32 rings;
+	u32 tunnel_limit;
 	u32 live_lanes;
 	u32 dead_lanes;
 	u64 tx_bytes[STRIX_LINK_LANES];

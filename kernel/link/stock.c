@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Every use of the stock driver beyond its exported functions, each with its
- * reason: the rings, and the core's discovery of the other host.
+ * reason: the rings, the control channel, and the core's discovery of the other
+ * host. No other file touches a register.
  */
+#include <linux/bitfield.h>
+#include <linux/delay.h>
 #include <linux/export.h>
 #include <linux/interrupt.h>
 #include <linux/io.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "link/stock.h"
 
 /* SOF 0 makes the controller deliver a long frame in damaged pieces. */
@@ -22,16 +26,45 @@
 #define LAST_ADAPTER	63
 #define PINGS		3
 #define PING_MS		300
-#define BOUNCE_MS	10
+
+/* The host interface's registers and descriptors, as the USB4 specification lays them out. */
+#define REG_TX_INDICES(hop)	(0x00008 + 16 * (hop))	/* we own the upper half */
+#define REG_RX_INDICES(hop)	(0x08008 + 16 * (hop))	/* and here the lower */
+#define REG_INTERRUPT_MASK(bit)	(0x38200 + (bit) / 32 * 4)
+#define DESC_LENGTH		GENMASK(11, 0)		/* 0 stands for a full frame */
+#define DESC_EOF		GENMASK(15, 12)
+#define DESC_SOF		GENMASK(19, 16)
+#define DESC_FLAGS		GENMASK(31, 20)
+
+/* Wide enough for all that users may map, but far from the untried top of the address space. */
+#define DMA_BITS	44
+
+#define CONTROL_FRAMES	(PAGE_SIZE / TB_FRAME_SIZE)
+#define CONTROL_WAIT_MS	100
+
+struct descriptor {
+	__le64 address;
+	__le32 control;
+	__le32 time;
+};
+
+struct strix_control {
+	struct tb_ring *ring;
+	__be32 (*words)[TB_FRAME_SIZE / sizeof(u32)];
+	dma_addr_t dma;
+	u32 next;
+	struct ring_frame frames[CONTROL_FRAMES];
+};
 
 struct strix_ring {
 	struct tb_ring *ring;
 	struct napi_struct *napi;	/* scheduled by the interrupt; NULL unless it runs */
 	u32 mask;
 	u32 posted;
+	u32 notified;			/* of those, the ones that the controller knows of */
 	u32 done;
-	bool masked;			/* set by the interrupt */
-	struct ring_frame frames[];
+	bool masked;			/* set by the interrupt too */
+	struct ring_frame frames[];	/* for the exported calls */
 };
 
 static DEFINE_MUTEX(create_mutex);
@@ -66,7 +99,9 @@ EXPORT_SYMBOL_GPL(strix_lane_available);
 
 static struct strix_ring *ring_alloc(u32 size)
 {
-	struct strix_ring *ring = kvzalloc(struct_size(ring, frames, size), GFP_KERNEL);
+	struct strix_ring *ring = kvzalloc(struct_size(ring, frames,
+						       STRIX_OWN_DESCRIPTORS ? 0 : size),
+					   GFP_KERNEL);
 
 	if (ring)
 		ring->mask = size - 1;
@@ -127,6 +162,8 @@ int strix_lane_create(struct strix_lane *lane, struct tb_xdomain *xd,
 	 * With a limit near 4 GiB, the sum of two merged segments could overflow.
 	 */
 	dma_set_max_seg_size(lane->dev, SZ_2G);
+	/* An IOMMU hands out addresses from the top of the mask once 32 bits run short. */
+	dma_set_mask(lane->dev, DMA_BIT_MASK(DMA_BITS));
 	return 0;
 }
 EXPORT_SYMBOL_GPL(strix_lane_create);
@@ -147,6 +184,7 @@ EXPORT_SYMBOL_GPL(strix_lane_disable_paths);
 void strix_ring_start(struct strix_ring *ring, struct napi_struct *napi)
 {
 	ring->posted = 0;
+	ring->notified = 0;
 	ring->done = 0;
 	ring->masked = false;
 	WRITE_ONCE(ring->napi, napi);
@@ -183,78 +221,165 @@ u32 strix_ring_completed(const struct strix_ring *ring)
 	return ring->done;
 }
 
+static struct descriptor *descriptor_at(const struct strix_ring *ring, u32 count)
+{
+	return (struct descriptor *)strix_ring_descriptors(ring->ring) + (count & ring->mask);
+}
+
 /*
- * Polling never refills a ring from the core's software queue, so the user
- * keeps fewer than the ring's size pending, in both directions.
+ * The core does nothing to a polled ring but start and stop it, so its
+ * descriptors are ours to write. Its own calls never refill such a ring from
+ * their software queue. Either way, the user keeps fewer than the ring's size pending.
  */
+static void ring_post(struct strix_ring *ring, dma_addr_t dma, u32 length, u32 sof, u32 eof)
+{
+	if (STRIX_OWN_DESCRIPTORS) {
+		*descriptor_at(ring, ring->posted) = (struct descriptor){
+			.address = cpu_to_le64(dma),
+			.control = cpu_to_le32(FIELD_PREP(DESC_LENGTH, length) |
+					       FIELD_PREP(DESC_EOF, eof) | FIELD_PREP(DESC_SOF, sof) |
+					       FIELD_PREP(DESC_FLAGS,
+							  RING_DESC_POSTED | RING_DESC_INTERRUPT)),
+		};
+	} else {
+		struct ring_frame *frame = &ring->frames[ring->posted & ring->mask];
+
+		*frame = (struct ring_frame){ dma, .size = length, .sof = sof, .eof = eof };
+		if (ring->ring->is_tx)
+			tb_ring_tx_more(ring->ring, frame);
+		else
+			tb_ring_rx_more(ring->ring, frame);
+	}
+	WRITE_ONCE(ring->posted, ring->posted + 1);
+}
+
+/* Rings the doorbell for all that has been posted since the last time. */
+void strix_ring_notify(struct strix_ring *ring)
+{
+	struct tb_ring *core = ring->ring;
+	u32 index = ring->posted & ring->mask;
+
+	if (ring->notified == ring->posted)
+		return;
+	ring->notified = ring->posted;
+	if (!STRIX_OWN_DESCRIPTORS)
+		tb_ring_notify(core);
+	else if (core->is_tx)
+		iowrite32(index << 16, core->nhi->iobase + REG_TX_INDICES(core->hop));
+	else
+		iowrite32(index, core->nhi->iobase + REG_RX_INDICES(core->hop));
+}
+EXPORT_SYMBOL_GPL(strix_ring_notify);
+
+/* Without the lock too, and then only a hint. */
+bool strix_ring_has_completion(const struct strix_ring *ring)
+{
+	u32 done = READ_ONCE(ring->done);
+
+	if (done == READ_ONCE(ring->posted))
+		return false;
+	if (!STRIX_OWN_DESCRIPTORS)
+		return tb_ring_poll_pending(ring->ring);
+	return FIELD_GET(DESC_FLAGS, le32_to_cpu(READ_ONCE(descriptor_at(ring, done)->control))) &
+	       RING_DESC_COMPLETED;
+}
+
+/* Retires the oldest descriptor, if the controller has finished with it. */
+static bool ring_complete(struct strix_ring *ring, struct ring_frame *result)
+{
+	if (STRIX_OWN_DESCRIPTORS) {
+		u32 control;
+
+		if (!strix_ring_has_completion(ring))
+			return false;
+		control = le32_to_cpu(READ_ONCE(descriptor_at(ring, ring->done)->control));
+		result->size = FIELD_GET(DESC_LENGTH, control);
+		result->eof = FIELD_GET(DESC_EOF, control);
+		result->flags = FIELD_GET(DESC_FLAGS, control);
+	} else {
+		const struct ring_frame *frame = tb_ring_poll(ring->ring);
+
+		if (!frame)
+			return false;
+		*result = *frame;
+	}
+	/* The payload is read only after the descriptor that announces it. */
+	dma_rmb();
+	WRITE_ONCE(ring->done, ring->done + 1);
+	return true;
+}
+
 void strix_lane_send(struct strix_lane *lane, dma_addr_t dma, u32 length,
 		     enum strix_frame_kind kind)
 {
-	struct ring_frame *frame = &lane->tx->frames[lane->tx->posted & lane->tx->mask];
-
-	frame->buffer_phy = dma;
-	frame->size = length % STRIX_FRAME_SIZE;	/* 0 stands for a full frame */
-	frame->sof = TAG_START;
-	frame->eof = kind == STRIX_FRAME_DATA ? TAG_DATA : TAG_HEADER;
-	lane->tx->posted++;
 	WRITE_ONCE(lane->tx_bytes, lane->tx_bytes + length);
-	tb_ring_tx(lane->tx->ring, frame);
+	ring_post(lane->tx, dma, length % STRIX_FRAME_SIZE, TAG_START,
+		  kind == STRIX_FRAME_DATA ? TAG_DATA : TAG_HEADER);
 }
 EXPORT_SYMBOL_GPL(strix_lane_send);
 
-/* Retires the oldest TX descriptor, if the controller has finished with it. */
 bool strix_lane_sent(struct strix_lane *lane)
 {
-	if (!strix_ring_pending(lane->tx) || !tb_ring_poll(lane->tx->ring))
-		return false;
-	lane->tx->done++;
-	return true;
+	struct ring_frame done;
+
+	return ring_complete(lane->tx, &done);
 }
 EXPORT_SYMBOL_GPL(strix_lane_sent);
 
 void strix_lane_post_rx(struct strix_lane *lane, dma_addr_t dma)
 {
-	struct ring_frame *frame = &lane->rx->frames[lane->rx->posted++ & lane->rx->mask];
-
-	frame->buffer_phy = dma;
-	tb_ring_rx(lane->rx->ring, frame);
+	ring_post(lane->rx, dma, 0, 0, 0);
 }
 EXPORT_SYMBOL_GPL(strix_lane_post_rx);
 
 /* If the oldest RX descriptor has been filled, retires it and sets @frame's length and kind. */
 bool strix_lane_receive(struct strix_lane *lane, struct strix_frame *frame)
 {
-	struct ring_frame *done = tb_ring_poll(lane->rx->ring);
+	struct ring_frame done;
 
-	if (!done)
+	if (!ring_complete(lane->rx, &done))
 		return false;
-	/* The payload is read only after the descriptor that announces it. */
-	dma_rmb();
-	lane->rx->done++;
-
-	frame->length = done->size ?: STRIX_FRAME_SIZE;
+	frame->length = done.size ?: STRIX_FRAME_SIZE;
 	WRITE_ONCE(lane->rx_bytes, lane->rx_bytes + frame->length);
-	if (done->flags & (RING_DESC_CRC_ERROR | RING_DESC_BUFFER_OVERRUN))
+	if (done.flags & (RING_DESC_CRC_ERROR | RING_DESC_BUFFER_OVERRUN))
 		frame->kind = STRIX_FRAME_DAMAGED;
-	else if (done->eof == TAG_HEADER)
+	else if (done.eof == TAG_HEADER)
 		frame->kind = STRIX_FRAME_HEADER;
 	else
-		frame->kind = done->eof == TAG_DATA ? STRIX_FRAME_DATA : STRIX_FRAME_DAMAGED;
+		frame->kind = done.eof == TAG_DATA ? STRIX_FRAME_DATA : STRIX_FRAME_DAMAGED;
 	return true;
 }
 EXPORT_SYMBOL_GPL(strix_lane_receive);
 
 /*
- * Returns true if the ring was masked. The caller must then poll it once more:
- * what completed while it was masked may raise no interrupt.
+ * The core masks a ring only when it interrupts, so a program that polls would
+ * still take one interrupt for each message that follows a pause. Linux 7.4
+ * keeps a copy of this register, so there that interrupt has to come.
  */
+void strix_ring_mask(struct strix_ring *ring)
+{
+	struct tb_nhi *nhi = ring->ring->nhi;
+	u32 bit = ring->ring->hop + (ring->ring->is_tx ? 0 : nhi->hop_count);
+	void __iomem *reg = nhi->iobase + REG_INTERRUPT_MASK(bit);
+
+	if (!STRIX_OWN_DESCRIPTORS || READ_ONCE(ring->masked))
+		return;
+
+	guard(spinlock_irqsave)(&nhi->lock);
+	iowrite32(ioread32(reg) & ~BIT(bit % 32), reg);
+	WRITE_ONCE(ring->masked, true);
+}
+
+/* Returns true if a frame has completed meanwhile, for which no interrupt may come. */
 bool strix_ring_unmask(struct strix_ring *ring)
 {
 	if (!READ_ONCE(ring->masked))
 		return false;
 	WRITE_ONCE(ring->masked, false);
 	tb_ring_poll_complete(ring->ring);
-	return true;
+	/* That write is posted, and a look at the descriptors could pass it. A read cannot. */
+	ioread32(ring->ring->nhi->iobase);
+	return strix_ring_has_completion(ring);
 }
 
 /* For a message of @size bytes, this header included. */
@@ -270,16 +395,67 @@ struct strix_xdomain_header strix_xdomain_header(struct tb_xdomain *xd, const uu
 }
 
 /*
- * No reply comes, but the router bounces a message for a cable that has just
- * gone. tb_xdomain_response(), which does not wait, can then complete its
- * request twice and use it after freeing it. So this waits that error out.
+ * Each of the core's calls for sending queues a request, which any router's error
+ * can complete. One that waits would hold up the next message, and take errors
+ * that are meant for the connection manager. One that does not wait can be
+ * completed twice, and used after it is freed. So our messages, which get no
+ * reply, go straight into the control ring.
  */
-void strix_xdomain_send(struct tb_xdomain *xd, const void *message, size_t size)
+struct strix_control *strix_control_create(struct tb_xdomain *xd)
 {
-	u32 bounce;
+	struct strix_control *control = kzalloc(sizeof(*control), GFP_KERNEL);
 
-	tb_xdomain_request(xd, message, size, TB_CFG_PKG_XDOMAIN_REQ, &bounce, sizeof(bounce),
-			   TB_CFG_PKG_XDOMAIN_RESP, BOUNCE_MS);
+	if (!control)
+		return NULL;
+	control->ring = xd->tb->nhi->tx_rings[0];
+	control->words = dma_alloc_coherent(tb_ring_dma_device(control->ring), PAGE_SIZE,
+					    &control->dma, GFP_KERNEL);
+	if (!control->words) {
+		kfree(control);
+		return NULL;
+	}
+	for (u32 i = 0; i < CONTROL_FRAMES; i++)
+		INIT_LIST_HEAD(&control->frames[i].list);
+	return control;
+}
+
+/* The core unlists a frame once it has left. A callback would keep this module from unloading. */
+static bool control_frame_is_free(struct strix_control *control, u32 count)
+{
+	return list_empty_careful(&control->frames[count % CONTROL_FRAMES].list);
+}
+
+/* The message is dropped if the ring has stopped or does not move. */
+void strix_control_send(struct strix_control *control, const void *message, size_t size)
+{
+	u32 i = control->next % CONTROL_FRAMES;
+	struct ring_frame *frame = &control->frames[i];
+	__be32 *words = control->words[i];
+
+	if (!control_frame_is_free(control, i))
+		return;
+	cpu_to_be32_array(words, message, size / sizeof(u32));
+	words[size / sizeof(u32)] = cpu_to_be32(~crc32c(~0, (const u8 *)words, size));
+	frame->buffer_phy = control->dma + i * TB_FRAME_SIZE;
+	frame->size = size + sizeof(u32);
+	frame->sof = TB_CFG_PKG_XDOMAIN_REQ;
+	frame->eof = TB_CFG_PKG_XDOMAIN_REQ;
+	if (!tb_ring_tx(control->ring, frame))
+		control->next++;
+}
+
+/* A hung controller may yet read what is left in its ring, and then that has to stay. */
+void strix_control_destroy(struct strix_control *control)
+{
+	for (u32 waited = 0; !control_frame_is_free(control, control->next - 1); waited++) {
+		if (waited == CONTROL_WAIT_MS)
+			return;
+		fsleep(USEC_PER_MSEC);
+	}
+	/* The core looks at a frame once more after it has unlisted it. */
+	flush_work(&control->ring->work);
+	dma_free_coherent(tb_ring_dma_device(control->ring), PAGE_SIZE, control->words, control->dma);
+	kfree(control);
 }
 
 /*

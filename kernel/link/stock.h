@@ -17,12 +17,17 @@ struct strix_xdomain_header {
 
 void strix_ring_start(struct strix_ring *ring, struct napi_struct *napi);
 void strix_ring_stop(struct strix_ring *ring);
+void strix_ring_mask(struct strix_ring *ring);
 bool strix_ring_unmask(struct strix_ring *ring);
+bool strix_ring_has_completion(const struct strix_ring *ring);
 u32 strix_ring_completed(const struct strix_ring *ring);
 
 struct strix_xdomain_header strix_xdomain_header(struct tb_xdomain *xd, const uuid_t *protocol,
 						 size_t size);
-void strix_xdomain_send(struct tb_xdomain *xd, const void *message, size_t size);
+struct strix_control *strix_control_create(struct tb_xdomain *xd);
+void strix_control_send(struct strix_control *control, const void *message, size_t size);
+void strix_control_destroy(struct strix_control *control);
+
 int strix_xdomain_ping(struct tb_xdomain *xd);
 bool strix_xdomain_is_silent(struct tb_xdomain *xd);
 void strix_xdomain_reread(struct tb_xdomain *xd);

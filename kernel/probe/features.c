@@ -3,11 +3,13 @@
  * Compiled once, for its diagnostics. Each #line names a feature, which the
  * kernel has if the code after it draws no complaint.
  */
+#include <linux/crc32.h>
 #include <linux/module.h>
 #include <linux/thunderbolt.h>
 #include <rdma/ib_verbs.h>
 
 #define OPS	((const struct ib_device_ops *)0)
+#define RING	((struct tb_ring *)0)
 #define DRIVER	((struct tb_service_driver *)0)
 
 #line 1 "STRIX_HAVE_A_WORKING_COMPILER"
@@ -33,6 +35,20 @@ static_assert(sizeof(IB_EVENT_DEVICE_SPEED_CHANGE));
 
 #line 1 "STRIX_HAVE_SERVICE_PROPERTIES"
 static_assert(sizeof(typeof(tb_service_properties_changed) *));
+
+#line 1 "STRIX_HAVE_RING_BATCHING"
+static_assert(sizeof(tb_ring_tx_more(NULL, NULL) + tb_ring_rx_more(NULL, NULL)) +
+	      sizeof(typeof(tb_ring_notify) *) + sizeof(typeof(tb_ring_tx_more) *));
+
+#line 1 "STRIX_HAVE_RING_POLL_PENDING"
+static_assert(sizeof(typeof(tb_ring_poll_pending) *));
+
+#line 1 "STRIX_HAVE_RING_LAYOUT"
+static_assert(sizeof(RING->descriptors) + sizeof(RING->head) + sizeof(RING->tail) +
+	      sizeof(RING->in_flight));
+
+#line 1 "STRIX_HAVE_CRC32C_LE"
+static_assert(sizeof(typeof(__crc32c_le) *));
 
 #line 1 "STRIX_HAVE_HRTIMER_SETUP"
 static_assert(sizeof(typeof(hrtimer_setup) *));

@@ -18,6 +18,7 @@ int strix_stream_start_lane(struct strix_stream *stream, struct strix_lane *lane
 	stream->lane = lane;
 	while (sinks--)
 		strix_lane_post_rx(lane, strix_dma_for_device(&stream->sink.map, 0));
+	strix_ring_notify(lane->rx);
 	return 0;
 }
 

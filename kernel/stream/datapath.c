@@ -212,7 +212,7 @@ static u32 frames_ahead(const struct strix_stream *stream)
 	return min_not_zero(tx, rx) < LEAST_AHEAD ? 0 : min(min_not_zero(tx, rx), MOST_AHEAD);
 }
 
-void strix_stream_pass(void *owner, struct strix_pass *pass)
+static void stream_pass(void *owner, struct strix_pass *pass)
 {
 	struct strix_stream *stream = owner;
 	struct strix_ctx *attached = stream->attached;
@@ -239,3 +239,5 @@ void strix_stream_pass(void *owner, struct strix_pass *pass)
 	}
 	stream->wake_due = false;
 }
+
+const struct strix_poll_ops strix_stream_poll_ops = { .pass = stream_pass };

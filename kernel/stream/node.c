@@ -113,7 +113,7 @@ struct strix_stream *strix_node_create(const struct class *class, dev_t number, 
 	mutex_init(&stream->mutex);
 	spin_lock_init(&stream->lock);
 	INIT_LIST_HEAD(&stream->bindings);
-	stream->poll = strix_poll_create(&stream->lock, strix_stream_pass, stream);
+	stream->poll = strix_poll_create(&stream->lock, &strix_stream_poll_ops, stream, NULL);
 	strix_conn_init(&stream->conn, get_random_u32());
 
 	device_initialize(&stream->dev);

@@ -78,7 +78,7 @@ struct strix_stream {
 };
 
 /* The data path, under the lock */
-strix_pass_fn strix_stream_pass;
+extern const struct strix_poll_ops strix_stream_poll_ops;
 void strix_stream_fail(struct strix_stream *stream, struct strix_ctx *ctx, int error);
 bool strix_stream_has_room(const struct strix_stream *stream);
 void strix_stream_send_filler(struct strix_stream *stream, u32 length, enum strix_frame_kind kind);

@@ -11,14 +11,10 @@
 /* After this many full passes, all that was in the rings before them has been taken in. */
 #define RING_PASSES	(STRIX_LANES * STRIX_RX_RING / PASS_FRAMES)
 
-/* Refilling costs a register write per buffer, so a lone small message is spared it. */
-#define REFILL_BATCH	16
+/* Refilling costs a register write, so it waits for this many buffers. */
+#define REFILL_BATCH	32
 
-/*
- * The lane is idle until the CTS goes out, so that waits for few pages. The
- * rest follow in batches.
- */
-#define STRIPE_FIRST	8
+/* The lane is idle until the CTS goes out, so a stripe's pages are posted in batches. */
 #define STRIPE_BATCH	32
 
 /* Frames of a lane to wait for with interrupts masked. */
@@ -48,25 +44,24 @@ static void release_frame(struct strix_session *s, struct strix_frame *frame)
 static void deliver_run(struct strix_session *s, const struct strix_frame *run)
 {
 	struct strix_peer *peer = strix_session_peer(s);
-	struct kvec vec[1 + STRIX_RUN_DATA_FRAMES];
+	struct strix_piece pieces[1 + STRIX_RUN_DATA_FRAMES];
 	u32 offset = sizeof(struct strix_header);
 
 	while (offset < run->length) {
-		struct strix_reader reader = { .vec = vec };
+		struct strix_reader reader = { .piece = pieces };
 		struct strix_packet packet;
 
 		if (!strix_packet_next(run, &offset, &packet)) {
 			s->stats.bad_packets++;
 			return;
 		}
-		vec[0] = (struct kvec){ packet.data, packet.length };
+		pieces[0] = (struct strix_piece){ packet.data, packet.length };
 		reader.left = packet.length;
 		if (offset == run->length) {
-			struct kvec *piece = vec;
+			struct strix_piece *piece = pieces;
 
-			for (const struct strix_frame *frame = run->next; frame;
-			     frame = frame->next) {
-				*++piece = (struct kvec){ frame->data, frame->length };
+			for (struct strix_frame *frame = run->next; frame; frame = frame->next) {
+				*++piece = (struct strix_piece){ frame->data, frame->length, frame };
 				reader.left += frame->length;
 			}
 		}
@@ -90,6 +85,7 @@ void strix_datapath_init(struct strix_peer *peer)
 	INIT_LIST_HEAD(&peer->fresh);
 	INIT_LIST_HEAD(&peer->backlogged);
 	strix_flow_group_init(&peer->own_flows);
+	strix_copy_init(peer);
 	strix_ddp_init(peer);
 }
 
@@ -157,21 +153,22 @@ bool strix_datapath_refill_rx(struct strix_peer *peer, u32 lane)
 	u32 depth = strix_stripe_rx_depth(&peer->session, lane), placed = 0;
 	const struct strix_dma_map *map = &peer->rx_pool.maps[strix_lane_link(lane)];
 	struct strix_lane_io *io = &peer->lane_io[lane];
+	bool more = false;
 
 	if (depth == STRIX_RX_RING - 1 && io->rx_head - io->rx_tail + REFILL_BATCH > depth)
 		return false;
-	while (io->rx_head - io->rx_tail < depth && peer->rx_pool.free) {
+	while (!more && io->rx_head - io->rx_tail < depth && peer->rx_pool.free) {
 		int frame = strix_stripe_rx_refill(&peer->session, lane);
 		struct strix_page *page = frame < 0 ? strix_pool_get(&peer->rx_pool) : NULL;
 
 		io->rx[io->rx_head++ % STRIX_RX_RING] = page;
 		strix_lane_post_rx(io->lane, page ? strix_dma_for_device(map, page->index) :
 						    strix_ddp_rx_page(peer, lane, frame));
-		if (!page && (++placed == STRIPE_BATCH ||
-			      frame == peer->session.stripes[lane].range.first + STRIPE_FIRST))
-			return true;
+		more = !page && ++placed == STRIPE_BATCH;
 	}
-	return false;
+	/* Before any report can promise these buffers. */
+	strix_ring_notify(io->lane->rx);
+	return more;
 }
 
 /* Takes back all that an RX ring held when it was stopped. */
@@ -208,7 +205,7 @@ static u32 frames_ahead(struct strix_peer *peer)
 	return ahead;
 }
 
-void strix_datapath_pass(void *owner, struct strix_pass *pass)
+static void datapath_pass(void *owner, struct strix_pass *pass)
 {
 	struct strix_peer *peer = owner;
 	struct strix_session *s = &peer->session;
@@ -220,6 +217,7 @@ void strix_datapath_pass(void *owner, struct strix_pass *pass)
 			clean_tx(peer, &peer->lane_io[lane]);
 	pass->received = clean_rx(peer, pass->budget);
 	pass->more = pass->budget && pass->received == pass->budget;
+	strix_copy_end_pass(peer, pass->more);
 	peer->caught_up = pass->budget && (!pass->more || ++peer->busy_passes % RING_PASSES == 0);
 	/* Only after all lanes are cleaned: a frame on one can release the buffers of another. */
 	if (strix_ddp_rx_poll(peer) || pass->budget)
@@ -241,6 +239,9 @@ void strix_datapath_pass(void *owner, struct strix_pass *pass)
 	pass->more |= !peer->blocked && strix_fair_next(&peer->fresh);
 
 	pass->awaits_tx = peer->blocked;
+	pass->round_trip = s->least_round_trip;
+	pass->demand = peer->demand;
+	peer->demand = 0;
 	pass->frames_ahead = frames_ahead(peer);
 	pass->deadline = strix_session_deadline(s);
 	for (u32 i = 0; i < STRIX_ULPS; i++)
@@ -253,6 +254,11 @@ void strix_datapath_pass(void *owner, struct strix_pass *pass)
 		strix_peer_kick_links(peer, s->events & STRIX_EVENT_ASK);
 	s->events = 0;
 }
+
+const struct strix_poll_ops strix_datapath_ops = {
+	.pass = datapath_pass,
+	.unlocked = strix_copy_run,
+};
 
 /* Makes sure that no page of @flow or @region is given to a descriptor again. */
 void strix_datapath_cancel(struct strix_peer *peer, struct strix_flow *flow,

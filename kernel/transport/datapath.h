@@ -8,8 +8,9 @@
 
 #include "transport/peer.h"
 
+extern const struct strix_poll_ops strix_datapath_ops;
+
 void strix_datapath_init(struct strix_peer *peer);
-strix_pass_fn strix_datapath_pass;
 bool strix_datapath_refill_rx(struct strix_peer *peer, u32 lane);
 void strix_datapath_cancel(struct strix_peer *peer, struct strix_flow *flow,
 			   struct strix_region *region);

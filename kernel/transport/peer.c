@@ -13,9 +13,9 @@
 #define TX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_LANES * STRIX_TX_RING + 1)
 /*
  * Full rings, what waits for a lost run, a duplicate being assembled on each
- * lane, and DDP's copies.
+ * lane, and what is yet to be copied.
  */
-#define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_DDP_COPIED + \
+#define RX_PAGES	(STRIX_WINDOW_FRAMES + STRIX_DDP_COPIED + STRIX_COPY_JOBS + \
 			 STRIX_LANES * (STRIX_RX_RING + 1 + STRIX_RUN_DATA_FRAMES))
 
 /* How long the last runs out of a region may take to be acknowledged before they are cancelled. */
@@ -45,6 +45,10 @@ static void pool_destroy(struct strix_pool *pool)
 void strix_peer_destroy(struct strix_peer *peer)
 {
 	strix_poll_destroy(peer->poll);
+	if (peer->wq)
+		destroy_workqueue(peer->wq);
+	scoped_guard(spinlock_bh, &peer->lock)
+		strix_copy_wait_all(peer);
 	pool_destroy(&peer->rx_pool);
 	pool_destroy(&peer->tx_pool);
 	mutex_destroy(&peer->map_mutex);
@@ -64,7 +68,9 @@ struct strix_peer *strix_peer_create(void)
 	init_waitqueue_head(&peer->zc_released);
 	INIT_LIST_HEAD(&peer->regions);
 	strix_datapath_init(peer);
-	peer->poll = strix_poll_create(&peer->lock, strix_datapath_pass, peer);
+	peer->wq = alloc_workqueue("strix_poll", WQ_UNBOUND, 0);
+	if (peer->wq)
+		peer->poll = strix_poll_create(&peer->lock, &strix_datapath_ops, peer, peer->wq);
 	if (peer->poll && !pool_init(&peer->tx_pool, TX_PAGES) &&
 	    !pool_init(&peer->rx_pool, RX_PAGES))
 		return peer;
@@ -80,6 +86,21 @@ void strix_peer_schedule(struct strix_peer *peer)
 void strix_peer_kick(struct strix_peer *peer)
 {
 	strix_poll_kick(peer->poll);
+}
+
+void strix_peer_busy_poll(struct strix_peer *peer)
+{
+	strix_poll_busy(peer->poll);
+}
+
+void strix_peer_end_busy_poll(struct strix_peer *peer)
+{
+	strix_poll_end_busy(peer->poll);
+}
+
+void strix_peer_demand(struct strix_peer *peer, u32 demand)
+{
+	peer->demand |= demand;
 }
 
 u64 strix_peer_now(const struct strix_peer *peer)

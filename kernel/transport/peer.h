@@ -14,6 +14,7 @@
 #define STRIX_TRANSPORT_PEER_H
 
 #include "link/link.h"
+#include "transport/copy.h"
 #include "transport/ddp/ddp.h"
 #include "transport/epoch.h"
 #include "transport/session.h"
@@ -61,6 +62,7 @@ struct strix_builder {
 	u32 length;
 	u32 data_bytes;
 	bool bulk;		/* it may have data frames */
+	bool prompt;		/* it has more than acknowledgments */
 };
 
 struct strix_tx_hold {
@@ -88,6 +90,7 @@ struct strix_peer {
 	spinlock_t lock;		/* guards all down to @mutex; bottom halves off */
 	u64 now;			/* when this pass began */
 	u32 busy_passes;
+	u32 demand;			/* for the poll loop, at the end of this pass */
 	bool caught_up;			/* this pass took in all that had arrived */
 	bool blocked;			/* a flow waits for room */
 	bool bulk_turn;
@@ -100,6 +103,7 @@ struct strix_peer {
 	struct strix_ulp *ulps[STRIX_ULPS];
 	struct strix_pool tx_pool;
 	struct strix_pool rx_pool;
+	struct strix_copy_queue copies;
 	struct strix_ddp ddp;
 	struct strix_session session;
 	struct strix_lane_io lane_io[STRIX_LANES];
@@ -117,6 +121,7 @@ struct strix_peer {
 
 	wait_queue_head_t zc_released;
 	struct strix_poll *poll;
+	struct workqueue_struct *wq;	/* for the poller, and the helpers that copy */
 };
 
 static inline struct strix_peer *strix_session_peer(struct strix_session *s)

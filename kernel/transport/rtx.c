@@ -5,6 +5,9 @@
 /* Odd, so the echo proves that a buffer needs no alignment at all. */
 #define ECHO_OFFSET	1021
 
+/* With fewer frames than this unacknowledged, the lanes are idle or nearly so. */
+#define IDLE_FRAMES	64U
+
 /* May the run have data frames? */
 bool strix_builder_is_bulk(const struct strix_builder *builder)
 {
@@ -32,7 +35,39 @@ void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length)
 	*hdr = (struct strix_packet_header){ .length = cpu_to_le16(length), .ulp = ulp };
 	builder->rtx->last_packet = builder->length;
 	builder->length += span;
+	builder->prompt = true;
 	return hdr + 1;
+}
+
+/*
+ * The same for a packet that only answers one of the peer's. If it is lost, so
+ * is the report beside it, and the peer's own probe soon shows that. So a run
+ * of these needs neither an immediate report nor an early probe.
+ */
+void *strix_builder_ack(struct strix_builder *builder, u32 ulp, u32 length)
+{
+	bool prompt = builder->prompt;
+	void *packet = strix_builder_packet(builder, ulp, length);
+
+	builder->prompt = prompt;
+	return packet;
+}
+
+/*
+ * How many data frames of a message this run should take. The receiver can copy
+ * a run only once all of it has come. So on idle lanes a message is cut into two
+ * runs for each lane, and the first are copied while the rest arrive.
+ */
+u32 strix_builder_frames_for(const struct strix_builder *builder, u32 message_length)
+{
+	const struct strix_session *s = &builder->peer->session;
+	u32 lanes = 0;
+
+	if (s->window_frames >= IDLE_FRAMES)
+		return STRIX_RUN_DATA_FRAMES;
+	for (u32 lane = 0; lane < STRIX_LANES; lane++)
+		lanes += s->tx[lane].state == STRIX_LANE_LIVE && !s->tx[lane].reserved;
+	return min(DIV_ROUND_UP(message_length, 2 * lanes * STRIX_FRAME_SIZE), STRIX_RUN_DATA_FRAMES);
 }
 
 static struct strix_segment *add_segment(struct strix_builder *builder, u32 length)

@@ -70,7 +70,12 @@ static u32 fill_and_send(struct strix_peer *peer, u32 lane, bool bulk)
 		rtx->head = NULL;
 		return 0;
 	}
-	strix_session_send(s, lane, builder.length, rtx->count, builder.data_bytes, peer->now);
+	strix_session_send(s, lane, (struct strix_run){
+		.length = builder.length,
+		.data_frames = rtx->count,
+		.data_bytes = builder.data_bytes,
+		.prompt = builder.prompt,
+	}, peer->now);
 	return 1 + rtx->count;
 }
 

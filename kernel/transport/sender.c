@@ -38,11 +38,41 @@
 
 #define NO_LANE			STRIX_LANES
 
+/* Acknowledgments need no probe if traffic soon reports them, and the peer probes for its own. */
+#define UNHURRIED_PROBE_NS	(4 * STRIX_PROBE_NS)
+
 static void await(struct strix_tx_lane *tx, u32 count, u64 now)
 {
 	if (!strix_lane_waiting(tx))
 		strix_lane_restart_wait(tx, now);
 	tx->want = count;
+}
+
+/* The usual estimator of a round trip and its deviation, with gains of 1/8 and 1/4. */
+static void measure_round_trip(struct strix_session *s, u64 sample)
+{
+	u64 error = sample > s->round_trip ? sample - s->round_trip : s->round_trip - sample;
+
+	s->deviation = s->round_trip ? (3 * s->deviation + error) / 4 : sample / 2;
+	s->round_trip = s->round_trip ? (7 * s->round_trip + sample) / 8 : sample;
+	if (!s->least_round_trip || sample < s->least_round_trip)
+		s->least_round_trip = sample;
+}
+
+/*
+ * Brings the lane's probe forward to a few round trips from now, while a prompt
+ * run is unacknowledged. That run may be on another lane, and wait for this one's.
+ */
+static void advance_probe(struct strix_session *s, struct strix_tx_lane *tx, u64 now)
+{
+	u64 timeout = s->round_trip + max_t(u64, s->round_trip, 4 * s->deviation);
+
+	if (s->prompt_end - s->acked - 1 >= s->next - s->acked || tx->reserved || tx->probes)
+		return;
+	/* A long run takes longer than the short ones that may have been measured. */
+	timeout += timeout * min_t(u32, tx->want - tx->seen, RUN_FRAMES) / 8;
+	tx->probe_at = min_t(u64, tx->probe_at,
+			     now + (timeout ? min_t(u64, timeout, STRIX_PROBE_NS) : STRIX_PROBE_NS));
 }
 
 static u32 run_credit(const struct strix_tx_lane *tx)
@@ -51,12 +81,16 @@ static u32 run_credit(const struct strix_tx_lane *tx)
 									 tx->run_limit - tx->count;
 }
 
-/* The live lane with the shortest queue, which keeps lanes of unequal speed each full. */
+/*
+ * The live lane with the shortest queue, which keeps lanes of unequal speed each
+ * full. Among equals, each link's first lane comes before any link's second.
+ */
 static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog, u32 except)
 {
 	int best = -1;
 
-	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+	for (u32 i = 0; i < STRIX_LANES; i++) {
+		u32 lane = i % STRIX_LINKS * STRIX_LINK_LANES + i / STRIX_LINKS;
 		const struct strix_tx_lane *tx = &s->tx[lane];
 		u32 backlog;
 
@@ -136,7 +170,15 @@ static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_no
 	run->lane = (u8)lane;
 	flight->seq = seq;
 	flight->end = tx->count;
+	flight->sent_at = ack_now ? now : 0;
+	if (!ack_now && !strix_lane_waiting(tx)) {
+		await(tx, tx->count, now);
+		tx->probe_at = now + UNHURRIED_PROBE_NS;
+	}
 	await(tx, tx->count, now);
+	for (u32 other = 0; other < STRIX_LANES; other++)
+		if (strix_lane_waiting(&s->tx[other]))
+			advance_probe(s, &s->tx[other], now);
 }
 
 /*
@@ -155,25 +197,19 @@ void strix_session_probe_idle(struct strix_session *s, u64 idle_since, bool rese
 }
 
 /* Sends run number s->next, on a lane that strix_session_pick() has just returned. */
-void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_frames,
-			u32 data_bytes, u64 now)
+void strix_session_send(struct strix_session *s, u32 lane, struct strix_run shape, u64 now)
 {
 	u32 seq = s->next++;
-	struct strix_run *run = &s->runs[strix_run_slot(seq)];
 
 	if (seq == s->acked)
 		s->acked_at = now;
-	run->length = (u16)length;
-	run->data_frames = (u8)data_frames;
-	run->data_bytes = data_bytes;
-	run->charged = (u8)(1 + data_frames);
-	s->window_frames += run->charged;
+	if (shape.prompt)
+		s->prompt_end = s->next;
+	shape.charged = (u8)(1 + shape.data_frames);
+	s->runs[strix_run_slot(seq)] = shape;
+	s->window_frames += shape.charged;
 
-	/*
-	 * A lone small run is acknowledged by whatever comes back, or at worst
-	 * after a probe. Data frames may be somebody's pages, wanted back soon.
-	 */
-	transmit_run(s, lane, seq, data_frames || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
+	transmit_run(s, lane, seq, shape.prompt || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
 	if (seq % UNUSED_RUNS == 0 && now >= UNUSED_NS)
 		strix_session_probe_idle(s, now - UNUSED_NS, true);
 }
@@ -339,6 +375,7 @@ static void take_lane_report(struct strix_session *s, u32 lane, const struct str
 	struct strix_tx_lane *tx = &s->tx[lane];
 	u32 seen = le32_to_cpu(hdr->lanes[lane].seen);
 	u32 limit = le32_to_cpu(hdr->lanes[lane].limit);
+	u64 sent_at = 0;
 
 	if (seen - tx->seen > tx->count - tx->seen)
 		return;
@@ -367,7 +404,12 @@ static void take_lane_report(struct strix_session *s, u32 lane, const struct str
 			break;
 		if (!strix_before(flight.seq, s->acked) && !sacked(hdr, flight.seq))
 			set_lost(s, flight.seq, true);
+		else if (flight.sent_at)
+			sent_at = flight.sent_at;
 	}
+	if (sent_at && now > sent_at)
+		measure_round_trip(s, now - sent_at);
+	advance_probe(s, tx, now);
 }
 
 /* Returns false, having changed nothing, if the header acknowledges what was never sent. */

@@ -22,6 +22,9 @@ void strix_session_start(struct strix_session *s, u32 tag)
 	s->next = tag;
 	s->acked = tag;
 	s->expected = tag;
+	s->prompt_end = tag;
+	s->round_trip = 0;
+	s->least_round_trip = 0;
 	s->running = true;
 }
 
@@ -138,6 +141,12 @@ static void lane_overdue(struct strix_session *s, u32 lane, u64 now)
 
 	if (tx->in_stripe && silence < STRIX_SUSPECT_NS) {
 		stripe_overdue(s, tx, now);
+		return;
+	}
+	/* The first probes follow the round trip, and leave their credit to the later ones. */
+	if (silence < STRIX_PROBE_NS) {
+		tx->probe_due |= strix_lane_credit(tx) > LANE_PROBES;
+		tx->probe_at = min_t(u64, now + 2 * silence, tx->since + STRIX_PROBE_NS);
 		return;
 	}
 	/* A wrong suspicion costs only duplicates, and the next report lifts it. */

@@ -15,6 +15,7 @@
 
 #include "transport/ddp/layout.h"
 
+/* The longest wait before a probe, unless only acknowledgments are in flight. */
 #define STRIX_PROBE_NS		(4 * NSEC_PER_MSEC)
 #define STRIX_SUSPECT_NS	(64 * NSEC_PER_MSEC)
 #define STRIX_DEAD_NS		(2000ULL * NSEC_PER_MSEC)
@@ -35,6 +36,7 @@ enum strix_urgency {
 struct strix_flight {
 	u32 seq;
 	u32 end;		/* the lane's count after the run's last frame */
+	u64 sent_at;		/* if it asked for an immediate report; else 0 */
 };
 
 struct strix_tx_lane {
@@ -107,6 +109,7 @@ struct strix_run {
 	u32 data_bytes;
 	u16 length;
 	u8 data_frames;
+	bool prompt;		/* its loss should be found within a few round trips */
 	u8 lane;		/* that it last took */
 	u8 charged;		/* frames counted against the window */
 };
@@ -146,6 +149,10 @@ struct strix_session {
 	u32 next;		/* the next new run */
 	u32 acked;
 	u64 acked_at;		/* when @acked last moved, or the wait for that began */
+	u32 prompt_end;		/* after the last prompt run */
+	u64 round_trip;		/* smoothed, with its mean deviation; 0 until measured */
+	u64 deviation;
+	u64 least_round_trip;
 	u32 window_frames;
 	u32 lost_count;
 	u64 lost[STRIX_SACK_WORDS];
@@ -179,8 +186,7 @@ u64 strix_session_deadline(const struct strix_session *s);
 
 /* Sending */
 int strix_session_pick(struct strix_session *s, enum strix_urgency urgency);
-void strix_session_send(struct strix_session *s, u32 lane, u32 length, u32 data_frames,
-			u32 data_bytes, u64 now);
+void strix_session_send(struct strix_session *s, u32 lane, struct strix_run shape, u64 now);
 void strix_session_cancel(struct strix_session *s, u32 seq, u32 length);
 void strix_session_resend(struct strix_session *s, u64 now);
 void strix_session_probe_idle(struct strix_session *s, u64 idle_since, bool reserved_too);

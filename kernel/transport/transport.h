@@ -17,7 +17,6 @@
 #include <linux/dma-mapping.h>
 #include <linux/list.h>
 #include <linux/scatterlist.h>
-#include <linux/uio.h>
 
 #include "fair.h"
 #include "transport/wire.h"
@@ -66,6 +65,12 @@ DEFINE_GUARD(strix_peer, struct strix_peer *, strix_peer_lock(_T), strix_peer_un
 void strix_peer_schedule(struct strix_peer *peer);
 void strix_peer_kick(struct strix_peer *peer);
 
+/* For a program that waits for a frame, and for one that stops to sleep. Without the lock. */
+void strix_peer_busy_poll(struct strix_peer *peer);
+void strix_peer_end_busy_poll(struct strix_peer *peer);
+/* Says what the traffic of this pass asks for, in STRIX_DEMAND_* bits. */
+void strix_peer_demand(struct strix_peer *peer, u32 demand);
+
 /* When the current pass began, and when a frame of the session last arrived. */
 u64 strix_peer_now(const struct strix_peer *peer);
 u64 strix_peer_heard_at(const struct strix_peer *peer);
@@ -113,24 +118,30 @@ void strix_region_remove(struct strix_peer *peer, struct strix_region *region);
 #define STRIX_PACKET_INLINE	(STRIX_BODY_SIZE - (u32)sizeof(struct strix_packet_header))
 #define STRIX_RUN_BYTES		(STRIX_RUN_DATA_FRAMES * STRIX_FRAME_SIZE)
 
+struct strix_piece {
+	const void *data;
+	u32 length;
+	struct strix_frame *frame;	/* a data frame that it fills, or NULL */
+};
+
 /* The unread part of a packet. */
 struct strix_reader {
-	const struct kvec *vec;
+	const struct strix_piece *piece;
 	u32 offset;
 	u32 left;
 };
 
-/* Returns the next contiguous piece, and cuts @length to its size. Something must be left. */
+/* Returns the next contiguous bytes, and cuts @length to their number. Something must be left. */
 static inline const void *strix_reader_take(struct strix_reader *reader, u32 *length)
 {
 	const void *data;
 
-	while (reader->offset == reader->vec->iov_len) {
-		reader->vec++;
+	while (reader->offset == reader->piece->length) {
+		reader->piece++;
 		reader->offset = 0;
 	}
-	data = reader->vec->iov_base + reader->offset;
-	*length = min_t(u32, *length, reader->vec->iov_len - reader->offset);
+	data = reader->piece->data + reader->offset;
+	*length = min(*length, reader->piece->length - reader->offset);
 	reader->offset += *length;
 	reader->left -= *length;
 	return data;
@@ -152,6 +163,16 @@ static inline bool strix_reader_copy(struct strix_reader *reader, void *to, u32 
 }
 
 /*
+ * Copies the next contiguous bytes, at most @length, and returns their number.
+ * The copy may be made later, on any CPU and in any order with others. @ticket
+ * then stands for it and all before it, and @to must stay until that is awaited.
+ */
+u32 strix_copy_start(struct strix_peer *peer, struct strix_reader *from, void *to, u32 length,
+		     u32 *ticket);
+void strix_copy_wait(struct strix_peer *peer, u32 ticket);
+void strix_copy_wait_all(struct strix_peer *peer);
+
+/*
  * A reference to a request's pages and their region. A run has one, and so does
  * each descriptor that points at those pages.
  */
@@ -171,7 +192,9 @@ struct strix_extent {
 struct strix_ddp_ops {
 	/* Says where up to @to->length bytes belong, or returns false. */
 	bool (*resolve)(struct strix_ulp *ulp, const void *header, struct strix_extent *to);
-	/* The first @placed of them are there, and the ULP stores the rest. */
+	/* Have the packets come that the sender sends before those bytes, beside the transfer? */
+	bool (*ready)(struct strix_ulp *ulp, const void *header);
+	/* The first @placed bytes are there, and the ULP stores the rest. */
 	void (*placed)(struct strix_ulp *ulp, const void *header, u32 placed,
 		       struct strix_reader *tail);
 	/* On the sender: the peer has the first @placed bytes, which may be none. */
@@ -254,13 +277,15 @@ void strix_flow_drain(struct strix_peer *peer, struct strix_flow *flow);
 bool strix_builder_is_bulk(const struct strix_builder *builder);
 u32 strix_builder_room(const struct strix_builder *builder);
 void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length);
+void *strix_builder_ack(struct strix_builder *builder, u32 ulp, u32 length);
+u32 strix_builder_frames_for(const struct strix_builder *builder, u32 message_length);
 void *strix_builder_data_frame(struct strix_builder *builder, u32 length);
 bool strix_builder_add_page(struct strix_builder *builder, struct strix_zc *zc,
 			    struct strix_region *region, u32 index, u32 offset, u32 length);
 
 /* Sending by direct placement */
 bool strix_ddp_tx_possible(struct strix_peer *peer);
-bool strix_ddp_tx_pending(struct strix_peer *peer, const struct strix_flow *flow);
+const void *strix_ddp_tx_pending(struct strix_peer *peer, const struct strix_flow *flow);
 u32 strix_ddp_tx_cleared(struct strix_peer *peer, const struct strix_flow *flow);
 bool strix_ddp_tx_start(struct strix_builder *builder, struct strix_extent from,
 			const void *ulp_header);

@@ -21,7 +21,9 @@
  * program that finds it set rings the doorbell: POST_SEND with no requests.
  *
  * In a completion queue the program sets STRIX_ABI_ARM_* bits in @signal, and
- * the kernel clears them when it sends the event.
+ * the kernel clears them when it sends the event. A program that finds an unarmed
+ * one empty may call POLL_CQ, which returns no entry but takes in what has
+ * arrived. If it has, it calls REQ_NOTIFY_CQ after arming, to have interrupts back.
  */
 struct strix_abi_ring {
 	__u32 producer;

@@ -284,16 +284,16 @@ static struct strix_wqe *oldest_unanswered(struct strix_requester *req)
 
 /*
  * A response also acknowledges its request. While a direct transfer fills that
- * one, none can be right.
+ * one, only packets that end before the transfer can be right.
  */
 static struct strix_wqe *request_of_response(struct strix_qp *qp,
-					     const struct strix_verbs_header *hdr)
+					     const struct strix_verbs_header *hdr, u32 length)
 {
 	struct strix_wqe *wqe = NULL;
 
 	if (accept_before(qp, strix_psn_next(le32_to_cpu(hdr->psn))))
 		wqe = oldest_unanswered(&qp->req);
-	if (!wqe || wqe->zc.refs)
+	if (!wqe || (wqe->zc.refs && le32_to_cpu(hdr->offset) + length > qp->req.ddp_offset))
 		return NULL;
 	strix_completer_heard(qp);
 	return wqe;
@@ -310,22 +310,29 @@ struct strix_zc *strix_completer_ddp_resolve(struct strix_qp *qp,
 					     const struct strix_verbs_header *hdr, u32 length,
 					     struct strix_sge_iter *to)
 {
-	struct strix_wqe *wqe = request_of_response(qp, hdr);
+	struct strix_wqe *wqe = request_of_response(qp, hdr, length);
+	u32 offset = le32_to_cpu(hdr->offset);
 
-	if (!wqe || !continues(wqe, hdr) ||
-	    !strix_sge_iter_local(to, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, wqe->received,
-				  length, true))
+	if (!wqe || wqe->psn != le32_to_cpu(hdr->psn) || le32_to_cpu(hdr->total) != wqe->length ||
+	    offset < wqe->received ||
+	    !strix_sge_iter_local(to, qp->ibqp.pd, wqe->sge, wqe->wr.num_sge, offset, length, true))
 		return NULL;
+	qp->req.ddp_offset = offset;
 	return &wqe->zc;
+}
+
+bool strix_completer_ddp_ready(struct strix_qp *qp, const struct strix_verbs_header *hdr)
+{
+	const struct strix_wqe *wqe = oldest_unanswered(&qp->req);
+
+	return wqe && continues(wqe, hdr);
 }
 
 void strix_completer_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
 				struct strix_reader *tail)
 {
-	struct strix_wqe *wqe = request_of_response(qp, hdr);
+	struct strix_wqe *wqe = oldest_unanswered(&qp->req);
 
-	if (!wqe || !continues(wqe, hdr))
-		return;
 	wqe->received += placed;
 	hdr->offset = cpu_to_le32(wqe->received);
 	strix_completer_response(qp, hdr, tail);
@@ -336,7 +343,7 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 {
 	struct strix_sge_iter *iter = &qp->dev->to;
 	u32 psn = le32_to_cpu(hdr->psn), length = payload->left;
-	struct strix_wqe *wqe = request_of_response(qp, hdr);
+	struct strix_wqe *wqe = request_of_response(qp, hdr, length);
 
 	if (!wqe) {
 		qp->dev->stats.bad_packets++;
@@ -363,7 +370,7 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 	wqe->done = wqe->received == wqe->length;
 	qp->req.reads -= wqe->done;
 	qp->req.first_read += wqe->done;
-	strix_sge_iter_write(iter, payload, wqe->length - wqe->received);
+	strix_qp_store(qp, iter, payload, wqe->length - wqe->received);
 }
 
 static enum ib_wc_opcode completion_opcode(u8 opcode)

@@ -19,6 +19,7 @@ void strix_completer_response(struct strix_qp *qp, const struct strix_verbs_head
 struct strix_zc *strix_completer_ddp_resolve(struct strix_qp *qp,
 					     const struct strix_verbs_header *hdr, u32 length,
 					     struct strix_sge_iter *to);
+bool strix_completer_ddp_ready(struct strix_qp *qp, const struct strix_verbs_header *hdr);
 void strix_completer_ddp_placed(struct strix_qp *qp, struct strix_verbs_header *hdr, u32 placed,
 				struct strix_reader *tail);
 void strix_completer_heard(struct strix_qp *qp);

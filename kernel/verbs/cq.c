@@ -28,8 +28,18 @@ static void notify(struct strix_cq *cq, bool solicited)
 
 	/* Pairs with arming: its caller then finds the entry, or we find the CQ armed. */
 	smp_mb();
-	if ((READ_ONCE(*armed) & wanted) && xchg(armed, 0) && cq->ibcq.comp_handler)
+	if (!(READ_ONCE(*armed) & wanted) || !xchg(armed, 0))
+		return;
+	cq->notified = cq->producer;
+	if (cq->ibcq.comp_handler)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
+}
+
+/* Is the CQ armed, or has it sent an event for one of the entries that it could still hold? */
+bool strix_cq_uses_events(const struct strix_cq *cq)
+{
+	return READ_ONCE(cq->queue.ring->signal) ||
+	       (cq->notified && cq->producer - cq->notified < cq->queue.capacity);
 }
 
 /* Returns false if the CQ has overrun, which is for good. */
@@ -101,11 +111,17 @@ static void to_kernel_wc(const struct strix_abi_completion *from, struct ib_wc *
 		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
 }
 
+/* A program reads its own entries. It calls this when it has found none, to have some arrive. */
 static int poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc)
 {
 	struct strix_cq *cq = to_cq(ibcq);
 	int count = 0;
 	u32 next;
+
+	if (!cq->kernel) {
+		strix_peer_busy_poll(to_verbs(ibcq->device)->peer);
+		return 0;
+	}
 
 	guard(spinlock_irqsave)(&cq->poll_lock);
 	for (next = cq->queue.ring->consumer;
@@ -115,11 +131,16 @@ static int poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc)
 	return count;
 }
 
+/* A program arms its CQ itself. It calls this if it has been polling, and may now sleep. */
 static int notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 {
 	struct strix_queue *queue = &to_cq(ibcq)->queue;
 	bool solicited = (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED;
 
+	if (!to_cq(ibcq)->kernel) {
+		strix_peer_end_busy_poll(to_verbs(ibcq->device)->peer);
+		return 0;
+	}
 	/* Fully ordered, to pair with the barrier in notify(). */
 	atomic_fetch_or(solicited ? STRIX_ABI_ARM_SOLICITED : STRIX_ABI_ARM_NEXT,
 			(atomic_t *)&queue->ring->signal);

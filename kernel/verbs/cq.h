@@ -7,7 +7,8 @@
 struct strix_cq {
 	struct ib_cq ibcq;
 	struct strix_queue queue;	/* replaced under the peer's lock */
-	u32 producer;			/* this and @overrun: under the peer's lock */
+	u32 producer;			/* this and the next two: under the peer's lock */
+	u32 notified;			/* @producer at the last event, or 0 */
 	bool overrun;
 	bool kernel;
 	struct mutex resize_mutex;	/* keeps @queue in place without the peer's lock */
@@ -21,6 +22,7 @@ static inline struct strix_cq *to_cq(struct ib_cq *ibcq)
 
 bool strix_cq_add(struct strix_cq *cq, struct ib_qp *qp, struct strix_abi_completion *wc,
 		  enum rdma_network_type network, u16 vlan, bool solicited);
+bool strix_cq_uses_events(const struct strix_cq *cq);
 void strix_cq_purge(struct strix_cq *cq, struct ib_qp *qp);
 
 #endif

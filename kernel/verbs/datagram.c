@@ -84,8 +84,8 @@ static enum ib_wc_status store(struct strix_qp *qp, union rdma_network_hdr *pref
 {
 	const struct strix_recv *recv = &qp->resp.recv;
 	struct strix_sge_iter *iter = &qp->dev->to;
-	struct kvec vec = { prefix, sizeof(*prefix) };
-	struct strix_reader first = { .vec = &vec, .left = sizeof(*prefix) };
+	struct strix_piece piece = { prefix, sizeof(*prefix) };
+	struct strix_reader first = { .piece = &piece, .left = sizeof(*prefix) };
 
 	if (recv->malformed)
 		return IB_WC_LOC_QP_OP_ERR;
@@ -93,14 +93,14 @@ static enum ib_wc_status store(struct strix_qp *qp, union rdma_network_hdr *pref
 		return IB_WC_LOC_LEN_ERR;
 	if (!strix_qp_resolve_recv(qp, iter, 0, first.left + payload.left))
 		return IB_WC_LOC_PROT_ERR;
-	strix_sge_iter_write(iter, &first, payload.left);
-	strix_sge_iter_write(iter, &payload, 0);
+	strix_qp_store(qp, iter, &first, payload.left);
+	strix_qp_store(qp, iter, &payload, 0);
 	return IB_WC_SUCCESS;
 }
 
 static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 		    const struct strix_verbs_header *hdr, const struct strix_route *route,
-		    const struct strix_reader *payload)
+		    const struct strix_reader *payload, enum strix_destination from)
 {
 	struct strix_abi_completion wc = {
 		.byte_len = sizeof(union rdma_network_hdr) + payload->left,
@@ -115,6 +115,8 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 		return;
 	}
 
+	if (from == STRIX_PEER)
+		strix_qp_demand(qp, true);
 	network = write_prefix(&prefix, route, payload->left);
 	if (network != RDMA_NETWORK_ROCE_V1)
 		wc.sl = network == RDMA_NETWORK_IPV4 ? SL_IPV4 : SL_IPV6;
@@ -131,7 +133,7 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 }
 
 void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_header *hdr,
-			    struct strix_reader *payload)
+			    struct strix_reader *payload, enum strix_destination from)
 {
 	bool multicast = strix_verbs_header_multicast(hdr);
 	const struct strix_mcast_group *group;
@@ -149,12 +151,13 @@ void strix_datagram_receive(struct strix_verbs *dev, const struct strix_verbs_he
 		return;
 	}
 	if (!multicast) {
-		deliver(dev, xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn)), hdr, &route, payload);
+		deliver(dev, xa_load(&dev->qps, le32_to_cpu(hdr->dest_qpn)), hdr, &route, payload,
+			from);
 		return;
 	}
 	group = find_group(dev, route.dgid);
 	for (u32 i = 0; group && i < group->count; i++)
-		deliver(dev, group->members[i], hdr, &route, payload);
+		deliver(dev, group->members[i], hdr, &route, payload, from);
 }
 
 static u32 member_index(const struct strix_mcast_group *group, const struct strix_qp *qp)

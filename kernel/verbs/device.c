@@ -125,7 +125,9 @@ struct strix_verbs *strix_verbs_create(struct strix_peer *peer, struct net_devic
 	ibdev->phys_port_cnt = 1;
 	ibdev->num_comp_vectors = num_possible_cpus();
 	ibdev->dev.parent = parent;
-	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND);
+	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
+				  BIT_ULL(IB_USER_VERBS_CMD_POLL_CQ) |
+				  BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 	strscpy(ibdev->node_desc, "strix-rdma: RDMA over USB4");
 	addrconf_addr_eui48((u8 *)&ibdev->node_guid, netdev->dev_addr);
 	for (u32 i = 0; i < ARRAY_SIZE(all_ops); i++)

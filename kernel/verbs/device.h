@@ -120,7 +120,7 @@ struct strix_verbs {
 	struct strix_sge_iter from;	/* scratch, for the memory being sent */
 	struct strix_sge_iter to;	/* and the memory being written */
 	/* Scratch for a loopback packet. Any datagram fits. */
-	struct kvec frags[1 + 2 * STRIX_MAX_SGE];
+	struct strix_piece frags[1 + 2 * STRIX_MAX_SGE];
 	struct strix_verbs_stats stats;
 
 	spinlock_t port_lock;		/* guards the rest; IRQ-safe */

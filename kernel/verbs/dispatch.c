@@ -53,7 +53,7 @@ static void receive_packet(struct strix_verbs *dev, struct strix_reader *packet,
 		dev->stats.rx_bytes += payload_length(&hdr, packet->left);
 	}
 	if (hdr.op == STRIX_OP_DATAGRAM) {
-		strix_datagram_receive(dev, &hdr, packet);
+		strix_datagram_receive(dev, &hdr, packet, from);
 		return;
 	}
 
@@ -105,6 +105,18 @@ static bool ddp_resolve(struct strix_ulp *ulp, const void *ulp_header, struct st
 	return zc && strix_extent_of(&dev->to, zc, to);
 }
 
+static bool ddp_ready(struct strix_ulp *ulp, const void *ulp_header)
+{
+	struct strix_verbs_header hdr;
+	struct strix_qp *qp;
+
+	memcpy(&hdr, ulp_header, sizeof(hdr));
+	qp = find_connection(strix_ulp_verbs(ulp), &hdr, STRIX_PEER);
+	if (qp && hdr.op == STRIX_OP_RESPONSE)
+		return strix_completer_ddp_ready(qp, &hdr);
+	return qp && strix_verbs_header_is_at(&hdr, qp->resp.psn, qp->resp.offset);
+}
+
 /* Moves past what was placed. The rest is an ordinary packet, which may end the message. */
 static void ddp_placed(struct strix_ulp *ulp, const void *ulp_header, u32 placed,
 		       struct strix_reader *tail)
@@ -138,6 +150,7 @@ static void ddp_sent(struct strix_flow *flow, const void *ulp_header, u32 placed
 
 static const struct strix_ddp_ops ddp_ops = {
 	.resolve = ddp_resolve,
+	.ready = ddp_ready,
 	.placed = ddp_placed,
 	.sent = ddp_sent,
 };

@@ -9,6 +9,13 @@
 /* On a 10 Gb/s lane this takes 100 us, which is several times the round trip of RTS and CTS. */
 #define DIRECT_MIN	SZ_128K
 
+/*
+ * While transfers follow one another, this share of each goes as packets beside
+ * it, since the direct lanes alone cannot fill the cables. It is a little under
+ * half, so that those packets have been copied when the transfer ends.
+ */
+#define PACKET_SIXTEENTHS	7U
+
 /* A receiver that keeps declining is asked about one message in 64. */
 #define MAX_MISSES	6U
 
@@ -23,15 +30,15 @@ static u32 prefix_length(const struct strix_outgoing *out)
 /* A loopback packet is a list of the sender's pieces, so its bytes are copied only once. */
 static u32 emit_loopback(struct strix_verbs *dev, struct strix_outgoing *out, u32 left)
 {
-	struct kvec *vec = dev->frags;
-	struct strix_reader packet = { .vec = vec, .left = prefix_length(out) };
+	struct strix_piece *pieces = dev->frags;
+	struct strix_reader packet = { .piece = pieces, .left = prefix_length(out) };
 	u32 length = 0;
 
-	vec[0] = (struct kvec){ out, packet.left };
+	pieces[0] = (struct strix_piece){ out, packet.left };
 	for (u32 i = 1; i < ARRAY_SIZE(dev->frags) && length < left; i++) {
 		struct strix_fragment frag = strix_sge_iter_peek(out->payload, left - length);
 
-		vec[i] = (struct kvec){ frag.data, frag.length };
+		pieces[i] = (struct strix_piece){ frag.data, frag.length };
 		strix_sge_iter_skip(out->payload, frag.length);
 		length += frag.length;
 	}
@@ -41,11 +48,11 @@ static u32 emit_loopback(struct strix_verbs *dev, struct strix_outgoing *out, u3
 	return length;
 }
 
-static u32 emit_zero_copy(struct strix_builder *builder, struct strix_outgoing *out)
+static u32 emit_zero_copy(struct strix_builder *builder, struct strix_outgoing *out, u32 frames)
 {
 	u32 length = 0;
 
-	while (out->payload->left) {
+	while (out->payload->left && frames--) {
 		struct strix_fragment frag = strix_sge_iter_peek(out->payload, STRIX_FRAME_SIZE);
 
 		if (!frag.region ||
@@ -61,22 +68,25 @@ static u32 emit_zero_copy(struct strix_builder *builder, struct strix_outgoing *
 static u32 emit_data_frames(struct strix_builder *builder, struct strix_outgoing *out)
 {
 	struct strix_sge_iter *payload = out->payload;
+	u32 frames = out->whole ? STRIX_RUN_DATA_FRAMES :
+				  strix_builder_frames_for(builder, le32_to_cpu(out->hdr.total));
 	u32 length = payload->left;
 
 	if (out->zc && strix_sge_iter_peek(payload, 1).region)
-		return emit_zero_copy(builder, out);
-	while (payload->left) {
+		return emit_zero_copy(builder, out, frames);
+	while (payload->left && frames--) {
 		u32 frame = min(payload->left, STRIX_FRAME_SIZE);
 
 		strix_sge_iter_read(payload, strix_builder_data_frame(builder, frame), frame);
 	}
-	return length;
+	return length - payload->left;
 }
 
 static int emit_to_peer(struct strix_builder *builder, struct strix_outgoing *out, u32 left)
 {
 	u32 prefix = prefix_length(out), room = strix_builder_room(builder);
-	bool data_frames = prefix + left > STRIX_PACKET_INLINE && (out->whole || left > INLINE_MAX);
+	bool data_frames = prefix + left > STRIX_PACKET_INLINE &&
+			   (out->whole || out->zc || left > INLINE_MAX);
 	u32 length = 0;
 	void *packet;
 
@@ -89,7 +99,10 @@ static int emit_to_peer(struct strix_builder *builder, struct strix_outgoing *ou
 			return -ENOSPC;
 	}
 
-	packet = strix_builder_packet(builder, STRIX_ULP_VERBS, prefix + length);
+	if (out->hdr.op == STRIX_OP_ACK)
+		packet = strix_builder_ack(builder, STRIX_ULP_VERBS, prefix);
+	else
+		packet = strix_builder_packet(builder, STRIX_ULP_VERBS, prefix + length);
 	unsafe_memcpy(packet, out, prefix, "the header and what follows it");
 	if (data_frames)
 		return emit_data_frames(builder, out);
@@ -114,6 +127,8 @@ int strix_emit(const struct strix_sink *sink, struct strix_outgoing *out)
 		dev->stats.tx_packets++;
 		dev->stats.tx_multicast += strix_verbs_header_multicast(&out->hdr);
 		dev->stats.tx_bytes += length;
+		if (out->hdr.op != STRIX_OP_ACK && out->hdr.op != STRIX_OP_QUERY)
+			strix_peer_demand(dev->peer, STRIX_DEMAND_AWAKE);
 	}
 	return length;
 }
@@ -141,20 +156,40 @@ bool strix_extent_of(const struct strix_sge_iter *iter, struct strix_zc *zc,
 }
 
 /*
- * Sends an RTS for the start of @out's payload, with the header that its first
- * packet would have had. Returns STRIX_STEP_IDLE if it cannot go direct. An RTS
- * changes nothing at the receiver, which declines whatever is amiss: the packets
- * that follow then meet the usual checks and get the usual NAK.
+ * Sends an RTS for @out's payload, with the header that a packet would have had
+ * there. One that is sent @ahead, during another transfer, leaves the first part
+ * to packets. Returns STRIX_STEP_IDLE if it cannot go direct.
+ *
+ * An RTS changes nothing at the receiver, which declines whatever is amiss. The
+ * packets that follow then meet the usual checks and get the usual NAK.
  */
-enum strix_step strix_rendezvous_start(const struct strix_sink *sink,
-				       const struct strix_outgoing *out)
+enum strix_step strix_rendezvous_start(const struct strix_sink *sink, struct strix_outgoing *out,
+				       bool ahead)
 {
-	struct strix_extent from = { .length = U32_MAX };
+	struct strix_extent from = { .length = STRIX_DDP_MAX };
+	u32 packets;
 
 	if (!strix_extent_of(out->payload, out->zc, &from) || from.length < DIRECT_MIN)
 		return STRIX_STEP_IDLE;
+	packets = round_down(from.length / 16 * PACKET_SIXTEENTHS, STRIX_FRAME_SIZE);
+	if (ahead && from.length - packets >= DIRECT_MIN) {
+		from.offset += packets;
+		from.length -= packets;
+		le32_add_cpu(&out->hdr.offset, packets);
+	}
 	return strix_ddp_tx_start(sink->builder, from, &out->hdr) ? STRIX_STEP_DONE :
 								    STRIX_STEP_FULL;
+}
+
+/* Returns true, with its header, if the flow has a transfer pending. */
+bool strix_rendezvous_pending(struct strix_verbs *dev, const struct strix_flow *flow,
+			      struct strix_verbs_header *rts)
+{
+	const void *header = strix_ddp_tx_pending(dev->peer, flow);
+
+	if (header)
+		memcpy(rts, header, sizeof(*rts));
+	return header;
 }
 
 /*

@@ -46,8 +46,10 @@ int strix_emit(const struct strix_sink *sink, struct strix_outgoing *out);
 bool strix_extent_of(const struct strix_sge_iter *iter, struct strix_zc *zc,
 		     struct strix_extent *extent);
 bool strix_rendezvous_wanted(const struct strix_ddp_backoff *backoff, u32 left);
-enum strix_step strix_rendezvous_start(const struct strix_sink *sink,
-				       const struct strix_outgoing *out);
+enum strix_step strix_rendezvous_start(const struct strix_sink *sink, struct strix_outgoing *out,
+				       bool ahead);
+bool strix_rendezvous_pending(struct strix_verbs *dev, const struct strix_flow *flow,
+			      struct strix_verbs_header *rts);
 void strix_rendezvous_done(struct strix_verbs *dev, struct strix_ddp_backoff *backoff, u32 placed,
 			   u32 left);
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/random.h>
-#include <linux/unaligned.h>
 
 #include "verbs/mr.h"
 
@@ -22,9 +21,10 @@ int strix_key_publish(struct strix_verbs *dev, struct strix_key *key)
 	return 0;
 }
 
-/* Under the peer's lock. */
+/* Under the peer's lock. Whatever takes a right from a key first lets the copies under way end. */
 void strix_key_withdraw(struct strix_verbs *dev, struct strix_key *key)
 {
+	strix_copy_wait_all(dev->peer);
 	xa_erase(&dev->keys, key->value >> KEY_INDEX_SHIFT);
 }
 
@@ -50,6 +50,7 @@ static bool is_window(const struct strix_key *key)
 
 void strix_key_unbind(struct strix_key *key)
 {
+	strix_copy_wait_all(to_verbs(key->pd->device)->peer);
 	if (key->valid && is_window(key)) {
 		key->mr->windows--;
 		key->mr = NULL;
@@ -65,7 +66,7 @@ bool strix_key_invalidate(struct ib_qp *qp, u32 value, bool remote)
 		return false;
 	/* Kernel clients invalidate what they may not have registered, and under its next key. */
 	if (!remote && key->kind == STRIX_KEY_FAST) {
-		key->valid = false;
+		strix_key_unbind(key);
 		return true;
 	}
 	if (key->value != value || (remote && key->valid && !(key->access & STRIX_REMOTE_ACCESS)) ||
@@ -183,49 +184,5 @@ void strix_sge_iter_read(struct strix_sge_iter *iter, void *to, u32 length)
 		strix_sge_iter_skip(iter, frag.length);
 		to += frag.length;
 		length -= frag.length;
-	}
-}
-
-/*
- * Programs poll the last byte of a message, or a field near its end, and then
- * trust all before it. memcpy() stores in any order, so the end goes one store
- * at a time.
- */
-#define ORDERED_TAIL	64U
-
-static void copy_in_order(u8 *to, const u8 *from, u32 length)
-{
-	while (length) {
-		u32 step = IS_ALIGNED((uintptr_t)to, sizeof(u64)) && length >= sizeof(u64) ?
-			   sizeof(u64) : 1;
-
-		/* Each store after all that came before it. */
-		smp_wmb();
-		if (step == 1)
-			WRITE_ONCE(*to, *from);
-		else
-			WRITE_ONCE(*(u64 *)to, get_unaligned((const u64 *)from));
-		to += step;
-		from += step;
-		length -= step;
-	}
-}
-
-/* Writes all of @from, which the iterator has room for. The message has @rest bytes more. */
-void strix_sge_iter_write(struct strix_sge_iter *iter, struct strix_reader *from, u32 rest)
-{
-	u32 tail = ORDERED_TAIL - min(rest, ORDERED_TAIL);
-
-	while (from->left) {
-		bool ordered = from->left <= tail;
-		struct strix_fragment frag =
-			strix_sge_iter_peek(iter, ordered ? from->left : from->left - tail);
-		const void *data = strix_reader_take(from, &frag.length);
-
-		if (ordered)
-			copy_in_order(frag.data, data, frag.length);
-		else
-			memcpy(frag.data, data, frag.length);
-		strix_sge_iter_skip(iter, frag.length);
 	}
 }

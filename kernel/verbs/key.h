@@ -55,6 +55,5 @@ bool strix_sge_iter_remote(struct strix_sge_iter *iter, struct ib_qp *qp, u32 rk
 struct strix_fragment strix_sge_iter_peek(const struct strix_sge_iter *iter, u32 max);
 void strix_sge_iter_skip(struct strix_sge_iter *iter, u32 length);
 void strix_sge_iter_read(struct strix_sge_iter *iter, void *to, u32 length);
-void strix_sge_iter_write(struct strix_sge_iter *iter, struct strix_reader *from, u32 rest);
 
 #endif

@@ -177,6 +177,7 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 			return strix_refuse(ibmr->device, ERR_PTR(-EBUSY), "a window is bound");
 		if (!(flags & IB_MR_REREG_TRANS) && !((access ^ mr->key.access) & IB_ZERO_BASED) &&
 		    mr->region.writable == ib_access_writable(access) && !mr->region.refs) {
+			strix_copy_wait_all(mr->user->dev->peer);
 			mr->key.pd = pd;
 			mr->key.access = access;
 			return NULL;
@@ -265,6 +266,7 @@ bool strix_mr_fast_register(struct ib_qp *qp, const struct strix_abi_send *wr)
 	if (offset + wr->bind.length > (u64)mr->staged_count << PAGE_SHIFT)
 		return false;
 
+	strix_key_unbind(key);
 	memcpy(mr->region.pages, mr->staged, mr->staged_count * sizeof(void *));
 	key->value = wr->bind.new_rkey;
 	key->access = wr->bind.access;

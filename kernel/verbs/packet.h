@@ -132,6 +132,14 @@ static inline bool strix_verbs_header_is_at(const struct strix_verbs_header *hdr
 	return le32_to_cpu(hdr->psn) == psn && le32_to_cpu(hdr->offset) == offset;
 }
 
+/* How many bytes lie between that place in a message and the header's. 0 if it is not later. */
+static inline u32 strix_verbs_header_ahead(const struct strix_verbs_header *hdr, u32 psn,
+					   u32 offset)
+{
+	return le32_to_cpu(hdr->psn) == psn && le32_to_cpu(hdr->offset) > offset ?
+	       le32_to_cpu(hdr->offset) - offset : 0;
+}
+
 static inline u32 strix_psn_next(u32 psn)
 {
 	return (psn + 1) & STRIX_PSN_MASK;

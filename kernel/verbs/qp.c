@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a QP's roles share: its state, its timer, its turn, and the receive that it holds. */
+#include <linux/unaligned.h>
+
 #include "trace.h"
 #include "verbs/qp.h"
 #include "verbs/reply.h"
@@ -86,6 +88,8 @@ void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state)
 
 	if (state == old)
 		return;
+	/* Whatever the new state flushes or drops is the program's again. */
+	strix_copy_wait(qp->dev->peer, qp->copy_ticket);
 	trace_strix_qp_state(qp->ibqp.qp_num, old, state);
 	WRITE_ONCE(qp->state, state);
 	qp->draining = state == IB_QPS_SQD;
@@ -128,10 +132,80 @@ bool strix_qp_resolve_recv(struct strix_qp *qp, struct strix_sge_iter *to, u32 o
 				    qp->resp.recv.sge, qp->resp.recv.num_sge, offset, length, true);
 }
 
+/*
+ * Programs poll the last byte of a message, or a field near its end, and then
+ * trust all before it. memcpy() stores in any order, so the end goes one store
+ * at a time.
+ */
+#define ORDERED_TAIL	64U
+
+static void copy_in_order(u8 *to, const u8 *from, u32 length)
+{
+	while (length) {
+		u32 step = IS_ALIGNED((uintptr_t)to, sizeof(u64)) && length >= sizeof(u64) ?
+			   sizeof(u64) : 1;
+
+		/* Each store after all that came before it. */
+		smp_wmb();
+		if (step == 1)
+			WRITE_ONCE(*to, *from);
+		else
+			WRITE_ONCE(*(u64 *)to, get_unaligned((const u64 *)from));
+		to += step;
+		from += step;
+		length -= step;
+	}
+}
+
+/*
+ * Stores all of @from, which @to has room for. The message has @rest bytes more.
+ * Other CPUs may copy its bulk, but all of it is there before its end is stored.
+ */
+void strix_qp_store(struct strix_qp *qp, struct strix_sge_iter *to, struct strix_reader *from,
+		    u32 rest)
+{
+	u32 tail = ORDERED_TAIL - min(rest, ORDERED_TAIL);
+	struct strix_peer *peer = qp->dev->peer;
+
+	while (from->left > tail) {
+		struct strix_fragment frag = strix_sge_iter_peek(to, from->left - tail);
+
+		strix_sge_iter_skip(to, strix_copy_start(peer, from, frag.data, frag.length,
+							 &qp->copy_ticket));
+	}
+	while (from->left) {
+		struct strix_fragment frag = strix_sge_iter_peek(to, from->left);
+		const void *data = strix_reader_take(from, &frag.length);
+
+		strix_copy_wait(peer, qp->copy_ticket);
+		copy_in_order(frag.data, data, frag.length);
+		strix_sge_iter_skip(to, frag.length);
+	}
+}
+
+/*
+ * Asks the poll loop for prompt service after a request from the peer. If that
+ * @completes a receive, the program either polls for it or has chosen to sleep.
+ * Management datagrams are too rare to be worth a CPU.
+ */
+void strix_qp_demand(struct strix_qp *qp, bool completes)
+{
+	u32 demand = STRIX_DEMAND_AWAKE | STRIX_DEMAND_POLLER;
+
+	if (qp->ibqp.qp_type == IB_QPT_GSI)
+		return;
+	if (!completes || qp->req.limits.kernel)
+		demand |= STRIX_DEMAND_UNATTENDED;
+	else if (strix_cq_uses_events(to_cq(qp->ibqp.recv_cq)))
+		demand = STRIX_DEMAND_AWAKE;
+	strix_peer_demand(qp->dev->peer, demand);
+}
+
 /* Completes the receive request that it holds. */
 void strix_qp_complete_recv(struct strix_qp *qp, struct strix_abi_completion *wc,
 			    enum rdma_network_type network, u16 vlan, bool solicited)
 {
+	strix_copy_wait(qp->dev->peer, qp->copy_ticket);
 	qp->resp.has_recv = false;
 	wc->wr_id = qp->resp.recv.wr_id;
 	wc->opcode = wc->opcode ?: IB_WC_RECV;

@@ -53,6 +53,7 @@ struct strix_requester {
 		u32 first_read;	/* where in @read_indices the oldest of those is */
 		u32 read_indices[STRIX_MAX_READS];
 		struct strix_ddp_backoff backoff;
+		u32 ddp_offset;	/* in a response, of the direct transfer that is arriving */
 		struct strix_flow_control fc;
 		u8 generation;
 		u8 retries;
@@ -85,6 +86,7 @@ struct strix_responder {
 	struct strix_flow flow;
 	struct strix_zc zc;
 	struct strix_zc ddp_zc;		/* for the pages of a direct transfer that is arriving */
+	struct strix_verbs_header ddp_header;	/* of its RTS */
 	struct list_head waiter_node;	/* among the waiters of its receive queue */
 
 	struct_group(progress,
@@ -99,6 +101,7 @@ struct strix_responder {
 		bool ack_due;
 		bool established;
 		bool reported;	/* a receive has completed in error */
+		u8 recv_status;	/* the error for the receive, once a direct transfer lets go of it */
 		u8 fatal;	/* the syndrome that ends the connection, once all is answered */
 		u32 response_head;
 		u32 response_tail;
@@ -124,6 +127,7 @@ struct strix_qp {
 	bool draining;
 	bool last_wqe_due;
 	u32 mcast_groups;
+	u32 copy_ticket;		/* for the last bytes that it has begun to store */
 	struct list_head ready_node;
 	struct timerqueue_node timer;
 	struct strix_requester req;
@@ -207,6 +211,9 @@ void strix_qp_set_state(struct strix_qp *qp, enum ib_qp_state state);
 void strix_qp_fail(struct strix_qp *qp, enum ib_event_type why);
 bool strix_qp_take_recv(struct strix_qp *qp);
 bool strix_qp_resolve_recv(struct strix_qp *qp, struct strix_sge_iter *to, u32 offset, u32 length);
+void strix_qp_store(struct strix_qp *qp, struct strix_sge_iter *to, struct strix_reader *from,
+		    u32 rest);
+void strix_qp_demand(struct strix_qp *qp, bool completes);
 void strix_qp_complete_recv(struct strix_qp *qp, struct strix_abi_completion *wc,
 			    enum rdma_network_type network, u16 vlan, bool solicited);
 

@@ -191,7 +191,7 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 
 /* Sends an RTS for a message from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
 static enum strix_step start_rendezvous(struct strix_qp *qp, struct strix_wqe *wqe, u32 offset,
-					const struct strix_sink *sink)
+					const struct strix_sink *sink, bool ahead)
 {
 	struct strix_outgoing out = { .payload = &qp->dev->from, .zc = &wqe->zc };
 	u32 left = wqe->length - offset;
@@ -204,31 +204,27 @@ static enum strix_step start_rendezvous(struct strix_qp *qp, struct strix_wqe *w
 		return STRIX_STEP_IDLE;
 	write_header(qp, wqe, &out);
 	out.hdr.offset = cpu_to_le32(offset);
-	return strix_rendezvous_start(sink, &out);
+	return strix_rendezvous_start(sink, &out, ahead);
 }
 
 /* While a direct transfer is under way, sends the RTS for what follows it. */
-static enum strix_step look_ahead(struct strix_qp *qp, const struct strix_sink *sink)
+static enum strix_step look_ahead(struct strix_qp *qp, const struct strix_verbs_header *rts,
+				  const struct strix_sink *sink)
 {
 	struct strix_requester *req = &qp->req;
 	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
 	u32 cleared = strix_ddp_tx_cleared(qp->dev->peer, &req->flow);
 
-	/* We cannot say where the responder is, and its outcome is as sure to come as an answer. */
-	if (req->query_due)
-		req->queried_at = req->queried_at ?: strix_qp_now(qp);
-	req->query_due = false;
-
-	if (!cleared || req->next == req->head)
+	if (!cleared || le32_to_cpu(rts->psn) != wqe->psn)
 		return STRIX_STEP_IDLE;
-	if (req->offset + cleared < wqe->length)
-		return start_rendezvous(qp, wqe, req->offset + cleared, sink);
+	if (le32_to_cpu(rts->offset) + cleared < wqe->length)
+		return start_rendezvous(qp, wqe, le32_to_cpu(rts->offset) + cleared, sink, true);
 	if (req->next + 1 == req->head && (qp->state == IB_QPS_SQD || !strix_sq_fetch(qp)))
 		return STRIX_STEP_IDLE;
 	wqe = strix_wqe_at(req, req->next + 1);
 	if (wqe->status || must_wait(qp, wqe))
 		return STRIX_STEP_IDLE;
-	return start_rendezvous(qp, wqe, 0, sink);
+	return start_rendezvous(qp, wqe, 0, sink, true);
 }
 
 /* Does the next message have to wait until the responder has a receive? */
@@ -256,12 +252,33 @@ static enum strix_step ask_for_credit(struct strix_qp *qp, struct strix_wqe *wqe
 	return STRIX_STEP_DONE;
 }
 
+/* Sends up to @most more bytes of a connection's message. */
+static enum strix_step send_packet(struct strix_qp *qp, struct strix_wqe *wqe,
+				   const struct strix_sink *sink, u32 most)
+{
+	struct strix_outgoing out = { .payload = &qp->dev->from, .zc = &wqe->zc };
+	struct strix_requester *req = &qp->req;
+	int sent;
+
+	if (!resolve_payload(qp, wqe, out.payload))
+		return fail_request(qp, wqe, IB_WC_LOC_PROT_ERR);
+	out.payload->left = min(out.payload->left, most);
+
+	write_header(qp, wqe, &out);
+	sent = strix_emit(sink, &out);
+	if (sent < 0)
+		return STRIX_STEP_FULL;
+	strix_ddp_backoff_advance(&req->backoff, sent);
+	req->offset += sent;
+	if (wqe->kind.has_response || req->offset == wqe->length)
+		return advance_sq(qp, wqe);
+	return STRIX_STEP_DONE;
+}
+
 static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe,
 				      const struct strix_sink *sink)
 {
 	struct strix_requester *req = &qp->req;
-	struct strix_outgoing out = { .payload = &qp->dev->from, .zc = &wqe->zc };
-	int sent;
 
 	/* As on a cable that nobody listens to. RC waits, and its timer decides. */
 	if (strix_qp_service(qp) == STRIX_UC && qp->address.destination == STRIX_PEER &&
@@ -276,23 +293,36 @@ static enum strix_step send_connected(struct strix_qp *qp, struct strix_wqe *wqe
 	if (defer_to(qp, sink, qp->address.destination))
 		return STRIX_STEP_IDLE;
 	if (strix_ddp_tx_possible(qp->dev->peer)) {
-		enum strix_step step = start_rendezvous(qp, wqe, req->offset, sink);
+		enum strix_step step = start_rendezvous(qp, wqe, req->offset, sink, false);
 
 		if (step != STRIX_STEP_IDLE)
 			return step;
 	}
-	if (!resolve_payload(qp, wqe, out.payload))
-		return fail_request(qp, wqe, IB_WC_LOC_PROT_ERR);
+	return send_packet(qp, wqe, sink, STRIX_RUN_BYTES);
+}
 
-	write_header(qp, wqe, &out);
-	sent = strix_emit(sink, &out);
-	if (sent < 0)
-		return STRIX_STEP_FULL;
-	strix_ddp_backoff_advance(&req->backoff, sent);
-	req->offset += sent;
-	if (wqe->kind.has_response || req->offset == wqe->length)
-		return advance_sq(qp, wqe);
-	return STRIX_STEP_DONE;
+/* While a direct transfer is pending, sends the next RTS, or the packets before the transfer. */
+static enum strix_step send_beside_transfer(struct strix_qp *qp,
+					    const struct strix_verbs_header *rts,
+					    const struct strix_sink *sink)
+{
+	struct strix_requester *req = &qp->req;
+	struct strix_wqe *wqe = strix_wqe_at(req, req->next);
+	enum strix_step step;
+	u32 before;
+
+	/* We cannot say where the responder is, and its outcome is as sure to come as an answer. */
+	if (req->query_due)
+		req->queried_at = req->queried_at ?: strix_qp_now(qp);
+	req->query_due = false;
+	if (req->next == req->head || wqe->status)
+		return STRIX_STEP_IDLE;
+
+	step = look_ahead(qp, rts, sink);
+	before = strix_verbs_header_ahead(rts, wqe->psn, req->offset);
+	if (step != STRIX_STEP_IDLE || !before || defer_to(qp, sink, STRIX_PEER))
+		return step;
+	return send_packet(qp, wqe, sink, before);
 }
 
 static enum strix_step send_query(struct strix_qp *qp, const struct strix_sink *sink)
@@ -318,12 +348,13 @@ static enum strix_step send_query(struct strix_qp *qp, const struct strix_sink *
 enum strix_step strix_requester_step(struct strix_qp *qp, const struct strix_sink *sink)
 {
 	struct strix_requester *req = &qp->req;
+	struct strix_verbs_header rts;
 	struct strix_wqe *wqe;
 
 	if (!strix_qp_sends(qp) || req->resume_at)
 		return STRIX_STEP_IDLE;
-	if (strix_ddp_tx_pending(qp->dev->peer, &req->flow))
-		return look_ahead(qp, sink);
+	if (strix_rendezvous_pending(qp->dev, &req->flow, &rts))
+		return send_beside_transfer(qp, &rts, sink);
 	if (req->query_due)
 		return send_query(qp, sink);
 	if (req->next == req->head && (qp->state == IB_QPS_SQD || !strix_sq_fetch(qp)))

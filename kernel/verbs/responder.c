@@ -20,7 +20,7 @@ bool strix_responder_flush(struct strix_qp *qp)
 	if (qp->resp.ddp_zc.refs)
 		return false;
 	if (qp->resp.has_recv)
-		fail_recv(qp, IB_WC_WR_FLUSH_ERR);
+		fail_recv(qp, qp->resp.recv_status ?: IB_WC_WR_FLUSH_ERR);
 	if (qp->ibqp.srq) {
 		if (qp->last_wqe_due)
 			strix_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
@@ -40,7 +40,10 @@ bool strix_responder_flush(struct strix_qp *qp)
 static enum strix_syndrome receive_error(struct strix_qp *qp, enum ib_wc_status status,
 					 enum strix_syndrome syndrome)
 {
-	fail_recv(qp, status);
+	if (qp->resp.ddp_zc.refs)
+		qp->resp.recv_status = status;
+	else
+		fail_recv(qp, status);
 	qp->resp.reported = true;
 	return syndrome;
 }
@@ -80,7 +83,7 @@ static enum strix_syndrome receive_send(struct strix_qp *qp, const struct strix_
 				   payload->left + (hdr->offset ? 0 : rest)))
 		return receive_error(qp, IB_WC_LOC_PROT_ERR, STRIX_SYNDROME_FAILED);
 
-	strix_sge_iter_write(to, payload, rest);
+	strix_qp_store(qp, to, payload, rest);
 	if (rest)
 		return STRIX_SYNDROME_OK;
 	if ((hdr->flags & STRIX_PACKET_INV) &&
@@ -117,7 +120,7 @@ static enum strix_syndrome receive_write(struct strix_qp *qp, const struct strix
 
 	if (hdr->offset)
 		strix_sge_iter_skip(to, le32_to_cpu(hdr->offset));
-	strix_sge_iter_write(to, payload, rest);
+	strix_qp_store(qp, to, payload, rest);
 	if (!rest && immediate)
 		complete_message(qp, hdr);
 	return STRIX_SYNDROME_OK;
@@ -193,6 +196,8 @@ static enum strix_syndrome carry_out(struct strix_qp *qp, const struct strix_ver
 	if (syndrome)
 		return syndrome;
 
+	if (qp->address.destination == STRIX_PEER)
+		strix_qp_demand(qp, hdr->op == STRIX_OP_SEND);
 	resp->op = hdr->op;
 	resp->total = total;
 	resp->offset = rest ? end : 0;
@@ -210,6 +215,7 @@ static void receive_unreliable(struct strix_qp *qp, const struct strix_verbs_hea
 
 	/* Any message may begin at any time. One that loses a packet is dropped. */
 	if (!hdr->offset) {
+		strix_copy_wait(qp->dev->peer, qp->copy_ticket);
 		resp->psn = le32_to_cpu(hdr->psn);
 		resp->offset = 0;
 	}
@@ -255,6 +261,17 @@ static void receive_query(struct strix_qp *qp, const struct strix_verbs_header *
 	qp->resp.ack_due = true;
 }
 
+/* Is it one of the packets that go beside the direct transfer? None of those ends the message. */
+static bool precedes_transfer(const struct strix_responder *resp,
+			      const struct strix_verbs_header *hdr, u32 length)
+{
+	const struct strix_verbs_header *rts = &resp->ddp_header;
+
+	return hdr->op == rts->op && hdr->total == rts->total && length &&
+	       length <= strix_verbs_header_ahead(rts, le32_to_cpu(hdr->psn),
+						  le32_to_cpu(hdr->offset));
+}
+
 static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_header *hdr,
 			     struct strix_reader *payload)
 {
@@ -264,7 +281,7 @@ static void receive_reliable(struct strix_qp *qp, const struct strix_verbs_heade
 
 	if (resp->fatal) {
 		resp->ack_due |= query;
-	} else if (resp->ddp_zc.refs) {
+	} else if (resp->ddp_zc.refs && !precedes_transfer(resp, hdr, payload->left)) {
 		/* The requester has to wait for the outcome of its direct transfer. */
 		qp->dev->stats.bad_packets++;
 	} else if (resp->refusing && resp->refused_generation == hdr->generation) {
@@ -329,15 +346,18 @@ struct strix_zc *strix_responder_ddp_resolve(struct strix_qp *qp,
 {
 	struct strix_responder *resp = &qp->resp;
 	bool send = hdr->op == STRIX_OP_SEND;
+	u32 offset = le32_to_cpu(hdr->offset);
 
-	if (resp->fatal || !strix_verbs_header_is_at(hdr, resp->psn, resp->offset) ||
+	if (resp->fatal || le32_to_cpu(hdr->psn) != resp->psn || offset < resp->offset ||
 	    !same_message(resp, hdr) || (!send && !resolve_relaxed(qp, hdr, to)))
 		return NULL;
 	if ((send || (hdr->flags & STRIX_PACKET_IMM)) && !strix_qp_take_recv(qp))
 		return NULL;
 	if (send && (le32_to_cpu(hdr->total) > resp->recv.length ||
-		     !strix_qp_resolve_recv(qp, to, resp->offset, length)))
+		     !strix_qp_resolve_recv(qp, to, offset, length)))
 		return NULL;
+	resp->ddp_header = *hdr;
+	strix_qp_demand(qp, send);
 	return &resp->ddp_zc;
 }
 

@@ -70,7 +70,7 @@ static bool may_zero_copy(const struct strix_sge_iter *iter, const struct strix_
 
 /* Sends an RTS for a response from @offset on. Returns STRIX_STEP_IDLE if it cannot go direct. */
 static enum strix_step start_rendezvous(struct strix_qp *qp, const struct strix_response *response,
-					u32 offset, const struct strix_sink *sink)
+					u32 offset, const struct strix_sink *sink, bool ahead)
 {
 	u32 left = response->length - offset;
 	struct strix_outgoing out = { .payload = &qp->dev->from, .zc = &qp->resp.zc };
@@ -83,23 +83,24 @@ static enum strix_step start_rendezvous(struct strix_qp *qp, const struct strix_
 	out.hdr = strix_qp_header(qp, STRIX_OP_RESPONSE, response->psn);
 	out.hdr.offset = cpu_to_le32(offset);
 	out.hdr.total = cpu_to_le32(response->length);
-	return strix_rendezvous_start(sink, &out);
+	return strix_rendezvous_start(sink, &out, ahead);
 }
 
 /* While a direct transfer is under way, sends the RTS for what follows it. */
-static enum strix_step look_ahead(struct strix_qp *qp, const struct strix_sink *sink)
+static enum strix_step look_ahead(struct strix_qp *qp, const struct strix_verbs_header *rts,
+				  const struct strix_sink *sink)
 {
 	struct strix_responder *resp = &qp->resp;
 	const struct strix_response *response = response_at(resp, resp->response_tail);
 	u32 cleared = strix_ddp_tx_cleared(qp->dev->peer, &resp->flow);
 
-	if (!cleared)
+	if (!cleared || le32_to_cpu(rts->psn) != response->psn)
 		return STRIX_STEP_IDLE;
-	if (response->offset + cleared < response->length)
-		return start_rendezvous(qp, response, response->offset + cleared, sink);
+	if (le32_to_cpu(rts->offset) + cleared < response->length)
+		return start_rendezvous(qp, response, le32_to_cpu(rts->offset) + cleared, sink, true);
 	if (resp->response_tail + 1 == resp->response_head)
 		return STRIX_STEP_IDLE;
-	return start_rendezvous(qp, response_at(resp, resp->response_tail + 1), 0, sink);
+	return start_rendezvous(qp, response_at(resp, resp->response_tail + 1), 0, sink, true);
 }
 
 static void advance_response(struct strix_qp *qp, struct strix_response *response, u32 sent)
@@ -115,7 +116,7 @@ static void advance_response(struct strix_qp *qp, struct strix_response *respons
 }
 
 static enum strix_step send_packet(struct strix_qp *qp, struct strix_response *response,
-				   const struct strix_sink *sink)
+				   const struct strix_sink *sink, u32 most)
 {
 	struct strix_responder *resp = &qp->resp;
 	struct strix_outgoing out = {
@@ -130,7 +131,7 @@ static enum strix_step send_packet(struct strix_qp *qp, struct strix_response *r
 		strix_sge_iter_flat(out.payload, &response->addr, sizeof(response->addr));
 	else if (!strix_sge_iter_remote(out.payload, &qp->ibqp, response->rkey,
 					response->addr + response->offset,
-					min(response->length - response->offset, STRIX_RUN_BYTES),
+					min(response->length - response->offset, most),
 					IB_ACCESS_REMOTE_READ))
 		return lose_access(qp, response->psn);
 	if (may_zero_copy(out.payload, response))
@@ -148,12 +149,16 @@ static enum strix_step send_response(struct strix_qp *qp, const struct strix_sin
 {
 	struct strix_response *response = response_at(&qp->resp, qp->resp.response_tail);
 	enum strix_step step = STRIX_STEP_IDLE;
+	u32 most = STRIX_RUN_BYTES;
+	struct strix_verbs_header rts;
 
-	if (strix_ddp_tx_pending(qp->dev->peer, &qp->resp.flow))
-		return look_ahead(qp, sink);
-	if (strix_ddp_tx_possible(qp->dev->peer))
-		step = start_rendezvous(qp, response, response->offset, sink);
-	return step == STRIX_STEP_IDLE ? send_packet(qp, response, sink) : step;
+	if (strix_rendezvous_pending(qp->dev, &qp->resp.flow, &rts)) {
+		step = look_ahead(qp, &rts, sink);
+		most = min(most, strix_verbs_header_ahead(&rts, response->psn, response->offset));
+	} else if (strix_ddp_tx_possible(qp->dev->peer)) {
+		step = start_rendezvous(qp, response, response->offset, sink, false);
+	}
+	return step == STRIX_STEP_IDLE && most ? send_packet(qp, response, sink, most) : step;
 }
 
 /* If both are due, the RNR goes first: the other ACK announces a receive that came after it. */

@@ -15,8 +15,17 @@ if(STRIX_SIM_COVERAGE)
 endif()
 
 include(module.cmake)
-add_sim_module(sim-module-checked -O1 ${sanitize} ${coverage})
-add_sim_module(sim-module-plain -O2)
+add_sim_objects(sim-plain "${module_sources}" -O2)
+add_sim_module(sim-module-plain sim-plain)
+# One file uses the stock driver's rings, and is built a second time for the calls of Linux 7.4.
+list(REMOVE_ITEM module_sources ${kernel}/link/stock.c)
+set(checked -O1 ${sanitize} ${coverage})
+add_sim_objects(sim-checked "${module_sources}" ${checked})
+add_sim_objects(sim-stock ${kernel}/link/stock.c ${checked})
+add_sim_objects(sim-batching ${kernel}/link/stock.c ${checked} -DSIM_LINUX_7_4
+    -DSTRIX_HAVE_RING_BATCHING -DSTRIX_HAVE_RING_POLL_PENDING)
+add_sim_module(sim-module-checked sim-checked sim-stock)
+add_sim_module(sim-module-batching sim-checked sim-batching)
 
 # The provider, with the simulator's locks and mappings in place of the C library's.
 file(GLOB provider_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/provider/*.c
@@ -37,10 +46,11 @@ file(GLOB model_sources CONFIGURE_DEPENDS hardware/*.cpp kernel/*.cpp verbs/*.cp
 file(GLOB engine_sources CONFIGURE_DEPENDS engine/*.cpp)
 add_library(sim SHARED ${engine_sources} ${model_sources} program.cpp world.cpp
     $<TARGET_OBJECTS:sim-provider>)
-add_dependencies(sim sim-module-checked sim-module-plain)
+add_dependencies(sim sim-module-checked sim-module-batching sim-module-plain)
 target_include_directories(sim PUBLIC . PRIVATE shim/provider)
 target_compile_definitions(sim PRIVATE
     SIM_CHECKED_MODULE="$<TARGET_FILE:sim-module-checked>"
+    SIM_BATCHING_MODULE="$<TARGET_FILE:sim-module-batching>"
     SIM_PLAIN_MODULE="$<TARGET_FILE:sim-module-plain>")
 target_compile_options(sim PRIVATE -O1 -fno-semantic-interposition PUBLIC ${sanitize})
 target_link_options(sim PUBLIC ${sanitize} PRIVATE ${coverage})

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-// Prints simulated latency, bandwidth and message rate for the named profiles, or for all.
+// Prints simulated latency, bandwidth and message rate: every row, or those that the arguments name.
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 #include "program.h"
 
@@ -12,7 +13,7 @@ namespace {
 constexpr unsigned kCpus = 16;
 // Interrupts are handed out from the first CPU on, so the last takes none.
 constexpr int kProgramCpu = kCpus - 1;
-constexpr size_t kSamples = 200;
+constexpr unsigned kDepth = 128;
 constexpr size_t kWarmUp = 20;
 
 using Figures = std::vector<double>;
@@ -20,14 +21,8 @@ using Figures = std::vector<double>;
 // Two processes, and what their hosts have done since start().
 class Bench {
   public:
-    Bench(const Profile& profile, double factor)
-        : world({.cpus = kCpus,
-                 .profile = profile.name,
-                 .assumed_cost_factor = factor,
-                 .benchmark = true}),
-          a(world.host(0)),
-          b(world.host(1)) {
-        world.set_faults({.lose_interrupts = profile.lost_interrupts});
+    explicit Bench(const Config& config) : world(config), a(world.host(0)), b(world.host(1)) {
+        world.set_faults({.lose_interrupts = profile_named(config.profile).lost_interrupts});
     }
 
     void start() { start_ = sample(); }
@@ -79,50 +74,99 @@ void await_success(const Cq& cq) {
     }
 }
 
-void send(const Endpoint& end, const Buffer& buffer) {
-    Request request(IBV_WR_SEND, {buffer.sge()});
-    request.wr.send_flags = buffer.bytes.size() <= end.qp.options.cap.max_inline_data
-                                ? static_cast<unsigned>(IBV_SEND_INLINE)
-                                : 0;
-    end.qp.post(request);
-}
+struct Exchange {
+    ibv_wr_opcode opcode;  // a SEND is awaited on the CQ, and a WRITE on its last byte
+    size_t size;
+    Nanos pause;
+    size_t samples = 200;
+    double lost_frames = 0;
+};
 
-// The client computes for `pause`, sends, and waits for an answer of the same size. Both hosts
+// One side of an exchange. Each message's last byte differs from that of the one before.
+class Side {
+  public:
+    Side(const Exchange& exchange, const Endpoint& end)
+        : in(end.qp.process, exchange.size),
+          out_(end.qp.process, exchange.size),
+          exchange_(exchange),
+          end_(end) {
+        end_.qp.receive({in.sge()});
+    }
+
+    void send(const Side& other) {
+        ++out_.bytes.back();
+        Request request(exchange_.opcode, {out_.sge()});
+        const bool fits = exchange_.size <= end_.qp.options.cap.max_inline_data;
+        request.wr.send_flags = fits ? static_cast<unsigned>(IBV_SEND_INLINE) : 0;
+        if (end_.qp.post(request.at(other.in)) != 0) {
+            fail("a request of the benchmark is refused");
+        }
+    }
+
+    // Returns when the message arrived.
+    Nanos receive() {
+        ++expected_;
+        if (exchange_.opcode == IBV_WR_SEND) {
+            await_success(end_.receives);
+        }
+        while (in.bytes.back() != expected_) {
+            keep_polling();
+        }
+        const Nanos arrived = now();
+        if (exchange_.opcode == IBV_WR_SEND) {
+            end_.qp.receive({in.sge()});
+        }
+        return arrived;
+    }
+
+    const Buffer in;
+
+  private:
+    const Buffer out_;
+    const Exchange& exchange_;
+    const Endpoint& end_;
+    uint8_t expected_ = 0;
+};
+
+// The client computes for the pause, sends, and waits for an answer of the same size. Both hosts
 // share one clock here, so the time from its post to the server's poll needs no halving.
-Figures latency(Bench& bench, size_t size, Nanos pause) {
+Figures latency(Bench& bench, const Exchange& exchange) {
     const Connection connection(bench.a, bench.b);
-    const Buffer near(bench.a, size);
-    const Buffer far(bench.b, size);
+    Side client(exchange, connection.from);
+    Side server(exchange, connection.to);
+    const size_t samples = exchange.samples;
+    const Nanos pause = exchange.pause;
     std::vector<double> times;
     Nanos posted = 0;
-    connection.to.qp.receive({far.sge()});
+    if (exchange.lost_frames != 0) {
+        bench.world.set_faults({.lose = exchange.lost_frames, .lose_interrupts = 0.05});
+    }
     const auto serve = [&] {
-        for (size_t i = 0; i < kWarmUp + kSamples; ++i) {
-            await_success(connection.to.receives);
-            times.push_back(static_cast<double>(now() - posted) / kMicro);
-            connection.to.qp.receive({far.sge()});
-            send(connection.to, far);
+        for (size_t i = 0; i < kWarmUp + samples; ++i) {
+            const Nanos arrived = server.receive();
+            times.push_back(static_cast<double>(arrived - posted) / kMicro);
+            server.send(client);
         }
     };
     const auto ask = [&] {
-        for (size_t i = 0; i < kWarmUp + kSamples; ++i) {
+        for (size_t i = 0; i < kWarmUp + samples; ++i) {
             if (i == kWarmUp) {
                 bench.start();
             }
-            connection.from.qp.receive({near.sge()});
             // Within a tenth, so that the messages do not keep step with any timer.
             spend(static_cast<double>(rng().between(pause - pause / 10, pause + pause / 10)));
             posted = now();
-            send(connection.from, near);
-            await_success(connection.from.receives);
+            client.send(server);
+            client.receive();
         }
     };
-    const Thread server(bench.b.host, serve, kProgramCpu);
+    const Thread serving(bench.b.host, serve, kProgramCpu);
     Thread(bench.a.host, ask, kProgramCpu).join();
     times.erase(times.begin(), times.begin() + kWarmUp);
     std::sort(times.begin(), times.end());
     return bench.with_effort(
-        {times[kSamples / 2], times[kSamples * 9 / 10], times[kSamples * 99 / 100]}, 2 * kSamples);
+        {times[samples / 2], times[samples * 99 / 100], times[samples * 999 / 1000]},
+                             2 * static_cast<double>(samples));
 }
 
 struct Stream {
@@ -130,7 +174,9 @@ struct Stream {
     ibv_wr_opcode opcode;
     size_t size;
     size_t messages;
-    bool both_ways;
+    bool both_ways = false;
+    const char* zero_copy = "send";
+    unsigned cables = 2;
 };
 
 void keep_posting(const Stream& stream, const Endpoint& end, const Buffer& local,
@@ -144,11 +190,26 @@ void keep_posting(const Stream& stream, const Endpoint& end, const Buffer& local
     }
 }
 
+void keep_receiving(const Stream& stream, const Endpoint& end, const Buffer& buffer) {
+    for (size_t completed = 0; completed < stream.messages; ++completed) {
+        await_success(end.receives);
+        end.qp.receive({buffer.sge()});
+    }
+}
+
+// The target of a WRITE or a READ runs no program.
 Figures throughput(Bench& bench, const Stream& stream) {
-    const Connection connection(bench.a, bench.b, {.cap = {128, 1, 1, 1, 0}});
+    const Connection connection(bench.a, bench.b, {.cap = {kDepth, 2 * kDepth, 1, 1, 0}});
     const Buffer near(bench.a, stream.size);
     const Buffer far(bench.b, stream.size);
     std::list<Thread> threads;
+    if (stream.opcode == IBV_WR_SEND) {
+        for (unsigned i = 0; i < 2 * kDepth; ++i) {
+            connection.to.qp.receive({far.sge()});
+        }
+        threads.emplace_back(
+            bench.b.host, [&] { keep_receiving(stream, connection.to, far); }, kProgramCpu);
+    }
     bench.start();
     threads.emplace_back(
         bench.a.host, [&] { keep_posting(stream, connection.from, near, far); }, kProgramCpu);
@@ -163,84 +224,136 @@ Figures throughput(Bench& bench, const Stream& stream) {
                              messages);
 }
 
-void print_heading(const char* title, std::vector<const char*> columns) {
-    columns.insert(columns.end(),
-                   {"CPUs, host 0", "CPUs, host 1", "frames", "reg. writes", "interrupts"});
-    std::printf("\n%-24s", title);
-    for (const char* column : columns) {
-        std::printf(" %15s", column);
-    }
-    std::puts("");
+// The second that begins a second after the last WRITE, with the QPs still connected.
+Figures idle(Bench& bench) {
+    const Connection connection(bench.a, bench.b);
+    const Buffer near(bench.a, 64);
+    const Buffer far(bench.b, 64);
+    keep_posting({"", IBV_WR_RDMA_WRITE, 64, 1000}, connection.from, near, far);
+    sleep_for(kSecond);
+    const unsigned requests = bench.a.host.latency_requests + bench.b.host.latency_requests;
+    bench.start();
+    sleep_for(kSecond);
+    return bench.with_effort({static_cast<double>(requests)}, 1);
 }
 
-// Returns the first figure.
-double print_row(const std::string& name, const Profile& profile,
-                 const std::function<Figures(Bench&)>& measure) {
-    Figures figures[2];
-    for (const int factor : {1, 2}) {
-        Bench bench(profile, factor);
-        figures[factor - 1] = measure(bench);
-    }
-    std::printf("%-24s", name.c_str());
-    for (size_t i = 0; i < figures[0].size(); ++i) {
-        const int digits = figures[0][i] >= 100 ? 0 : (figures[0][i] >= 10 ? 1 : 2);
-        char cell[40];
-        std::snprintf(cell, sizeof(cell), "%.*f (%.*f)", digits, figures[0][i], digits,
-                      figures[1][i]);
-        std::printf(" %15s", cell);
-    }
-    std::puts("");
-    std::fflush(stdout);
-    return figures[0][0];
-}
+// Prints the rows of one profile whose names contain a text.
+class Report {
+  public:
+    Report(const Profile& profile, std::string_view wanted) : profile_(profile), wanted_(wanted) {}
 
-// Returns the least median.
-double print_latencies(const Profile& profile) {
-    double least = 1e9;
-    print_heading("simulated SEND, one way", {"median, us", "90%, us", "99%, us"});
-    for (const size_t size : {64, 4096, 65536}) {
-        for (const Nanos pause : {0, 10, 100, 1000, 10000, 100000}) {
-            const std::string name =
-                std::to_string(size) + " B after " + std::to_string(pause) + " us";
-            least = std::min(least, print_row(name, profile, [&](Bench& bench) {
-                                 return latency(bench, size, pause * kMicro);
-                             }));
+    void begin_table(const char* title, std::vector<const char*> columns) {
+        title_ = title;
+        columns_ = std::move(columns);
+        columns_.insert(columns_.end(),
+                        {"CPUs, host 0", "CPUs, host 1", "frames", "reg. writes", "interrupts"});
+    }
+
+    void row(const std::string& name, Config config, const std::function<Figures(Bench&)>& measure) {
+        if (name.find(wanted_) == std::string::npos) {
+            return;
+        }
+        Figures figures[2];
+        config.cpus = kCpus;
+        config.profile = profile_.name;
+        config.benchmark = true;
+        for (const int factor : {1, 2}) {
+            config.assumed_cost_factor = factor;
+            Bench bench(config);
+            figures[factor - 1] = measure(bench);
+        }
+        print_heading();
+        std::printf("%-34s", name.c_str());
+        for (size_t i = 0; i < figures[0].size(); ++i) {
+            const double value = figures[0][i];
+            const int digits = value >= 100 ? 0 : (value >= 10 ? 1 : (value >= 0.01 ? 2 : 4));
+            char cell[40];
+            std::snprintf(cell, sizeof(cell), "%.*f (%.*f)", digits, value, digits, figures[1][i]);
+            std::printf(" %15s", cell);
+        }
+        std::puts("");
+        std::fflush(stdout);
+    }
+
+  private:
+    void print_heading() {
+        if (const char* title = std::exchange(title_, nullptr)) {
+            std::printf("\n%-34s", title);
+            for (const char* column : columns_) {
+                std::printf(" %15s", column);
+            }
+            std::puts("");
         }
     }
-    return least;
+
+    const Profile& profile_;
+    const std::string_view wanted_;
+    const char* title_ = nullptr;
+    std::vector<const char*> columns_;
+};
+
+void report_latencies(Report& report) {
+    const auto row = [&](const Exchange& exchange) {
+        report.row((exchange.opcode == IBV_WR_SEND ? "SEND " : "WRITE ") +
+                       std::to_string(exchange.size) + " B after " +
+                       std::to_string(exchange.pause / kMicro) + " us" +
+                       (exchange.lost_frames != 0 ? ", loss" : ""),
+                   {}, [&](Bench& bench) { return latency(bench, exchange); });
+    };
+    report.begin_table("simulated latency, one way", {"median, us", "99%, us", "99.9%, us"});
+    for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE}) {
+        for (const Nanos pause : {0, 10, 100, 1000, 10000, 100000}) {
+            row({opcode, 64, pause * kMicro});
+        }
+        for (const size_t size : {4096, 16384, 65536}) {
+            row({opcode, size, kMilli});
+        }
+        for (const size_t size : {64, 4096, 16384, 65536}) {
+            row({opcode, size, kMilli, 5000, 0.001});
+        }
+    }
 }
 
-void print_profile(const Profile& profile) {
+void report_streams(Report& report) {
+    constexpr size_t kMib = 1 << 20;
     constexpr Stream kStreams[] = {
-        {"WRITE, 1 MiB", IBV_WR_RDMA_WRITE, 1 << 20, 128, false},
-        {"WRITE both ways, 1 MiB", IBV_WR_RDMA_WRITE, 1 << 20, 128, true},
-        {"READ, 1 MiB", IBV_WR_RDMA_READ, 1 << 20, 128, false},
-        {"WRITE, 64 KiB", IBV_WR_RDMA_WRITE, 1 << 16, 2048, false},
-        {"WRITE, 4 KiB", IBV_WR_RDMA_WRITE, 4096, 10000, false},
-        {"WRITE, 64 B", IBV_WR_RDMA_WRITE, 64, 50000, false},
+        {"SEND 1 MiB", IBV_WR_SEND, kMib, 128},
+        {"WRITE 1 MiB", IBV_WR_RDMA_WRITE, kMib, 128},
+        {"READ 1 MiB", IBV_WR_RDMA_READ, kMib, 128},
+        {"WRITE 1 MiB, both ways", IBV_WR_RDMA_WRITE, kMib, 128, true},
+        {"WRITE 1 MiB, one cable", IBV_WR_RDMA_WRITE, kMib, 128, false, "send", 1},
+        {"SEND 1 MiB, direct", IBV_WR_SEND, kMib, 128, false, "direct"},
+        {"WRITE 1 MiB, direct", IBV_WR_RDMA_WRITE, kMib, 128, false, "direct"},
+        {"READ 1 MiB, direct", IBV_WR_RDMA_READ, kMib, 128, false, "direct"},
+        {"WRITE 64 KiB", IBV_WR_RDMA_WRITE, 1 << 16, 2048},
+        {"WRITE 4 KiB", IBV_WR_RDMA_WRITE, 4096, 10000},
+        {"WRITE 64 B", IBV_WR_RDMA_WRITE, 64, 50000},
     };
+    report.begin_table("simulated streams", {"Gb/s", "messages/ms"});
+    for (const Stream& stream : kStreams) {
+        report.row(std::string("stream of ") + stream.name,
+                   {.cables = stream.cables, .zero_copy = stream.zero_copy},
+                   [&](Bench& bench) { return throughput(bench, stream); });
+    }
+}
+
+void print_profile(const Profile& profile, std::string_view wanted) {
+    Report report(profile, wanted);
     std::printf("\nProfile %s: two cables of %g Gb/s, rings of %g, %g%% of interrupts lost (%s)\n",
                 profile.name, profile.cable_gbps, profile.ring_gbps, 100 * profile.lost_interrupts,
                 profile.source);
-    const double least_latency = print_latencies(profile);
-    Figures rates;
-    print_heading("simulated streams", {"Gb/s", "messages/ms"});
-    for (const Stream& stream : kStreams) {
-        rates.push_back(print_row(stream.name, profile,
-                                  [&](Bench& bench) { return throughput(bench, stream); }));
-    }
-    // The records are Strix Halo's, from the sources that costs.cpp names.
-    std::printf(
-        "\nSimulated against the records on hardware: %.1f Gb/s one way (54 on the stock "
-        "driver), %.1f both ways (130), %.1f us (7.1 for verbs, 4.1 for a stream)\n",
-        rates[0], rates[1], least_latency);
+    report_latencies(report);
+    report_streams(report);
+    report.begin_table("simulated, per second", {"latency requests"});
+    report.row("idle", {}, idle);
 }
 
 void print_costs() {
     std::puts(
         "Every figure is SIMULATED, for one RC QP between hosts of 16 CPUs. In brackets is the\n"
         "same figure with each assumed cost doubled. CPUs include the program's, which polls.\n"
-        "Frames, register writes and interrupts are those of both hosts, per message.\n");
+        "Frames, register writes and interrupts are those of both hosts, per message.\n"
+        "With 'loss', 0.1% of frames and 5% of interrupts are lost.\n");
     for (const CostEntry& cost : cost_table()) {
         std::printf("%8g ns  %s: %s\n", cost.nanos, cost.what,
                     cost.source != nullptr ? cost.source : "assumed");
@@ -252,7 +365,12 @@ void print_costs() {
 
 int main(int argc, char** argv) {
     std::vector<sim::Profile> chosen;
+    std::string_view wanted;
     for (const char* name : std::span(argv + 1, argv + argc)) {
+        if (constexpr std::string_view kOnly = "--only="; std::string_view(name).starts_with(kOnly)) {
+            wanted = name + kOnly.size();
+            continue;
+        }
         const auto found = std::ranges::find_if(sim::profiles(), [&](const sim::Profile& profile) {
             return std::strcmp(profile.name, name) == 0;
         });
@@ -265,6 +383,6 @@ int main(int argc, char** argv) {
     }
     sim::print_costs();
     for (const sim::Profile& profile : chosen.empty() ? sim::profiles() : chosen) {
-        sim::print_profile(profile);
+        sim::print_profile(profile, wanted);
     }
 }

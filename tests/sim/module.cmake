@@ -38,14 +38,21 @@ add_custom_command(OUTPUT ${generated}/features.h
 add_custom_target(sim-features DEPENDS ${generated}/features.h)
 set_target_properties(sim-features PROPERTIES MODULE_OPTIONS "${module_options}")
 
-# add_sim_module(NAME OPTION...) makes NAME.so, and a copy of it for each host: the dynamic linker
+# add_sim_objects(NAME SOURCES OPTION...) compiles some of the module's files.
+function(add_sim_objects name sources)
+    add_library(${name} OBJECT ${sources})
+    add_dependencies(${name} sim-features)
+    target_compile_options(${name} PRIVATE ${module_options} -fPIC -fsanitize-coverage=trace-pc
+        ${ARGN})
+    target_compile_definitions(${name} PRIVATE KBUILD_MODNAME="strix_rdma" STRIX_VERSION="sim")
+    target_link_options(${name} INTERFACE ${ARGN})
+endfunction()
+
+# add_sim_module(NAME OBJECTS...) makes NAME.so, and a copy of it for each host: the dynamic linker
 # gives a file's variables only one instance.
 function(add_sim_module name)
-    add_library(${name} MODULE ${module_sources})
-    add_dependencies(${name} sim-features)
-    target_compile_options(${name} PRIVATE ${module_options} -fsanitize-coverage=trace-pc ${ARGN})
-    target_compile_definitions(${name} PRIVATE KBUILD_MODNAME="strix_rdma" STRIX_VERSION="sim")
-    target_link_options(${name} PRIVATE ${ARGN})
+    add_library(${name} MODULE)
+    target_link_libraries(${name} PRIVATE ${ARGN})
     set_target_properties(${name} PROPERTIES PREFIX "")
     foreach(host 0 1)
         add_custom_command(TARGET ${name} POST_BUILD

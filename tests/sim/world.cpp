@@ -69,7 +69,8 @@ World::World(const Config& config)
         for (unsigned cable = 0; cable < kCables; ++cable) {
             if (cable < profile.controllers) {
                 hardware_->controllers.push_back(
-                    {host(number), profile, config.interrupt_gap, hardware_->counts[number]});
+                    {host(number), profile, config.interrupt_gap, config.one_tunnel && number == 1,
+ hardware_->counts[number]});
                 add_controller(hardware_->controllers.back());
             }
             hardware_->ports[number].emplace_back(hardware_->controllers.back());
@@ -127,7 +128,8 @@ bool World::is_plugged(unsigned cable) const {
 
 void World::load(unsigned host) {
     Host& target = this->host(host);
-    const std::string module = config.benchmark ? SIM_PLAIN_MODULE : SIM_CHECKED_MODULE;
+    const char* checked = config.batching_calls ? SIM_BATCHING_MODULE : SIM_CHECKED_MODULE;
+    const std::string module = config.benchmark ? SIM_PLAIN_MODULE : checked;
     load_module(target, module + "." + std::to_string(host));
     const std::string id(32, static_cast<char>('1' + host));
     if (write_attribute(target, "strix_rdma/zero_copy", config.zero_copy) != 0 ||
@@ -144,7 +146,7 @@ void World::unload(unsigned host) {
 void World::wait_for_lanes() {
     unsigned lanes = 0;
     for (unsigned cable = 0; cable < kCables; ++cable) {
-        lanes += is_plugged(cable) ? kLanesPerCable : 0;
+        lanes += is_plugged(cable) ? (config.one_tunnel ? 1 : kLanesPerCable) : 0;
     }
     for (Host& each : scheduler_.hosts) {
         const auto connected = [&] {

@@ -10,6 +10,9 @@
 #define ABORT_NS	(450 * NSEC_PER_MSEC)
 #define RESTART_NS	(900 * NSEC_PER_MSEC)
 
+/* A receiver ends any transfer long before this, so its reply must have been a false one. */
+#define REPLY_NS	(15ULL * NSEC_PER_SEC)
+
 #define for_each_ddp_lane(lane, rx) \
 	for (unsigned long lanes_ = (rx)->lanes, lane; \
 	     lanes_ && (lane = __ffs(lanes_), true); lanes_ &= lanes_ - 1)
@@ -25,10 +28,15 @@ bool strix_ddp_tx_possible(struct strix_peer *peer)
 	return peer->session.direct && !peer->ddp.tx.count && strix_stripe_tx_lanes(&peer->session);
 }
 
-/* While a flow has a transfer pending, it may send nothing but a further RTS. */
-bool strix_ddp_tx_pending(struct strix_peer *peer, const struct strix_flow *flow)
+/*
+ * The ULP header of the flow's oldest pending transfer, or NULL. Until that ends,
+ * the flow may send only a further RTS, and the packets that precede its bytes.
+ */
+const void *strix_ddp_tx_pending(struct strix_peer *peer, const struct strix_flow *flow)
 {
-	return peer->ddp.tx.count && flow_of(&peer->ddp.tx.queue[0]) == flow;
+	const struct strix_ddp_transfer *transfer = &peer->ddp.tx.queue[0];
+
+	return peer->ddp.tx.count && flow_of(transfer) == flow ? transfer->ulp_header : NULL;
 }
 
 /* If the flow may now send the RTS for what follows its transfer, returns that one's length. */
@@ -53,6 +61,7 @@ bool strix_ddp_tx_start(struct strix_builder *builder, struct strix_extent from,
 	if (strix_builder_room(builder) < sizeof(*packet) + STRIX_DDP_ULP_HEADER_SIZE)
 		return false;
 	peer->ddp.tx.count++;
+	peer->ddp.tx.moved_at = peer->now;
 	from.length = min(from.length, STRIX_DDP_MAX);
 	*transfer = (struct strix_ddp_transfer){
 		.from = from,
@@ -113,6 +122,7 @@ static void complete_transfer(struct strix_peer *peer, bool placed)
 	stop_stripes(peer);
 	peer->ddp.tx.queue[0] = peer->ddp.tx.queue[1];
 	peer->ddp.tx.count--;
+	peer->ddp.tx.moved_at = peer->now;
 	if (!flow)
 		return;
 	if (placed)
@@ -172,6 +182,8 @@ bool strix_ddp_tx_send(struct strix_peer *peer, u32 budget)
 	struct strix_session *s = &peer->session;
 	bool more = false;
 
+	if (peer->ddp.tx.count && peer->caught_up && peer->now - peer->ddp.tx.moved_at >= REPLY_NS)
+		complete_transfer(peer, false);
 	for (u32 lane = 0; peer->ddp.tx.count && lane < STRIX_LANES; lane++) {
 		int frame = 0;
 
@@ -302,7 +314,7 @@ dma_addr_t strix_ddp_rx_page(struct strix_peer *peer, u32 lane, u32 frame)
 }
 
 /* Copies a partial first page into place, and lists the frames at the end. Returns their length. */
-static u32 gather_copied(struct strix_peer *peer, struct kvec *tail)
+static u32 gather_copied(struct strix_peer *peer, struct strix_piece *tail)
 {
 	struct strix_ddp_rx *rx = &peer->ddp.rx;
 	void *first = rx->to.ref.region->pages[rx->to.offset >> PAGE_SHIFT];
@@ -320,26 +332,32 @@ static u32 gather_copied(struct strix_peer *peer, struct kvec *tail)
 				peer->session.stats.placed_bytes -= frame->length;
 				continue;
 			}
-			*tail++ = (struct kvec){ frame->data, frame->length };
+			*tail++ = (struct strix_piece){ frame->data, frame->length };
 			length += frame->length;
 		}
 	}
 	return length;
 }
 
-static void finish_rx(struct strix_peer *peer)
+static bool all_arrived(struct strix_peer *peer)
+{
+	bool arrived = !peer->ddp.rx.cancelled && peer->ddp.user;
+
+	for_each_ddp_lane(lane, &peer->ddp.rx)
+		arrived &= peer->session.stripes[lane].state == STRIX_STRIPE_FILLED;
+	return arrived;
+}
+
+static void finish_rx(struct strix_peer *peer, bool placed)
 {
 	struct strix_ulp *ulp = peer->ddp.user;
 	struct strix_ddp_rx *rx = &peer->ddp.rx;
 	struct strix_zc_ref ref = rx->to.ref;
-	struct kvec vec[STRIX_DDP_COPIED];
-	struct strix_reader tail = { .vec = vec };
-	bool placed = !rx->cancelled && ulp;
+	struct strix_piece pieces[STRIX_DDP_COPIED];
+	struct strix_reader tail = { .piece = pieces };
 
-	for_each_ddp_lane(lane, rx)
-		placed &= peer->session.stripes[lane].state == STRIX_STRIPE_FILLED;
 	if (placed)
-		tail.left = gather_copied(peer, vec);
+		tail.left = gather_copied(peer, pieces);
 	if (!rx->orphaned)
 		reply(peer, (struct strix_ddp_packet){ placed ? STRIX_DDP_PLACED :
 								STRIX_DDP_DECLINED });
@@ -402,8 +420,14 @@ bool strix_ddp_rx_poll(struct strix_peer *peer)
 
 	if (rx->lanes ? pages_in_use(peer) : !rx->has_rts)
 		return false;
-	if (rx->lanes)
-		finish_rx(peer);
+	if (rx->lanes) {
+		bool arrived = all_arrived(peer);
+		bool ready = arrived && peer->ddp.user->ddp->ready(peer->ddp.user, rx->ulp_header);
+
+		if (arrived && !ready && peer->now - rx->moved_at < ABORT_NS)
+			return false;
+		finish_rx(peer, ready);
+	}
 	if (rx->has_rts && !accept_rts(peer))
 		reply(peer, (struct strix_ddp_packet){ STRIX_DDP_DECLINED });
 	rx->has_rts = false;

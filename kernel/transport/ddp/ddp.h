@@ -33,6 +33,7 @@ struct strix_ddp_transfer {
 struct strix_ddp_tx {
 	struct strix_ddp_transfer queue[STRIX_DDP_TRANSFERS];
 	u32 count;
+	u64 moved_at;
 };
 
 struct strix_ddp_rx {

@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kMaxFacilities = 16;
 constexpr Nanos kDeepIdleAfter = 200 * kMicro;
+constexpr Nanos kLongestRound = 50 * kMicro;
 constexpr Nanos kTimeSlice = 3 * kMilli;
 // As in Linux, softirqs that go on for longer are left to a thread.
 constexpr Nanos kSoftirqTime = 2 * kMilli;
@@ -41,7 +42,7 @@ void wait_until(Nanos when) {
 // Makes a CPU look at its interrupts and its queue.
 void kick(Cpu& cpu) {
     if (cpu.halted_at != kNever) {
-        const bool deep = now() - cpu.halted_at > kDeepIdleAfter;
+        const bool deep = now() - cpu.halted_at > kDeepIdleAfter && cpu.host.latency_requests == 0;
         cpu.resume.set_if_sooner(now() + (deep ? costs().deep_wake : costs().shallow_wake));
     } else if (cpu.waiting) {
         cpu.resume.set_if_sooner(now());
@@ -349,6 +350,21 @@ void stop_spinning(Host& host, const void* key) {
             kick(cpu);
         }
     }
+}
+
+void skip_idle_rounds() {
+    spend(costs().lock);
+    Host& host = running->host;
+    if (running->stores_seen == host.stores) {
+        spin_on(&host, now() + std::min((now() - host.stored_at) / 16, kLongestRound));
+    }
+    running->stores_seen = host.stores;
+}
+
+void note_store(Host& host) {
+    ++host.stores;
+    host.stored_at = now();
+    stop_spinning(host, &host);
 }
 
 void check_may_sleep(const char* what) {

@@ -75,6 +75,9 @@ struct Cpu {
     double owed = 0;  // nanoseconds of work that the next spend() accounts for
     bool waiting = false;
     const void* spins_on = nullptr;
+    uint64_t stores_seen = 0;
+    unsigned rcu_depth = 0;
+    uint64_t rcu_exits = 0;
     Nanos halted_at = kNever;
     Nanos halted_for = 0;
     Alarm resume;
@@ -107,6 +110,9 @@ class Host {
     const unsigned number;
     std::deque<Cpu> cpus;
     unsigned spinning_cpus = 0;
+    unsigned latency_requests = 0;  // which keep its CPUs out of deep idle states
+    uint64_t stores = 0;
+    Nanos stored_at = 0;
 
   private:
     static size_t next_slot();
@@ -146,6 +152,11 @@ void spend(double nanos = 0);
 // Keeps the CPU busy until `deadline`, an interrupt, or stop_spinning() with the same key.
 void spin_on(const void* key, Nanos deadline);
 void stop_spinning(Host& host, const void* key);
+// Stands for all the rounds of a polling loop that would find nothing: the CPU stays busy until
+// note_store(). A loop that watches the clock gets a round after each sixteenth of its wait.
+void skip_idle_rounds();
+// Memory of the host has changed, which some CPU may be polling.
+void note_store(Host& host);
 
 // Gives up the CPU until `deadline` or wake() with the same key. No time passes before it does.
 void sleep_on(const void* key, Nanos deadline = kNever);

@@ -19,10 +19,12 @@ Nanos half_latency() {
 
 }  // namespace
 
-Ring::Ring(Controller& controller, bool transmits, int number, std::function<void()> interrupt)
+Ring::Ring(Controller& controller, bool transmits, int number,
+           std::function<void(const Descriptor&)> write_back, std::function<void()> interrupt)
     : controller(controller),
       transmits(transmits),
       number(number),
+      write_back_(std::move(write_back)),
       frame_sent_([this] { finish_frame(); }),
       interrupt_([this, interrupt = std::move(interrupt)] {
           next_interrupt_ = now() + this->controller.interrupt_gap;
@@ -40,25 +42,16 @@ void Ring::stop() {
     masked_ = true;
     signalled_ = false;
     descriptors_.clear();
-    completed_ = 0;
     frame_sent_.cancel();
     interrupt_.cancel();
 }
 
-Ring::Descriptor& Ring::post(dma_addr_t address, size_t length) {
-    Descriptor& descriptor = descriptors_.emplace_back();
-    descriptor.ready_at = now() + half_latency();
-    descriptor.buffer.emplace(controller.host, &controller.dev, address, length, !transmits);
-    descriptor.length = length;
+void Ring::post(dma_addr_t address, Descriptor descriptor) {
+    Posted& posted = descriptors_.emplace_back(descriptor, now() + half_latency());
+    posted.buffer.emplace(controller.host, &controller.dev, address, posted.length, !transmits);
     if (transmits && !frame_sent_.is_set()) {
         start_frame();
     }
-    return descriptor;
-}
-
-void Ring::retire() {
-    descriptors_.pop_front();
-    --completed_;
 }
 
 // As in the lab's emulator, unmasking a ring that has signalled raises its interrupt.
@@ -70,16 +63,15 @@ void Ring::set_masked(bool masked) {
 }
 
 bool Ring::receive(const Frame& frame, const Port& port) {
-    if (completed_ == descriptors_.size()) {
+    if (descriptors_.empty()) {
         return false;
     }
-    Descriptor& descriptor = descriptors_[completed_];
+    Posted& descriptor = descriptors_.front();
     std::memcpy(descriptor.buffer->bytes().data(), frame.bytes.data(), frame.bytes.size());
     descriptor.length = frame.bytes.size();
     descriptor.sof = frame.sof;
     descriptor.eof = frame.eof;
     descriptor.error_flags = frame.error_flags;
-    stop_spinning(controller.host, &controller.host);
     complete(&port);
     return true;
 }
@@ -94,7 +86,7 @@ Port* Ring::port() const {
 }
 
 void Ring::start_frame() {
-    const Descriptor& descriptor = descriptors_[completed_];
+    const Posted& descriptor = descriptors_.front();
     Port* out = port();
     const Nanos start = std::max(now(), descriptor.ready_at);
     if (out != nullptr && out->faults.stall_until > start) {
@@ -110,20 +102,22 @@ void Ring::start_frame() {
 // The buffer is read as late as it can be, which shows best if it was used again too early.
 // A frame with no path is discarded.
 void Ring::finish_frame() {
-    const Descriptor& descriptor = descriptors_[completed_];
+    const Posted& descriptor = descriptors_.front();
     const std::span<uint8_t> bytes = descriptor.buffer->bytes();
     Port* out = port();
     if (out != nullptr) {
         out->send(number, {{bytes.begin(), bytes.end()}, descriptor.sof, descriptor.eof, 0});
     }
     complete(out);
-    if (completed_ != descriptors_.size()) {
+    if (!descriptors_.empty()) {
         start_frame();
     }
 }
 
 void Ring::complete(const Port* port) {
-    descriptors_[completed_++].buffer.reset();
+    write_back_(descriptors_.front());
+    descriptors_.pop_front();
+    note_store(controller.host);
     if (signalled_ || (port != nullptr && rng().chance(port->faults.lose_interrupts))) {
         return;
     }

@@ -16,29 +16,22 @@ class Port;
 class Ring {
   public:
     struct Descriptor {
-        void* cookie;
-        Nanos ready_at;
-        std::optional<DmaAccess> buffer;  // until it completes
         size_t length;
         uint8_t sof;
         uint8_t eof;
         unsigned error_flags;
     };
 
-    // `interrupt` is called for each interrupt that the ring raises.
-    Ring(Controller& controller, bool transmits, int number, std::function<void()> interrupt);
+    // `write_back` is called for each descriptor that completes, and `interrupt` for each interrupt.
+    Ring(Controller& controller, bool transmits, int number,
+         std::function<void(const Descriptor&)> write_back, std::function<void()> interrupt);
 
     void start();
     void stop();
     bool running() const { return running_; }
 
-    Descriptor& post(dma_addr_t address, size_t length);
+    void post(dma_addr_t address, Descriptor descriptor);
     size_t posted() const { return descriptors_.size(); }
-    // The oldest descriptor, if it has completed.
-    const Descriptor* completed() const {
-        return completed_ != 0 ? &descriptors_.front() : nullptr;
-    }
-    void retire();
 
     void set_masked(bool masked);
     bool masked() const { return masked_; }
@@ -52,14 +45,19 @@ class Ring {
     const int number;
 
   private:
+    struct Posted : Descriptor {
+        Nanos ready_at;
+        std::optional<DmaAccess> buffer;
+    };
+
     Port* port() const;
     void start_frame();
     void finish_frame();
     void complete(const Port* port);
     void raise_interrupt(Nanos delay);
 
-    std::deque<Descriptor> descriptors_;
-    size_t completed_ = 0;
+    std::function<void(const Descriptor&)> write_back_;
+    std::deque<Posted> descriptors_;
     bool running_ = false;
     bool masked_ = true;
     bool signalled_ = false;
@@ -72,6 +70,7 @@ struct Controller {
     Host& host;
     const Profile& profile;
     Nanos interrupt_gap;  // the least time between two interrupts of a ring
+    bool one_tunnel;      // its firmware refuses a port a second pair of paths
     Counts& counts;
     device dev{};
     std::vector<Port*> ports{};

@@ -193,6 +193,22 @@ void dma_unmap_sgtable(device* dev, sg_table* table, dma_data_direction directio
     }
 }
 
+void* dma_alloc_coherent(device* dev, size_t size, dma_addr_t* address, gfp_t flags) {
+    if (size > PAGE_SIZE) {
+        fail("coherent memory of more than a page is not modelled");
+    }
+    auto* memory = reinterpret_cast<void*>(get_zeroed_page(flags));
+    if (memory != nullptr) {
+        *address = map_page(dev, virt_to_page(memory), DMA_BIDIRECTIONAL);
+    }
+    return memory;
+}
+
+void dma_free_coherent(device* dev, size_t /*size*/, void* memory, dma_addr_t address) {
+    unmap_page(dev, address, DMA_BIDIRECTIONAL);
+    sim_put_page(virt_to_page(memory));
+}
+
 void sim_dma_sync(device* dev, dma_addr_t address, size_t size, dma_data_direction direction) {
     for_each_page(address, size, [&](dma_addr_t at) {
         const dma_data_direction mapped = iommu().at(dev, at).direction;

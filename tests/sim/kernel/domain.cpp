@@ -28,7 +28,7 @@ constexpr device_type kDomainType{"thunderbolt_domain"};
 constexpr device_type kXDomainType{"thunderbolt_xdomain"};
 
 struct Domain : tb {
-    explicit Domain(Controller& controller) : tb{}, own_nhi(controller) {}
+    explicit Domain(Controller& controller);
 
     Nhi own_nhi;
     uuid_t uuid{};
@@ -176,6 +176,16 @@ void send_message(XDomain& xd, const std::vector<u8>& message) {
         });
     }
 }
+
+// A message begins with its route, of which a direct cable needs only the lower half.
+Domain::Domain(Controller& controller)
+    : tb{}, own_nhi(controller, [this](const std::vector<u8>& message) {
+          for (XDomain& xd : stock(own_nhi.controller.host).xdomains) {
+              if (xd.tb == this && xd.route == message.at(sizeof(u32)) && !xd.is_unplugged) {
+                  send_message(xd, message);
+              }
+          }
+      }) {}
 
 int allocate_hop(std::set<int>& used, int least) {
     while (!used.insert(least).second) {
@@ -356,18 +366,11 @@ void synchronize_rcu_tasks() {
     } while (stock().handlers_running != 0);
 }
 
-// A message of a protocol that has a handler here is the module's own, which nobody answers. Any
-// other is for the peer's stock driver, which does.
-int tb_xdomain_request(tb_xdomain* xd, const void* request, size_t request_size,
+// The peer's stock driver answers.
+int tb_xdomain_request(tb_xdomain* xd, const void* /*request*/, size_t /*request_size*/,
                        tb_cfg_pkg_type /*request_type*/, void* response, size_t response_size,
                        tb_cfg_pkg_type /*response_type*/, unsigned timeout_ms) {
-    const auto* bytes = static_cast<const u8*>(request);
-    const std::vector<u8> message(bytes, bytes + request_size);
-    bool answered = own(xd).port->peer() != nullptr;
-    for (const tb_protocol_handler* handler : stock().handlers) {
-        answered &= !handles(*handler, message);
-    }
-    send_message(own(xd), message);
+    const bool answered = own(xd).port->peer() != nullptr;
     sleep_for(answered ? static_cast<Nanos>(2 * costs().control_message) : timeout_ms * kMilli);
     std::memset(response, 0, response_size);
     return answered ? 0 : -ETIMEDOUT;
@@ -391,6 +394,9 @@ void tb_xdomain_release_out_hopid(tb_xdomain* xd, int hop) {
 
 int tb_xdomain_enable_paths(tb_xdomain* xd, int out_hop, int tx_ring, int in_hop, int rx_ring) {
     const Port::Path path{out_hop, tx_ring, in_hop, rx_ring};
+    if (own(xd).port->controller.one_tunnel && !own(xd).port->paths.empty()) {
+        return -EOPNOTSUPP;
+    }
     return change_paths(own(xd), [&](std::vector<Port::Path>& paths) { paths.push_back(path); });
 }
 

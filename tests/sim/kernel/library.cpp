@@ -136,7 +136,7 @@ void* sim_memcpy(void* to, const void* from, size_t size) {
     std::memcpy(static_cast<u8*>(to) + half, static_cast<const u8*>(from) + half, size - half);
     this_cpu().owed += costs().cold_page_copy * static_cast<double>(size) / PAGE_SIZE;
     if (half != 0) {
-        stop_spinning(this_host(), &this_host());
+        note_store(this_host());
         spend();
         std::memcpy(to, from, half);
     }
@@ -154,6 +154,16 @@ u32 jhash(const void* key, u32 length, u32 initial) {
         hash = (hash ^ byte) * 0x01000193;
     }
     return hash;
+}
+
+u32 crc32c(u32 crc, const void* data, size_t length) {
+    for (const u8 byte : std::span(static_cast<const u8*>(data), length)) {
+        crc ^= byte;
+        for (int bit = 0; bit < 8; ++bit) {
+            crc = crc >> 1 ^ ((crc & 1) != 0 ? 0x82f63b78 : 0);
+        }
+    }
+    return crc;
 }
 
 u16 ip_compute_csum(const void* data, int length) {

@@ -15,6 +15,7 @@ constexpr size_t kHostMemory = 8UL << 30;
 constexpr int kUninitialized = 0xa5;
 constexpr const char* kHeapBlock = "a block from kmalloc()";
 constexpr const char* kVirtualBlock = "a block from vmalloc()";
+constexpr const char* kPageBlock = "a block from alloc_pages()";
 constexpr const char* kSinglePage = "a page";
 
 struct Tracked {
@@ -215,6 +216,21 @@ void vfree(const void* memory) {
 
 unsigned long get_zeroed_page(gfp_t flags) {
     return reinterpret_cast<uintptr_t>(allocate_pages(PAGE_SIZE, flags | __GFP_ZERO, kSinglePage));
+}
+
+// Tests mostly get none, since single pages have ASan's red zones between them.
+page* alloc_pages(gfp_t flags, unsigned order) {
+    const bool fragmented = scheduler().perturb && !rng().chance(0.1);
+    void* start = fragmented ? nullptr : allocate_pages(PAGE_SIZE << order, flags, kPageBlock);
+    return start != nullptr ? virt_to_page(start) : nullptr;
+}
+
+void split_page(page* first, unsigned order) {
+    const gfp_t flags = memory().tracked.at(first->address).flags;
+    untrack(first->address, kPageBlock);
+    for (size_t i = 0; i < 1U << order; ++i) {
+        track(static_cast<char*>(first->address) + i * PAGE_SIZE, kSinglePage, PAGE_SIZE, flags);
+    }
 }
 
 void sim_put_page(page* page) {

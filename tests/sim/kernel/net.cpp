@@ -41,7 +41,7 @@ void set_interface_up(Host& host, bool up) {
 void send_packet(Host& host, std::span<const uint8_t> packet) {
     move_to(host);
     net_device* netdev = network().interfaces.at(0);
-    sk_buff* skb = __netdev_alloc_skb_ip_align(netdev, packet.size(), GFP_KERNEL);
+    sk_buff* skb = alloc_skb_with_frags(packet.size(), 0, 0, nullptr, GFP_KERNEL);
     std::memcpy(skb->data, packet.data(), packet.size());
     skb->len = packet.size();
     while (skb != nullptr) {
@@ -88,18 +88,19 @@ void netif_wake_queue(net_device* netdev) {
     wake(&netdev->queue_stopped);
 }
 
-void netif_rx(sk_buff* skb) {
-    raise_softirq([skb] {
-        network().received.emplace_back(skb->data, skb->data + skb->len);
-        kfree(skb);
-    });
+void napi_gro_receive(napi_struct* /*napi*/, sk_buff* skb) {
+    if (this_cpu().context() != Context::kSoftirq || this_cpu().preempt_off != 0) {
+        fail("the IP stack is entered outside a softirq, or under a lock");
+    }
+    network().received.emplace_back(skb->data, skb->data + skb->len);
+    kfree(skb);
 }
 
-sk_buff* __netdev_alloc_skb_ip_align(net_device* netdev, unsigned length, gfp_t flags) {
-    auto* skb = static_cast<sk_buff*>(kmalloc(sizeof(sk_buff) + length, flags));
+sk_buff* alloc_skb_with_frags(unsigned long linear, unsigned long paged, int /*order*/,
+                              int* /*error*/, gfp_t flags) {
+    auto* skb = static_cast<sk_buff*>(kmalloc(sizeof(sk_buff) + linear + paged, flags));
     if (skb != nullptr) {
         *skb = {};
-        skb->dev = netdev;
         skb->data = reinterpret_cast<u8*>(skb + 1);
     }
     return skb;

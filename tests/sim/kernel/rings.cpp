@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-// The stock driver's ring calls, with the locks that they take and the registers that they touch.
+// The controller's registers and descriptors, and the stock driver's ring calls with the locks
+// that they take and the registers that they touch.
 #include "kernel/rings.h"
 
+#include <algorithm>
 #include <map>
 
 #include "kernel/memory.h"
@@ -12,11 +14,30 @@ namespace {
 
 constexpr size_t kFrameSize = 4096;
 
+// Each controller's registers have an address range of this size, which nothing is mapped at.
+constexpr uintptr_t kRegisterSpace = 1 << 20;
+constexpr uintptr_t kRxRings = 0x8000;
+constexpr uintptr_t kRingRegisters = 16;
+constexpr uintptr_t kIndices = 8;
+constexpr uintptr_t kInterruptMask = 0x38200;
+
+struct Descriptor {
+    u64 address;
+    u32 length : 12;
+    u32 eof : 4;
+    u32 sof : 4;
+    u32 flags : 12;
+    u32 time;
+};
+
 struct DriverRing : tb_ring {
     DriverRing(Nhi& owner, bool transmits, int number, size_t size);
 
     Ring hardware;
-    size_t size;
+    std::vector<Descriptor> memory;
+    std::vector<ring_frame*> frames;
+    size_t fetched = 0;  // where the controller is in `memory`
+    size_t written_back = 0;
     Cpu* cpu = nullptr;
     unsigned handlers = 0;  // that have been raised and have not returned
     bool irq_disabled = false;
@@ -26,6 +47,10 @@ struct DriverRing : tb_ring {
 struct Irqs : Facility {
     std::map<unsigned, DriverRing*> rings;
     unsigned next = 1;
+};
+
+struct Controllers : Facility {
+    std::vector<Nhi*> all;
 };
 
 DriverRing& own(tb_ring* ring) {
@@ -46,6 +71,46 @@ void set_masked(Ring& ring, bool masked) {
     read_register(ring.controller);
     write_register(ring.controller);
     ring.set_masked(masked);
+}
+
+void ring_doorbell(DriverRing& ring, size_t index) {
+    write_register(ring.hardware.controller);
+    if (!ring.hardware.running() || index >= ring.memory.size()) {
+        fail("a doorbell is rung for a stopped ring, or past its end");
+    }
+    for (; ring.fetched != index; ring.fetched = (ring.fetched + 1) % ring.memory.size()) {
+        const Descriptor& next = ring.memory[ring.fetched];
+        if (next.flags != (RING_DESC_POSTED | RING_DESC_INTERRUPT) ||
+            ring.hardware.posted() + 1 >= ring.memory.size()) {
+            fail("a ring is overfilled, or given a descriptor that is not posted");
+        }
+        ring.hardware.post(next.address, {next.length != 0 ? next.length : kFrameSize,
+                                          static_cast<u8>(next.sof), static_cast<u8>(next.eof), 0});
+    }
+}
+
+void write_back(DriverRing& ring, const Ring::Descriptor& result) {
+    Descriptor& descriptor = ring.memory[ring.written_back++ % ring.memory.size()];
+    descriptor.length = result.length % kFrameSize;
+    descriptor.sof = result.sof;
+    descriptor.eof = result.eof;
+    descriptor.flags = RING_DESC_COMPLETED | result.error_flags;
+}
+
+// Returns the controller, and the offset within its registers.
+std::pair<Nhi&, uintptr_t> decode(const void* address) {
+    const auto number = reinterpret_cast<uintptr_t>(address);
+    return {*this_host().facility<Controllers>().all.at(number / kRegisterSpace - 1),
+            number % kRegisterSpace};
+}
+
+// By their bits in the interrupt mask. Ring 0 is left out, as the module must leave it alone.
+std::map<unsigned, Ring*> data_rings(const Nhi& nhi) {
+    std::map<unsigned, Ring*> rings;
+    for (Ring* ring : nhi.controller.rings) {
+        rings[ring->number + (ring->transmits ? 0 : nhi.hop_count)] = ring;
+    }
+    return rings;
 }
 
 void handle_interrupt(DriverRing& ring) {
@@ -72,8 +137,14 @@ void take_interrupt(DriverRing& ring) {
 
 DriverRing::DriverRing(Nhi& owner, bool transmits, int number, size_t size)
     : tb_ring{},
-      hardware(owner.controller, transmits, number, [this] { take_interrupt(*this); }),
-      size(size) {
+      hardware(
+          owner.controller, transmits, number,
+          [this](const Ring::Descriptor& result) { write_back(*this, result); },
+          [this] { take_interrupt(*this); }),
+      memory(size),
+      frames(size) {
+    descriptors = memory.data();
+    is_tx = transmits;
     lock.base.name = "a ring's lock";
     nhi = &owner;
     hop = number;
@@ -110,33 +181,54 @@ void change_ring(tb_ring* ring, Change change) {
     spin_unlock_irq(&ring->nhi->lock);
 }
 
-int enqueue(DriverRing& ring, ring_frame* frame, size_t length) {
+int enqueue(DriverRing& ring, ring_frame* frame) {
     spin_lock_irq(&ring.lock);
     const bool running = ring.hardware.running();
     if (running) {
-        if (ring.hardware.posted() + 1 >= ring.size) {
+        ring.memory[ring.head] = {frame->buffer_phy, frame->size, frame->eof, frame->sof,
+                                  RING_DESC_POSTED | RING_DESC_INTERRUPT, 0};
+        ring.frames[ring.head] = frame;
+        ring.head = (ring.head + 1) % static_cast<int>(ring.memory.size());
+        if (ring.head == ring.tail) {
             fail("a polled ring is overfilled, and the stock driver would never post that frame");
         }
-        write_register(ring.hardware.controller);
-        Ring::Descriptor& descriptor = ring.hardware.post(frame->buffer_phy, length);
-        descriptor.cookie = frame;
-        descriptor.sof = frame->sof;
-        descriptor.eof = frame->eof;
     }
     spin_unlock_irq(&ring.lock);
     return running ? 0 : -ESHUTDOWN;
 }
 
+// The frame is listed until the controller has read it. Its last word is a checksum.
+void send_control_frame(Nhi& nhi, ring_frame* frame) {
+    const auto buffer = std::make_shared<DmaAccess>(this_host(), nhi.dev, frame->buffer_phy,
+                                                    size_t{frame->size}, false);
+    frame->list = {};
+    write_register(nhi.controller);
+    Timeline::get().after(static_cast<Nanos>(costs().frame_latency), [&nhi, frame, buffer] {
+        std::vector<u8> message(buffer->bytes().begin(), buffer->bytes().end() - sizeof(u32));
+        for (auto word = message.begin(); word != message.end(); word += sizeof(u32)) {
+            std::reverse(word, word + sizeof(u32));
+        }
+        frame->list = {&frame->list, &frame->list};
+        nhi.send_control(message);
+    });
+}
+
 }  // namespace
 
-Nhi::Nhi(Controller& controller)
+Nhi::Nhi(Controller& controller, std::function<void(const std::vector<u8>&)> send_control)
     : tb_nhi{},
       controller(controller),
+      send_control(std::move(send_control)),
       tx_slots(1 + controller.profile.data_rings),
       rx_slots(1 + controller.profile.data_rings) {
     lock.base.name = "a controller's lock";
     dev = &controller.dev;
-    iobase = &controller;
+    std::vector<Nhi*>& all = controller.host.facility<Controllers>().all;
+    all.push_back(this);
+    iobase = reinterpret_cast<void*>(all.size() * kRegisterSpace);
+    control_ring.nhi = this;
+    control_ring.work.name = "the control ring's work";
+    tx_slots[0] = &control_ring;
     tx_rings = tx_slots.data();
     rx_rings = rx_slots.data();
     hop_count = tx_slots.size();
@@ -174,6 +266,8 @@ void tb_ring_free(tb_ring* ring) {
 }
 
 void tb_ring_start(tb_ring* ring) {
+    ring->head = ring->tail = 0;
+    own(ring).fetched = own(ring).written_back = 0;
     change_ring(ring, [](Ring& hardware) {
         if (hardware.running()) {
             fail("a ring is started twice");
@@ -193,26 +287,45 @@ void tb_ring_stop(tb_ring* ring) {
 }
 
 int tb_ring_tx(tb_ring* ring, ring_frame* frame) {
-    return enqueue(own(ring), frame, frame->size != 0 ? frame->size : kFrameSize);
+    if (ring->hop != 0) {
+        fail("a data ring gets a doorbell for each frame");
+    }
+    send_control_frame(*static_cast<Nhi*>(ring->nhi), frame);
+    return 0;
 }
 
-int tb_ring_rx(tb_ring* ring, ring_frame* frame) {
-    return enqueue(own(ring), frame, kFrameSize);
+int tb_ring_tx_more(tb_ring* ring, ring_frame* frame) {
+    return enqueue(own(ring), frame);
+}
+
+int tb_ring_rx_more(tb_ring* ring, ring_frame* frame) {
+    return enqueue(own(ring), frame);
+}
+
+void tb_ring_notify(tb_ring* ring) {
+    spin_lock_irq(&ring->lock);
+    ring_doorbell(own(ring), ring->head);
+    spin_unlock_irq(&ring->lock);
+}
+
+bool tb_ring_poll_pending(tb_ring* ring) {
+    return ring->head != ring->tail &&
+           (own(ring).memory[ring->tail].flags & RING_DESC_COMPLETED) != 0;
 }
 
 ring_frame* tb_ring_poll(tb_ring* ring) {
-    Ring& hardware = own(ring).hardware;
     ring_frame* frame = nullptr;
     spin_lock_irq(&ring->lock);
-    if (const Ring::Descriptor* descriptor = hardware.completed()) {
-        frame = static_cast<ring_frame*>(descriptor->cookie);
-        if (!hardware.transmits) {
-            frame->size = descriptor->length % kFrameSize;
-            frame->sof = descriptor->sof;
-            frame->eof = descriptor->eof;
-            frame->flags = descriptor->error_flags;
+    if (tb_ring_poll_pending(ring)) {
+        const Descriptor& descriptor = own(ring).memory[ring->tail];
+        frame = own(ring).frames[ring->tail];
+        if (!ring->is_tx) {
+            frame->size = descriptor.length;
+            frame->sof = descriptor.sof;
+            frame->eof = descriptor.eof;
+            frame->flags = descriptor.flags;
         }
-        hardware.retire();
+        ring->tail = (ring->tail + 1) % static_cast<int>(own(ring).memory.size());
     }
     spin_unlock_irq(&ring->lock);
     return frame;
@@ -240,6 +353,29 @@ void enable_irq(unsigned irq) {
 }
 
 u32 ioread32(const void* address) {
-    read_register(*static_cast<Controller*>(const_cast<void*>(address)));
-    return 0;
+    const auto [nhi, offset] = decode(address);
+    u32 unmasked = 0;
+    read_register(nhi.controller);
+    for (const auto& [bit, ring] : data_rings(nhi)) {
+        unmasked |= ring->masked() ? 0 : 1U << bit;
+    }
+    return offset == kInterruptMask ? unmasked : 0;
+}
+
+void iowrite32(u32 value, void* address) {
+    const auto [nhi, offset] = decode(address);
+    const bool transmits = offset < kRxRings;
+    const size_t hop = offset % kRxRings / kRingRegisters;
+    if (offset == kInterruptMask) {
+        sim_assert_held(&nhi.lock.base);
+        write_register(nhi.controller);
+        for (const auto& [bit, ring] : data_rings(nhi)) {
+            ring->set_masked((value >> bit & 1) == 0);
+        }
+    } else if (offset < 2 * kRxRings && offset % kRingRegisters == kIndices && hop != 0) {
+        ring_doorbell(own((transmits ? nhi.tx_slots : nhi.rx_slots).at(hop)),
+                      transmits ? value >> 16 : value);
+    } else {
+        fail("the register at %#zx is written, which is not modelled", offset);
+    }
 }

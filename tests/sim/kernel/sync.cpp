@@ -3,7 +3,7 @@
 
 #include "engine/scheduler.h"
 #include "kernel/lockdep.h"
-#include "shim/memory.h"
+#include "kernel/memory.h"
 
 using namespace sim;
 
@@ -19,18 +19,13 @@ void pay_for(sim_lock& lock) {
     spend(moves ? costs().cache_line_move : costs().lock);
 }
 
-// The kernel may have written what a program is polling for.
-void tell_pollers() {
-    stop_spinning(this_host(), &this_host());
-}
-
 void release_spinlock(sim_lock& lock) {
     spend();
     note_release(lock);
     if (++lock.serving != lock.next_ticket) {
         stop_spinning(this_host(), &lock);
     }
-    tell_pollers();
+    note_store(this_host());
     --this_cpu().preempt_off;
 }
 
@@ -82,11 +77,53 @@ unsigned num_possible_cpus() {
 
 void sim_barrier() {
     spend();
-    tell_pollers();
+    note_store(this_host());
 }
 
 void cpu_relax() {
-    spend(costs().lock);
+    skip_idle_rounds();
+}
+
+void preempt_disable() {
+    ++this_cpu().preempt_off;
+}
+
+void preempt_enable() {
+    --this_cpu().preempt_off;
+    spend();
+}
+
+void rcu_read_lock() {
+    preempt_disable();
+    ++this_cpu().rcu_depth;
+}
+
+void rcu_read_unlock() {
+    this_cpu().rcu_exits += --this_cpu().rcu_depth == 0 ? 1 : 0;
+    --this_cpu().preempt_off;
+}
+
+void synchronize_rcu_expedited() {
+    might_sleep();
+    for (const Cpu& cpu : this_host().cpus) {
+        for (const uint64_t exits = cpu.rcu_exits; cpu.rcu_depth != 0 && cpu.rcu_exits == exits;) {
+            sleep_for(kMicro);
+        }
+    }
+}
+
+void cpu_latency_qos_add_request(pm_qos_request* request, s32 /*microseconds*/) {
+    might_sleep();
+    track(request, "a CPU latency request");
+    request->active = true;
+    ++this_host().latency_requests;
+}
+
+void cpu_latency_qos_remove_request(pm_qos_request* request) {
+    might_sleep();
+    untrack(request, "a CPU latency request");
+    request->active = false;
+    --this_host().latency_requests;
 }
 
 void might_sleep() {

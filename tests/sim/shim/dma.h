@@ -36,6 +36,8 @@ int dma_map_sgtable(struct device* dev, struct sg_table* table, enum dma_data_di
                     unsigned long attributes);
 void dma_unmap_sgtable(struct device* dev, struct sg_table* table,
                        enum dma_data_direction direction, unsigned long attributes);
+void* dma_alloc_coherent(struct device* dev, size_t size, dma_addr_t* address, gfp_t flags);
+void dma_free_coherent(struct device* dev, size_t size, void* memory, dma_addr_t address);
 // Memory is coherent, so syncing only checks that the range is mapped that way.
 void sim_dma_sync(struct device* dev, dma_addr_t address, size_t size,
                   enum dma_data_direction direction);

@@ -18,6 +18,8 @@ void kfree(const void* memory);
 void* __vmalloc(size_t size, gfp_t flags);
 void vfree(const void* memory);
 unsigned long get_zeroed_page(gfp_t flags);
+struct page* alloc_pages(gfp_t flags, unsigned order);
+void split_page(struct page* first, unsigned order);
 // Drops the reference that allocating the page gave.
 void sim_put_page(struct page* page);
 struct page* virt_to_page(const void* address);

@@ -2,6 +2,7 @@
 // Network interfaces and their packets. kernel/net.cpp has the model.
 #pragma once
 
+#include "shim/deferred.h"
 #include "shim/device.h"
 #include "shim/sync.h"
 
@@ -16,6 +17,14 @@ SIM_C_BEGIN
 #define NETDEV_PCPU_STAT_TSTATS 2
 #define NETIF_F_SG 0x1U
 #define NETIF_F_HIGHDMA 0x2U
+#define NETIF_F_HW_CSUM 0x4U
+#define NETIF_F_RXCSUM 0x8U
+#define NETIF_F_TSO 0x10U
+#define NETIF_F_TSO6 0x20U
+#define NETIF_F_TSO_ECN 0x40U
+#define NET_SKB_PAD 64
+#define NET_IP_ALIGN 0
+#define PAGE_ALLOC_COSTLY_ORDER 3
 #define SPEED_UNKNOWN (-1)
 #define DUPLEX_FULL 1
 #define DUPLEX_UNKNOWN 0xff
@@ -23,13 +32,21 @@ SIM_C_BEGIN
 
 struct net_device;
 
-// Always linear.
+// Without an IP stack, offloads are only carried along.
+struct virtio_net_hdr {
+    u8 bytes[10];
+};
+
+// Its bytes are contiguous, whatever @data_len says.
 struct sk_buff {
     struct sk_buff* next;
     struct net_device* dev;
     u8* data;
     unsigned len;
+    unsigned data_len;
     __be16 protocol;
+    struct virtio_net_hdr offloads;
+    char cb[48];
 };
 
 struct sk_buff_head {
@@ -88,10 +105,12 @@ struct net_device {
     unsigned max_mtu;
     unsigned features;
     unsigned hw_features;
+    unsigned vlan_features;
     unsigned priv_flags;
     int pcpu_stat_type;
 
     struct rtnl_link_stats64 counts;
+    s64 queued_bytes;
     bool running;
     bool carrier;
     bool queue_stopped;
@@ -102,10 +121,10 @@ void free_netdev(struct net_device* netdev);
 int register_netdev(struct net_device* netdev);
 void unregister_netdev(struct net_device* netdev);
 void netif_wake_queue(struct net_device* netdev);
-void netif_rx(struct sk_buff* skb);
+void napi_gro_receive(struct napi_struct* napi, struct sk_buff* skb);
 
-struct sk_buff* __netdev_alloc_skb_ip_align(struct net_device* netdev, unsigned length,
-                                            gfp_t flags);
+struct sk_buff* alloc_skb_with_frags(unsigned long linear, unsigned long paged, int order,
+                                     int* error, gfp_t flags);
 void dev_kfree_skb_any(struct sk_buff* skb);
 void skb_queue_tail(struct sk_buff_head* queue, struct sk_buff* skb);
 void skb_queue_head(struct sk_buff_head* queue, struct sk_buff* skb);

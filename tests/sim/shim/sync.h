@@ -32,10 +32,22 @@ void sim_barrier(void);
 void cpu_relax(void);
 void cond_resched(void);
 void might_sleep(void);
+void preempt_disable(void);
+void preempt_enable(void);
+void rcu_read_lock(void);
+void rcu_read_unlock(void);
+void synchronize_rcu_expedited(void);
 void local_bh_disable(void);
 void local_bh_enable(void);
 void sim_irq_disable(void);
 void sim_irq_enable(void);
+
+struct pm_qos_request {
+    bool active;
+};
+
+void cpu_latency_qos_add_request(struct pm_qos_request* request, s32 microseconds);
+void cpu_latency_qos_remove_request(struct pm_qos_request* request);
 
 // All locks that are initialized in one place are of one class, and @name says where that is.
 struct sim_lock {
@@ -49,7 +61,7 @@ struct sim_lock {
 
 typedef struct {
     struct sim_lock base;
-} spinlock_t;
+} spinlock_t, raw_spinlock_t;
 
 struct mutex {
     struct sim_lock base;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// The stock Thunderbolt driver, as Linux 7.2 has it. kernel/rings.cpp models its rings, and
-// kernel/domain.cpp the rest.
+// The stock Thunderbolt driver, as Linux 7.2 has it, and with SIM_LINUX_7_4 the ring calls that
+// came later. kernel/rings.cpp models its rings, and kernel/domain.cpp the rest.
 #pragma once
 
 #include "shim/deferred.h"
@@ -13,7 +13,10 @@ SIM_C_BEGIN
 #define RING_FLAG_FRAME 0x2U
 #define RING_FLAG_E2E 0x4U
 #define RING_DESC_CRC_ERROR 0x1U
+#define RING_DESC_COMPLETED 0x2U
+#define RING_DESC_POSTED 0x4U
 #define RING_DESC_BUFFER_OVERRUN 0x4U
+#define RING_DESC_INTERRUPT 0x8U
 
 struct tb_ring;
 
@@ -30,6 +33,12 @@ struct tb_ring {
     spinlock_t lock;
     struct tb_nhi* nhi;
     int hop;
+    int head;
+    int tail;
+    void* descriptors;
+    struct list_head in_flight;
+    struct work_struct work;
+    bool is_tx;
     int irq;
     void (*start_poll)(void* data);
     void* poll_data;
@@ -37,6 +46,7 @@ struct tb_ring {
 
 struct ring_frame {
     dma_addr_t buffer_phy;
+    struct list_head list;
     u32 size : 12;
     u32 flags : 12;
     u32 eof : 4;
@@ -54,9 +64,16 @@ int tb_ring_tx(struct tb_ring* ring, struct ring_frame* frame);
 int tb_ring_rx(struct tb_ring* ring, struct ring_frame* frame);
 struct ring_frame* tb_ring_poll(struct tb_ring* ring);
 void tb_ring_poll_complete(struct tb_ring* ring);
+#if defined(SIM_LINUX_7_4) || defined(__cplusplus)
+int tb_ring_tx_more(struct tb_ring* ring, struct ring_frame* frame);
+int tb_ring_rx_more(struct tb_ring* ring, struct ring_frame* frame);
+void tb_ring_notify(struct tb_ring* ring);
+bool tb_ring_poll_pending(struct tb_ring* ring);
+#endif
 void disable_irq(unsigned irq);
 void enable_irq(unsigned irq);
 u32 ioread32(const void* address);
+void iowrite32(u32 value, void* address);
 
 struct tb {
     struct device dev;

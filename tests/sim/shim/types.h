@@ -66,6 +66,7 @@ struct kvec {
 #define __GFP_NOFAIL 0x04U
 #define __GFP_ACCOUNT 0x08U
 #define __GFP_NOWARN 0U
+#define __GFP_NORETRY 0U
 #define __GFP_RETRY_MAYFAIL 0U
 #define GFP_ATOMIC 0U
 #define GFP_KERNEL __GFP_DIRECT_RECLAIM

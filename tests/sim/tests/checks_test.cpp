@@ -95,9 +95,9 @@ void wait_for_no_waker() {
 // A controller of its own, with a page that is mapped for it to read.
 struct Bench {
     Counts counts;
-    Controller controller{this_host(), profile_named("amd"), 0, counts};
-    Ring tx{controller, true, 1, [] {}};
-    Ring rx{controller, false, 1, [] {}};
+    Controller controller{this_host(), profile_named("amd"), 0, false, counts};
+    Ring tx{controller, true, 1, [](const Ring::Descriptor&) {}, [] {}};
+    Ring rx{controller, false, 1, [](const Ring::Descriptor&) {}, [] {}};
     void* page = reinterpret_cast<void*>(get_zeroed_page(GFP_KERNEL));
     scatterlist entry{virt_to_page(page), 0, PAGE_SIZE, 0};
     sg_table table{&entry, 1, 1};
@@ -113,18 +113,18 @@ struct Bench {
 void send_what_is_unmapped() {
     Bench bench;
     bench.unmap();
-    bench.tx.post(bench.address, 64);
+    bench.tx.post(bench.address, {64});
 }
 
 void unmap_what_is_being_sent() {
     Bench bench;
-    bench.tx.post(bench.address, 64);
+    bench.tx.post(bench.address, {64});
     bench.unmap();
 }
 
 void receive_into_what_is_read_only() {
     Bench bench;
-    bench.rx.post(bench.address, PAGE_SIZE);
+    bench.rx.post(bench.address, {PAGE_SIZE});
 }
 
 void unpin_what_is_mapped() {
@@ -143,7 +143,7 @@ void send_to_a_stopped_ring() {
     near.paths = far.paths = {{10, 1, 10, 1}};
     bench.controller.rings = {&bench.tx, &bench.rx};
     bench.tx.start();
-    bench.tx.post(bench.address, 64);
+    bench.tx.post(bench.address, {64});
     sleep_for(kMilli);
 }
 

@@ -27,6 +27,8 @@ Config config_for(uint64_t seed) {
         .profile = profiles()[random.below(profiles().size())].name,
         .zero_copy = pick(random, kModes),
         .interrupt_gap = random.chance(0.3) ? 128 * kMicro : 0,
+        .batching_calls = random.chance(0.2),
+        .one_tunnel = random.chance(0.05),
         .time_limit = 3600 * kSecond,
     };
 }

@@ -438,6 +438,24 @@ int ibv_cmd_post_send(ibv_qp* qp, ibv_send_wr* /*wr*/, ibv_send_wr** /*bad*/) {
     });
 }
 
+int ibv_cmd_poll_cq(ibv_cq* cq, int /*count*/, ibv_wc* /*wc*/) {
+    DeviceFile& file = file_of(cq->context);
+    errno = file.call([&] {
+        ib_wc found{};
+        if (file.device->ops.poll_cq(kernel_of<ib_cq>(cq), 1, &found) != 0) {
+            fail("the kernel takes an entry from a program's CQ");
+        }
+        return 0;
+    });
+    return errno != 0 ? -1 : 0;
+}
+
+int ibv_cmd_req_notify_cq(ibv_cq* cq, int /*solicited_only*/) {
+    DeviceFile& file = file_of(cq->context);
+    return file.call(
+        [&] { return file.device->ops.req_notify_cq(kernel_of<ib_cq>(cq), IB_CQ_NEXT_COMP); });
+}
+
 int ibv_cmd_attach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t lid) {
     return change_group(qp, gid, lid, true);
 }

@@ -18,8 +18,6 @@ using namespace sim;
 
 namespace {
 
-constexpr Nanos kLongestPoll = 20 * kMicro;
-
 struct Channel : ibv_comp_channel {
     std::deque<ibv_cq*> events;
 };
@@ -83,7 +81,7 @@ bool wait_for_event(ibv_comp_channel* channel, Nanos timeout) {
 }
 
 void keep_polling() {
-    spin_on(&this_host(), now() + kLongestPoll);
+    skip_idle_rounds();
 }
 
 void report_completion(ibv_cq* cq) {

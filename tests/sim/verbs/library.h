@@ -19,7 +19,7 @@ bool wait_for_event(ibv_context* context, Nanos timeout);
 bool wait_for_event(ibv_comp_channel* channel, Nanos timeout);
 
 // Call it in a loop that polls a CQ or memory. The CPU stays busy until the host's kernel or
-// controller may have stored something, or a few microseconds have passed.
+// controller may have stored something, or for a share of the time since they last did.
 void keep_polling();
 
 // For commands.cpp

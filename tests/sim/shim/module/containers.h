@@ -40,6 +40,7 @@ static inline void list_move_tail(struct list_head* node, struct list_head* list
 }
 
 #define SIM_ENTRY(node, like, member) container_of(node, typeof(*(like)), member)
+#define list_empty_careful list_empty
 #define list_entry container_of
 #define list_first_entry(list, type, member) container_of((list)->next, type, member)
 #define list_first_entry_or_null(list, type, member) \

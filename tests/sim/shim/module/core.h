@@ -30,6 +30,8 @@
 #define DEFINE_EVENT(class, name, parameters, ...) TRACE_EVENT(name, TP_PROTO(parameters))
 
 #define current sim_current()
+#define num_online_cpus num_possible_cpus
+#define cpu_latency_qos_request_active(request) ((request)->active)
 #define is_idle_task(task) (((task)->flags & PF_IDLE) != 0)
 #define get_random_u8() ((u8)get_random_u64())
 #define get_random_u32() ((u32)get_random_u64())
@@ -46,6 +48,9 @@
 #define DEFINE_SPINLOCK(name) spinlock_t name = {{SIM_WHERE(name)}}
 #define DEFINE_MUTEX(name) struct mutex name = {{SIM_WHERE(name)}}
 #define spin_lock_init(lock) ((lock)->base = (struct sim_lock){SIM_WHERE(lock)})
+#define raw_spin_lock_init spin_lock_init
+#define raw_spin_lock spin_lock
+#define raw_spin_unlock spin_unlock
 #define mutex_init(lock) ((lock)->base = (struct sim_lock){SIM_WHERE(lock)})
 #define mutex_lock_killable(lock) (mutex_lock(lock), 0)
 #define lockdep_assert_held(lock) sim_assert_held(&(lock)->base)
@@ -68,6 +73,13 @@ DEFINE_GUARD(mutex, struct mutex*, mutex_lock(_T), mutex_unlock(_T))
 DEFINE_GUARD(spinlock, spinlock_t*, spin_lock(_T), spin_unlock(_T))
 DEFINE_GUARD(spinlock_bh, spinlock_t*, spin_lock_bh(_T), spin_unlock_bh(_T))
 DEFINE_GUARD(spinlock_irqsave, spinlock_t*, spin_lock_irq(_T), spin_unlock_irq(_T))
+
+// Unlike the others, this guard takes no argument.
+typedef void* sim_guard_rcu;
+#define sim_take_rcu() (rcu_read_lock(), NULL)
+static inline void sim_release_rcu(void** held) {
+    rcu_read_unlock();
+}
 
 #define guard(kind) \
     sim_guard_##kind SIM_UNIQUE __attribute__((cleanup(sim_release_##kind))) = sim_take_##kind
@@ -96,6 +108,7 @@ DEFINE_GUARD(spinlock_irqsave, spinlock_t*, spin_lock_irq(_T), spin_unlock_irq(_
 #define jiffies sim_jiffies()
 #define msecs_to_jiffies(time) DIV_ROUND_UP((unsigned long)(time) * HZ, 1000)
 #define nsecs_to_jiffies(time) ((time) / (NSEC_PER_SEC / HZ))
+#define fsleep(time) msleep(DIV_ROUND_UP(time, USEC_PER_MSEC))
 #define ns_to_ktime(time) ((ktime_t)(time))
 #define ktime_to_ns(time) ((s64)(time))
 #define time_before(a, b) ((long)((a) - (b)) < 0)
@@ -175,6 +188,7 @@ struct sg_page_iter {
 #define dma_need_sync(dev, address) ((void)(address), false)
 #define dma_sync_single_for_cpu sim_dma_sync
 #define dma_sync_single_for_device sim_dma_sync
+#define dma_set_mask(dev, mask) ((void)(dev))
 #define dma_max_mapping_size(dev) SIZE_MAX
 #define dma_get_max_seg_size(dev) ((dev)->max_segment_size)
 #define dma_set_max_seg_size(dev, size) ((dev)->max_segment_size = (size))

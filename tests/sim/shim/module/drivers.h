@@ -69,6 +69,14 @@
 #define dev_consume_skb_any dev_kfree_skb_any
 #define skb_tx_timestamp(skb) ((void)(skb))
 #define skb_copy_bits(skb, offset, to, size) sim_memcpy(to, (skb)->data + (offset), size)
+#define skb_store_bits(skb, offset, from, size) sim_memcpy((skb)->data + (offset), from, size)
+#define skb_reserve(skb, size) ((skb)->data += (size))
+#define netif_set_tso_max_size(netdev, size) ((void)(netdev))
+#define __netdev_sent_queue(netdev, bytes, more) ((netdev)->queued_bytes += (bytes), !(more))
+#define netdev_completed_queue(netdev, packets, bytes) \
+    ((void)WARN_ON(((netdev)->queued_bytes -= (bytes)) < 0))
+#define virtio_net_hdr_from_skb(skb, header, ...) (*(header) = (skb)->offloads, 0)
+#define virtio_net_hdr_to_skb(skb, header, little_endian) ((skb)->offloads = *(header), 0)
 #define skb_queue_head_init(queue) (*(queue) = (struct sk_buff_head){.lock = {{SIM_WHERE(queue)}}})
 #define skb_queue_len_lockless(queue) READ_ONCE((queue)->qlen)
 #define skb_queue_empty_lockless(queue) (skb_queue_len_lockless(queue) == 0)

@@ -13,6 +13,8 @@
 #define __exit
 #define __user
 #define __force
+#define __iomem
+#define ____cacheline_aligned
 #define __packed __attribute__((packed))
 #define __maybe_unused __attribute__((unused))
 #define fallthrough __attribute__((fallthrough))
@@ -62,6 +64,7 @@ static inline int sim_error_of(const void* pointer) {
 #define SZ_32M 0x2000000
 #define SZ_1G 0x40000000
 #define SZ_2G 0x80000000
+#define USEC_PER_MSEC 1000L
 #define NSEC_PER_USEC 1000L
 #define NSEC_PER_MSEC 1000000L
 #define NSEC_PER_SEC 1000000000L
@@ -73,11 +76,14 @@ static inline int sim_error_of(const void* pointer) {
 #define FIELD_PREP(mask, value) (((u64)(value) << __ffs(mask)) & (mask))
 #define FIELD_GET(mask, word) (((word) & (mask)) >> __ffs(mask))
 #define __ffs(word) ((unsigned long)__builtin_ctzl(word))
+#define ffz(word) __ffs(~(word))
 #define upper_32_bits(value) ((u32)((u64)(value) >> 32))
 #define lower_32_bits(value) ((u32)(value))
 #define ALIGN(value, unit) (((value) + (typeof(value))(unit) - 1) & ~((typeof(value))(unit) - 1))
 #define IS_ALIGNED(value, unit) ((value) % (unit) == 0)
 #define DIV_ROUND_UP(value, unit) (((value) + (unit) - 1) / (unit))
+#define round_down(value, unit) ((value) & ~((typeof(value))(unit) - 1))
+#define div64_u64(dividend, divisor) ((u64)(dividend) / (u64)(divisor))
 #define div_u64(dividend, divisor) ((u64)(dividend) / (u32)(divisor))
 
 static inline unsigned long roundup_pow_of_two(unsigned long value) {
@@ -116,11 +122,18 @@ static inline unsigned long roundup_pow_of_two(unsigned long value) {
 #define le16_to_cpu __le16_to_cpu
 #define le32_to_cpu __le32_to_cpu
 #define le64_to_cpu __le64_to_cpu
+#define le32_add_cpu(word, amount) (*(word) = cpu_to_le32(le32_to_cpu(*(word)) + (amount)))
 #define htons __cpu_to_be16
 #define htonl __cpu_to_be32
 #define get_unaligned(pointer) (((const struct __packed { typeof(*(pointer)) v; }*)(pointer))->v)
 #define put_unaligned_be16(value, to) __builtin_memcpy(to, &(__be16){htons(value)}, 2)
 #define put_unaligned_be32(value, to) __builtin_memcpy(to, &(__be32){htonl(value)}, 4)
+
+static inline void cpu_to_be32_array(__be32* to, const u32* from, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        to[i] = cpu_to_be32(from[i]);
+    }
+}
 
 // A copy of a size that the compiler knows is a few instructions, and costs as they do.
 #define memcpy(to, from, size) \

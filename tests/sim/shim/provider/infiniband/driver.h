@@ -153,6 +153,8 @@ int ibv_cmd_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
                      struct ibv_qp_init_attr* init, void* cmd, size_t cmd_size);
 int ibv_cmd_destroy_qp(struct ibv_qp* qp);
 int ibv_cmd_post_send(struct ibv_qp* qp, struct ibv_send_wr* wr, struct ibv_send_wr** bad);
+int ibv_cmd_poll_cq(struct ibv_cq* cq, int count, struct ibv_wc* wc);
+int ibv_cmd_req_notify_cq(struct ibv_cq* cq, int solicited_only);
 int ibv_cmd_attach_mcast(struct ibv_qp* qp, const union ibv_gid* gid, uint16_t lid);
 int ibv_cmd_detach_mcast(struct ibv_qp* qp, const union ibv_gid* gid, uint16_t lid);
 int ibv_cmd_create_srq(struct ibv_pd* pd, struct ibv_srq* srq, struct ibv_srq_init_attr* attr,
