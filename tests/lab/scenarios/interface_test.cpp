@@ -97,6 +97,51 @@ TEST_F(Interface, AnswersEthtool) {
     EXPECT_TRUE(printed(a().run("ethtool -T strix0"), "software-transmit"));
 }
 
+TEST_F(Interface, HasOffloadsAndDeliversTheSameBytesWithoutThem) {
+    const std::string features = "\n" + b().output("ethtool -k strix0");
+    for (const std::string name : {"scatter-gather", "tx-checksumming", "rx-checksumming",
+                                   "tcp-segmentation-offload", "generic-receive-offload"}) {
+        EXPECT_TRUE(contains(features, "\n" + name + ": on")) << name << features;
+    }
+
+    on_both(R"(ip address add 2001:db8::$N/64 dev strix0 nodad
+        ip link add v10 link strix0 up type vlan id 10
+        ip address add 192.0.2.$N/24 dev v10
+        ip address add 2001:db8:10::$N/64 dev v10 nodad)");
+    // Each answers with the digest of what it received.
+    const Job tcp = a().start("socat -t 20 TCP6-LISTEN:5001,ipv6only=0,reuseaddr,fork EXEC:md5sum");
+    const Job udp =
+        a().start("socat -t 20 -b 65536 UDP6-RECVFROM:5001,ipv6only=0,fork EXEC:md5sum");
+    a().await("(($(ss -Hltun sport = 5001 | wc -l) == 2))");
+    // The larger datagram is fragmented.
+    b().output("for size in 1000003 7001 20001; do head -c $size /dev/urandom >/tmp/$size; done");
+    const std::string send_all = "addresses=(" + strix_address(a()) + R"sh( 192.0.2.1
+            '[2001:db8::1]' '[2001:db8:10::1]')
+        for address in "${addresses[@]}"; do
+            for message in TCP:1000003 UDP:7001 UDP:20001; do
+                file=/tmp/${message#*:}
+                digest=$(socat -t 20 -b 65536 - "${message%:*}:$address:5001,readbytes=32" <$file)
+                [[ "$digest  -" == "$(md5sum <$file)" ]] || { echo "$address $message"; exit 1; }
+            done
+        done)sh";
+    const auto set_offloads = [](const Host& host, const std::string& state) {
+        EXPECT_TRUE(succeeded(
+            host.run("s=" + state + "; ethtool -K strix0 sg $s tx $s rx $s tso $s gro $s")));
+    };
+    EXPECT_TRUE(succeeded(b().run(send_all))) << "with offloads";
+    EXPECT_TRUE(succeeded(
+        b().run("grep -qvx 0 /sys/class/net/strix0/queues/tx-*/byte_queue_limits/limit")));
+    // A now verifies the checksums that B has left to its interface.
+    set_offloads(a(), "off");
+    EXPECT_TRUE(succeeded(b().run(send_all))) << "with the sender's offloads only";
+    set_offloads(b(), "off");
+    EXPECT_TRUE(succeeded(b().run(send_all))) << "without offloads";
+
+    set_offloads(a(), "on");
+    set_offloads(b(), "on");
+    on_both("ip link delete v10; ip address delete 2001:db8::$N/64 dev strix0");
+}
+
 TEST_F(Interface, CarriesRdmaOverVlans) {
     on_both(R"(ip link add v10 link strix0 up type vlan id 10
         ip address add 192.0.2.$N/24 dev v10
