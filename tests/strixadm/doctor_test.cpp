@@ -41,6 +41,13 @@ class Doctor : public testing::Test {
         a.put("/lib/modules/" + release + "/build/Makefile", "");
     }
 
+    // Applying the configuration gives the device's node to root, which only root may do.
+    void without_node(const std::function<void()>& action) const {
+        a.erase("/dev/infiniband/uverbs3");
+        action();
+        a.put("/dev/infiniband/uverbs3", "");
+    }
+
     [[nodiscard]] Diagnosis diagnosis() const { return diagnose(a.host, caller, library); }
 
     // Such as "cable warning slow_link". Also holds each finding to having a documented fix.
@@ -336,12 +343,12 @@ TEST_F(Doctor, Addresses) {
     a.host.network->remove_address(FakeHost::netdev, cidr("10.77.0.1/30"));
     EXPECT_EQ(findings(), "addresses failure no_address");
     a.put(device + "/peer_offer", "");
-    a.apply();
+    without_node([&] { a.apply(); });
     EXPECT_EQ(findings(), "addresses failure no_peer_address");
     UpRequest request;
     request.address = "10.77.0.1/30";
     b.up(request);
-    converge(a, b);
+    without_node([&] { converge(a, b); });
     EXPECT_EQ(findings(), "addresses failure address_clash");
     EXPECT_TRUE(a.probes.empty());
 }
@@ -366,9 +373,11 @@ TEST_F(Doctor, AnAddressOnABridgeOrBondIsNoFault) {
     EXPECT_EQ(findings(), "addresses warning small_mtu");
     EXPECT_TRUE(contains(text, "ip link set bond0 mtu 9000"));
     a.erase("/proc/50");
-    a.down();
-    a.up();
-    converge(a, b);
+    without_node([&] {
+        a.down();
+        a.up();
+        converge(a, b);
+    });
     EXPECT_TRUE(contains(findings(), "addresses failure not_enslaved"));
 }
 
