@@ -113,22 +113,22 @@ bool is_clean(Bytes packet) {
 }
 
 // Near misses get further into a parser than noise does.
-void falsify(std::span<std::byte> bytes, std::span<const Field> fields, Dice& dice) {
-    const Field field = fields[dice.below(fields.size())];
+void falsify(std::span<std::byte> bytes, std::span<const Field> fields, Random& random) {
+    const Field field = fields[random.below(fields.size())];
     const uint64_t value = field.get(bytes);
-    const uint64_t step = 1 + dice.below(4);
-    const uint64_t pages = (1 + dice.below(64)) << 12;
+    const uint64_t step = 1 + random.below(4);
+    const uint64_t pages = (1 + random.below(64)) << 12;
     const auto choices = std::to_array<uint64_t>({
         value + step,
         value - step,
         field.size > 2 ? value + pages : 0,
         field.size > 2 ? value - pages : 0,
-        value ^ (uint64_t{1} << dice.below(8 * field.size)),
+        value ^ (uint64_t{1} << random.below(8 * field.size)),
         0,
         UINT64_MAX,
-        dice.roll(),
+        random.next(),
     });
-    field.set(bytes, choices[dice.below(choices.size())]);
+    field.set(bytes, choices[random.below(choices.size())]);
 }
 
 }  // namespace
@@ -159,58 +159,58 @@ Role LaneReader::read(const Frame& frame) {
     return role;
 }
 
-bool break_header(StoredFrame& frame, Dice& dice) {
+bool break_header(StoredFrame& frame, Random& random) {
     if (!is_header(frame.view())) {
         return false;
     }
     const auto changes = std::to_array<std::pair<Field, uint64_t>>({
         {kSession, kSession.get(frame.bytes) - 1},
-        {kType, 128 + dice.below(128)},
-        {kFlags, 128 + dice.below(128)},
-        {kLane, 4 + dice.below(252)},
-        {kDataFrames, 128 + dice.below(128)},
-        {kLength, kLength.get(frame.bytes) + 1 + dice.below(60000)},
-        {kAck, kAck.get(frame.bytes) + 1000 + dice.below(1 << 30)},
+        {kType, 128 + random.below(128)},
+        {kFlags, 128 + random.below(128)},
+        {kLane, 4 + random.below(252)},
+        {kDataFrames, 128 + random.below(128)},
+        {kLength, kLength.get(frame.bytes) + 1 + random.below(60000)},
+        {kAck, kAck.get(frame.bytes) + 1000 + random.below(1 << 30)},
     });
-    if (const size_t which = dice.below(changes.size() + 1); which < changes.size()) {
+    if (const size_t which = random.below(changes.size() + 1); which < changes.size()) {
         changes[which].first.set(frame.bytes, changes[which].second);
     } else {
-        frame.bytes.resize(1 + dice.below(frame.bytes.size() - 1));
+        frame.bytes.resize(1 + random.below(frame.bytes.size() - 1));
     }
     return true;
 }
 
-bool falsify_header(StoredFrame& frame, Dice& dice) {
+bool falsify_header(StoredFrame& frame, Random& random) {
     if (!is_header(frame.view())) {
         return false;
     }
-    const Field sack{kSack.offset + kSack.size * dice.below(4), kSack.size};
+    const Field sack{kSack.offset + kSack.size * random.below(4), kSack.size};
     falsify(frame.bytes,
             std::array{kCount, kType, kFlags, kLane, kDataFrames, kSeq, kDataBytes, kReported, kAck,
                        kSeen, kLimit, kSecondSeen, kSecondLimit, kDdpBusy, kDdpAborted, sack},
-            dice);
+            random);
     return true;
 }
 
-bool falsify_packet(StoredFrame& frame, Dice& dice) {
+bool falsify_packet(StoredFrame& frame, Random& random) {
     std::vector<Bytes> packets = packets_of(frame.view());
     std::erase_if(packets, [](Bytes packet) { return !is_verbs(packet) && !is_placement(packet); });
     if (packets.empty()) {
         return false;
     }
-    const Bytes packet = packets[dice.below(packets.size())];
+    const Bytes packet = packets[random.below(packets.size())];
     const auto bytes = std::span(frame.bytes).subspan(packet.data() - frame.bytes.data());
     if (is_placement(packet)) {
         const bool is_rts = kPacketLength.get(packet) >= kPlacementSize + kVerbsHeaderSize;
         falsify(bytes, std::span(kPlacementFields).first(is_rts ? kPlacementFields.size() : 5),
-                dice);
+                random);
         return true;
     }
     // The address and the key stand between a peer and memory, so they get more turns.
     falsify(bytes,
             std::array{kPacketLength, kUlp, kOp, kPacketFlags, kGeneration, kSyndrome, kDestQp,
                        kSourceQp, kPsn, kOffset, kTotal, kKey, kKey, kAddress, kAddress, kAddress},
-            dice);
+            random);
     return true;
 }
 
@@ -226,10 +226,10 @@ bool misdirect_responses(StoredFrame& frame) {
     return changed;
 }
 
-StoredFrame stray_frame(Dice& dice) {
+StoredFrame stray_frame(Random& random) {
     StoredFrame frame({.bytes = {}, .sof = kStartTag, .eof = kHeaderTag});
-    frame.bytes.resize(1 + dice.below(dice.chance(0.5) ? kHeaderSize : kMaxFrameSize));
-    std::ranges::generate(frame.bytes, [&] { return static_cast<std::byte>(dice.roll()); });
+    frame.bytes.resize(1 + random.below(random.chance(0.5) ? kHeaderSize : kMaxFrameSize));
+    std::ranges::generate(frame.bytes, [&] { return static_cast<std::byte>(random.next()); });
     return frame;
 }
 
@@ -237,8 +237,8 @@ bool is_hello(std::span<const std::byte> message) {
     return message.size() >= kHelloSize && kProtocol.get(message) == kProtocolStart;
 }
 
-void falsify_hello(std::span<std::byte> message, Dice& dice) {
-    falsify(message, kHelloFields, dice);
+void falsify_hello(std::span<std::byte> message, Random& random) {
+    falsify(message, kHelloFields, random);
 }
 
 void raise_version(std::span<std::byte> message) {

@@ -3,7 +3,7 @@
 // follows docs/protocol.md, and shares no code with the module.
 #pragma once
 
-#include "emulator/dice.h"
+#include "emulator/random.h"
 #include "emulator/frame.h"
 
 namespace lab::emulator {
@@ -28,19 +28,19 @@ class LaneReader {
 
 // Each of these alters a frame, and is false if the frame has no such part.
 // Makes the header invalid, or of another session.
-bool break_header(StoredFrame& frame, Dice& dice);
+bool break_header(StoredFrame& frame, Random& random);
 // Falsifies a count, a sequence number, a credit or an acknowledgement.
-bool falsify_header(StoredFrame& frame, Dice& dice);
+bool falsify_header(StoredFrame& frame, Random& random);
 // Falsifies a packet's length, opcode, QP number, PSN, range or key.
-bool falsify_packet(StoredFrame& frame, Dice& dice);
+bool falsify_packet(StoredFrame& frame, Random& random);
 // Sends its responses to a QP that does not exist, while ACKs still arrive.
 bool misdirect_responses(StoredFrame& frame);
 // A header frame that belongs to no session.
-StoredFrame stray_frame(Dice& dice);
+StoredFrame stray_frame(Random& random);
 
 // These take a message between the hosts, as it lies in their memory.
 bool is_hello(std::span<const std::byte> message);
-void falsify_hello(std::span<std::byte> message, Dice& dice);
+void falsify_hello(std::span<std::byte> message, Random& random);
 void raise_version(std::span<std::byte> message);
 
 }  // namespace lab::emulator
