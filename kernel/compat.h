@@ -77,7 +77,7 @@
 #define strix_ring_descriptors(ring)	((void *)(ring)->descriptors)
 #else
 #define STRIX_OWN_DESCRIPTORS		false
-#define strix_ring_descriptors(ring)	NULL
+#define strix_ring_descriptors(ring)	((void)(ring), NULL)
 #endif
 
 #ifndef STRIX_HAVE_RING_BATCHING
@@ -88,7 +88,7 @@
 
 /* Without a way to look, there may always be a completed frame. */
 #ifndef STRIX_HAVE_RING_POLL_PENDING
-#define tb_ring_poll_pending(ring)	true
+#define tb_ring_poll_pending(ring)	((void)(ring), true)
 #endif
 
 #ifdef STRIX_HAVE_CRC32C_LE

@@ -36,9 +36,10 @@
 #define DEMAND_NS	(250 * NSEC_PER_MSEC)
 /* It allows the shallowest idle state, and none that powers a core down. */
 #define CPU_LATENCY_US	10
-/* A poller that finds its CPU wanted within the first time is not started again for the second. */
-#define POLLER_TRIAL_NS	NSEC_PER_MSEC
-#define POLLER_PAUSE_NS	(20 * NSEC_PER_MSEC)
+/* Each time that the poller has to leave a CPU before its trial ends, it waits twice as long. */
+#define POLLER_TRIAL_NS		NSEC_PER_MSEC
+#define POLLER_LEAST_PAUSE_NS	(20 * NSEC_PER_USEC)
+#define POLLER_LONGEST_PAUSE_NS	(20 * NSEC_PER_MSEC)
 
 /* The watchdog waits for at most this many round trips, each taken to be within these times. */
 #define WATCHDOG_ROUND_TRIPS	32
@@ -73,6 +74,7 @@ struct strix_poll {
 	u64 awake_until;
 	u64 poller_until;
 	u64 unattended_until;
+	u64 poller_pause;
 	u64 poller_paused_until;
 	u64 round_trip;
 	bool awake;			/* @latency_work is queued or running */
@@ -422,8 +424,10 @@ static void poller_work(struct work_struct *work)
 	guard(spinlock_bh)(poll->lock);
 	WRITE_ONCE(poll->poller_at, 0);
 	poll->has_poller = false;
-	if (now - began < POLLER_TRIAL_NS)
-		poll->poller_paused_until = now + POLLER_PAUSE_NS;
+	poll->poller_pause = now - began >= POLLER_TRIAL_NS ? 0 :
+			     clamp_t(u64, 2 * poll->poller_pause, POLLER_LEAST_PAUSE_NS,
+				     POLLER_LONGEST_PAUSE_NS);
+	poll->poller_paused_until = now + poll->poller_pause;
 	napi_schedule(&poll->napi);
 }
 

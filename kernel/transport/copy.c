@@ -150,12 +150,12 @@ static void helper_work(struct work_struct *work)
 void strix_copy_end_pass(struct strix_peer *peer, bool behind)
 {
 	struct strix_copy_queue *queue = &peer->copies;
-	u32 number = ffz(queue->helping);
+	u32 number = ffz(queue->helping), jobs = queue->queued - queue->queued_before;
 
+	queue->queued_before = queue->queued;
 	reap_jobs(peer);
-	if (!behind || queue->queued - queue->reaped < STRIX_RUN_DATA_FRAMES ||
-	    peer->now < queue->next_helper_at || number == STRIX_COPY_HELPERS ||
-	    number + 1 >= num_online_cpus())
+	if (!behind || jobs < STRIX_RUN_DATA_FRAMES || peer->now < queue->next_helper_at ||
+	    number == STRIX_COPY_HELPERS || number + 1 >= num_online_cpus())
 		return;
 	WRITE_ONCE(queue->helping, queue->helping | BIT(number));
 	queue->next_helper_at = peer->now + HELPER_TRIAL_NS;

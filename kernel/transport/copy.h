@@ -34,7 +34,8 @@ struct strix_copy_helper {
 
 /* The counts run freely: reaped <= claimed <= queued. */
 struct strix_copy_queue {
-	u32 queued;			/* these four change under the peer's lock */
+	u32 queued;			/* these five change under the peer's lock */
+	u32 queued_before;		/* as of the last pass */
 	u32 reaped;
 	unsigned long helping;		/* a bit for each helper that has been started */
 	u64 next_helper_at;

@@ -5,9 +5,6 @@
 /* Odd, so the echo proves that a buffer needs no alignment at all. */
 #define ECHO_OFFSET	1021
 
-/* With fewer frames than this unacknowledged, the lanes are idle or nearly so. */
-#define IDLE_FRAMES	64U
-
 /* May the run have data frames? */
 bool strix_builder_is_bulk(const struct strix_builder *builder)
 {
@@ -63,7 +60,7 @@ u32 strix_builder_frames_for(const struct strix_builder *builder, u32 message_le
 	const struct strix_session *s = &builder->peer->session;
 	u32 lanes = 0;
 
-	if (s->window_frames >= IDLE_FRAMES)
+	if (s->window_frames >= STRIX_IDLE_FRAMES)
 		return STRIX_RUN_DATA_FRAMES;
 	for (u32 lane = 0; lane < STRIX_LANES; lane++)
 		lanes += s->tx[lane].state == STRIX_LANE_LIVE && !s->tx[lane].reserved;

@@ -5,6 +5,9 @@
 
 #include "transport/peer.h"
 
+/* With fewer frames than this unacknowledged, the lanes are idle or nearly so. */
+#define STRIX_IDLE_FRAMES	64U
+
 void strix_rtx_send(struct strix_session *s, u32 lane, const struct strix_header *hdr);
 void strix_rtx_retire(struct strix_session *s, u32 seq);
 void strix_rtx_cancel(struct strix_peer *peer, struct strix_flow *flow,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "transport/rtx.h"
 #include "transport/scheduler.h"
 
 static struct strix_flow_group *group_of(struct strix_peer *peer, struct strix_flow *flow)
@@ -84,6 +85,16 @@ static bool has_urgent(struct strix_peer *peer)
 	return strix_fair_next(&peer->fresh) || peer->control;
 }
 
+static bool link_is_idle(struct strix_peer *peer, u32 link)
+{
+	const struct strix_lane_io *io = &peer->lane_io[link * STRIX_LINK_LANES];
+
+	for (u32 i = 0; i < STRIX_LINK_LANES; i++)
+		if (io[i].tx_head != io[i].tx_tail)
+			return false;
+	return peer->session.window_frames < STRIX_IDLE_FRAMES;
+}
+
 /* Sends about @budget frames. Returns true if it stopped with both work and room left. */
 bool strix_scheduler_run(struct strix_peer *peer, u32 budget)
 {
@@ -95,7 +106,7 @@ bool strix_scheduler_run(struct strix_peer *peer, u32 budget)
 
 	while (has_urgent(peer) || strix_fair_next(&peer->backlogged)) {
 		int lane = strix_session_pick(s, STRIX_BULK);
-		bool bulk = lane >= 0;
+		bool bulk = lane >= 0, idle;
 
 		if (!bulk && has_urgent(peer))
 			lane = strix_session_pick(s, STRIX_URGENT);
@@ -105,7 +116,11 @@ bool strix_scheduler_run(struct strix_peer *peer, u32 budget)
 		}
 		if (spent >= budget)
 			return true;
+		idle = link_is_idle(peer, strix_lane_link(lane));
 		spent += fill_and_send(peer, lane, bulk) ?: 1;
+		/* Doorbells wait for the end of the pass, unless a cable would stand idle until then. */
+		if (idle && strix_fair_next(&peer->backlogged))
+			strix_ring_notify(peer->lane_io[lane].lane->tx);
 	}
 	return false;
 }

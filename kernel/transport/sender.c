@@ -36,8 +36,6 @@
 #define UNUSED_NS		(1000 * NSEC_PER_MSEC)
 #define UNUSED_RUNS		64U
 
-#define NO_LANE			STRIX_LANES
-
 /* Acknowledgments need no probe if traffic soon reports them, and the peer probes for its own. */
 #define UNHURRIED_PROBE_NS	(4 * STRIX_PROBE_NS)
 
@@ -84,6 +82,7 @@ static u32 run_credit(const struct strix_tx_lane *tx)
 /*
  * The live lane with the shortest queue, which keeps lanes of unequal speed each
  * full. Among equals, each link's first lane comes before any link's second.
+ * @except has a bit for each lane to leave out.
  */
 static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog, u32 except)
 {
@@ -95,7 +94,7 @@ static int best_lane(struct strix_session *s, u32 credit, u32 max_backlog, u32 e
 		u32 backlog;
 
 		if (tx->state != STRIX_LANE_LIVE || tx->reserved || run_credit(tx) < credit ||
-		    tx->flight_head - tx->flight_tail == STRIX_WINDOW_RUNS || lane == except)
+		    tx->flight_head - tx->flight_tail == STRIX_WINDOW_RUNS || (except >> lane & 1))
 			continue;
 		backlog = s->ops->backlog(s, lane);
 		if (backlog > max_backlog)
@@ -116,12 +115,12 @@ int strix_session_pick(struct strix_session *s, enum strix_urgency urgency)
 	if (urgency == STRIX_URGENT) {
 		if (runs == STRIX_WINDOW_RUNS || s->window_frames == STRIX_WINDOW_FRAMES)
 			return -1;
-		return best_lane(s, 1 + URGENT_RESERVE, URGENT_BACKLOG, NO_LANE);
+		return best_lane(s, 1 + URGENT_RESERVE, URGENT_BACKLOG, 0);
 	}
 	if (s->lost_count || runs + WINDOW_RESERVE >= STRIX_WINDOW_RUNS ||
 	    s->window_frames + RUN_FRAMES + WINDOW_RESERVE > STRIX_WINDOW_FRAMES)
 		return -1;
-	return best_lane(s, RUN_FRAMES + BULK_RESERVE, BULK_BACKLOG, NO_LANE);
+	return best_lane(s, RUN_FRAMES + BULK_RESERVE, BULK_BACKLOG, 0);
 }
 
 /* @hdr has its type, flags and run fields set, and is otherwise zero. */
@@ -167,7 +166,7 @@ static void transmit_run(struct strix_session *s, u32 lane, u32 seq, bool ack_no
 	};
 
 	transmit(s, lane, &hdr);
-	run->lane = (u8)lane;
+	run->tried = (u8)((run->tried >> lane & 1 ? 0 : run->tried) | 1U << lane);
 	flight->seq = seq;
 	flight->end = tx->count;
 	flight->sent_at = ack_now ? now : 0;
@@ -250,10 +249,10 @@ void strix_session_resend(struct strix_session *s, u64 now)
 
 		if (!is_lost(s, seq))
 			continue;
-		/* The lane that lost it may be one that passes only short frames. */
-		lane = best_lane(s, credit, URGENT_BACKLOG, run->lane);
+		/* The lanes that have lost it may be ones that pass only short frames. */
+		lane = best_lane(s, credit, URGENT_BACKLOG, run->tried);
 		if (lane < 0)
-			lane = best_lane(s, credit, URGENT_BACKLOG, NO_LANE);
+			lane = best_lane(s, credit, URGENT_BACKLOG, 0);
 		if (lane < 0)
 			return;
 		set_lost(s, seq, false);
@@ -348,7 +347,7 @@ void strix_session_flush(struct strix_session *s, u64 now)
 
 	if (!s->report_due && !strix_receiver_owes_credit(s))
 		return;
-	best = best_lane(s, 1, STRIX_TX_RING - 2, NO_LANE);
+	best = best_lane(s, 1, STRIX_TX_RING - 2, 0);
 	if (best >= 0)
 		strix_sender_status(s, (u32)best);
 }

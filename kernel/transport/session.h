@@ -110,7 +110,7 @@ struct strix_run {
 	u16 length;
 	u8 data_frames;
 	bool prompt;		/* its loss should be found within a few round trips */
-	u8 lane;		/* that it last took */
+	u8 tried;		/* a bit for each lane that it has taken, since it last took one twice */
 	u8 charged;		/* frames counted against the window */
 };
 

@@ -116,7 +116,7 @@ static void deliver(struct strix_verbs *dev, struct strix_qp *qp,
 	}
 
 	if (from == STRIX_PEER)
-		strix_qp_demand(qp, true);
+		strix_qp_demand(qp, true, 0);
 	network = write_prefix(&prefix, route, payload->left);
 	if (network != RDMA_NETWORK_ROCE_V1)
 		wc.sl = network == RDMA_NETWORK_IPV4 ? SL_IPV4 : SL_IPV6;

@@ -45,6 +45,9 @@ int strix_emit(const struct strix_sink *sink, struct strix_outgoing *out);
 
 bool strix_extent_of(const struct strix_sge_iter *iter, struct strix_zc *zc,
 		     struct strix_extent *extent);
+/* Packets beside a direct transfer are short, so that little is left to copy when it ends. */
+#define STRIX_BESIDE_PACKET	(STRIX_RUN_BYTES / 2)
+
 bool strix_rendezvous_wanted(const struct strix_ddp_backoff *backoff, u32 left);
 enum strix_step strix_rendezvous_start(const struct strix_sink *sink, struct strix_outgoing *out,
 				       bool ahead);

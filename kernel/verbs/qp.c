@@ -183,12 +183,15 @@ void strix_qp_store(struct strix_qp *qp, struct strix_sge_iter *to, struct strix
 	}
 }
 
+/* A longer message takes so long that an interrupt adds little to it. */
+#define POLLER_MESSAGE_MAX	SZ_128K
+
 /*
  * Asks the poll loop for prompt service after a request from the peer. If that
- * @completes a receive, the program either polls for it or has chosen to sleep.
- * Management datagrams are too rare to be worth a CPU.
+ * @completes a receive of @length bytes, the program either polls for it or has
+ * chosen to sleep. Management datagrams are too rare to be worth a CPU.
  */
-void strix_qp_demand(struct strix_qp *qp, bool completes)
+void strix_qp_demand(struct strix_qp *qp, bool completes, u32 length)
 {
 	u32 demand = STRIX_DEMAND_AWAKE | STRIX_DEMAND_POLLER;
 
@@ -196,7 +199,7 @@ void strix_qp_demand(struct strix_qp *qp, bool completes)
 		return;
 	if (!completes || qp->req.limits.kernel)
 		demand |= STRIX_DEMAND_UNATTENDED;
-	else if (strix_cq_uses_events(to_cq(qp->ibqp.recv_cq)))
+	else if (length > POLLER_MESSAGE_MAX || strix_cq_uses_events(to_cq(qp->ibqp.recv_cq)))
 		demand = STRIX_DEMAND_AWAKE;
 	strix_peer_demand(qp->dev->peer, demand);
 }

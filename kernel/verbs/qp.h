@@ -213,7 +213,7 @@ bool strix_qp_take_recv(struct strix_qp *qp);
 bool strix_qp_resolve_recv(struct strix_qp *qp, struct strix_sge_iter *to, u32 offset, u32 length);
 void strix_qp_store(struct strix_qp *qp, struct strix_sge_iter *to, struct strix_reader *from,
 		    u32 rest);
-void strix_qp_demand(struct strix_qp *qp, bool completes);
+void strix_qp_demand(struct strix_qp *qp, bool completes, u32 length);
 void strix_qp_complete_recv(struct strix_qp *qp, struct strix_abi_completion *wc,
 			    enum rdma_network_type network, u16 vlan, bool solicited);
 

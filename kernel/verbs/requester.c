@@ -322,7 +322,7 @@ static enum strix_step send_beside_transfer(struct strix_qp *qp,
 	before = strix_verbs_header_ahead(rts, wqe->psn, req->offset);
 	if (step != STRIX_STEP_IDLE || !before || defer_to(qp, sink, STRIX_PEER))
 		return step;
-	return send_packet(qp, wqe, sink, before);
+	return send_packet(qp, wqe, sink, min(before, STRIX_BESIDE_PACKET));
 }
 
 static enum strix_step send_query(struct strix_qp *qp, const struct strix_sink *sink)

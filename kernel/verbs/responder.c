@@ -197,7 +197,7 @@ static enum strix_syndrome carry_out(struct strix_qp *qp, const struct strix_ver
 		return syndrome;
 
 	if (qp->address.destination == STRIX_PEER)
-		strix_qp_demand(qp, hdr->op == STRIX_OP_SEND);
+		strix_qp_demand(qp, hdr->op == STRIX_OP_SEND, total);
 	resp->op = hdr->op;
 	resp->total = total;
 	resp->offset = rest ? end : 0;
@@ -357,7 +357,7 @@ struct strix_zc *strix_responder_ddp_resolve(struct strix_qp *qp,
 		     !strix_qp_resolve_recv(qp, to, offset, length)))
 		return NULL;
 	resp->ddp_header = *hdr;
-	strix_qp_demand(qp, send);
+	strix_qp_demand(qp, send, le32_to_cpu(hdr->total));
 	return &resp->ddp_zc;
 }
 

@@ -154,7 +154,8 @@ static enum strix_step send_response(struct strix_qp *qp, const struct strix_sin
 
 	if (strix_rendezvous_pending(qp->dev, &qp->resp.flow, &rts)) {
 		step = look_ahead(qp, &rts, sink);
-		most = min(most, strix_verbs_header_ahead(&rts, response->psn, response->offset));
+		most = min(strix_verbs_header_ahead(&rts, response->psn, response->offset),
+			   STRIX_BESIDE_PACKET);
 	} else if (strix_ddp_tx_possible(qp->dev->peer)) {
 		step = start_rendezvous(qp, response, response->offset, sink, false);
 	}

@@ -215,7 +215,7 @@ bool strix_sq_fetch(struct strix_qp *qp)
 		req->next_psn = strix_psn_next(req->next_psn);
 	req->head++;
 	if (req->limits.kernel && qp->address.destination == STRIX_PEER && strix_qp_sends(qp))
-		strix_qp_demand(qp, false);
+		strix_qp_demand(qp, false, 0);
 	if (strix_qp_service(qp) == STRIX_RC && strix_qp_sends(qp))
 		start_timer(qp);
 	return true;

@@ -55,8 +55,8 @@ endforeach()
 if(TARGET sim-features)
     get_target_property(flags sim-features MODULE_OPTIONS)
     list(APPEND flags -w -ffunction-sections)
-    set(transport datapath ddp/ddp ddp/stripe_rx ddp/stripe_tx lane_io receiver rtx scheduler sender
-        session)
+    set(transport copy datapath ddp/ddp ddp/stripe_rx ddp/stripe_tx lane_io receiver rtx scheduler
+        sender session)
     list(TRANSFORM transport REPLACE .+ ${PROJECT_SOURCE_DIR}/kernel/transport/\\0.c)
     compile_for_fuzzing(whole ${transport} ${CMAKE_CURRENT_SOURCE_DIR}/transport.c)
     add_fuzzer(placement.c ${whole})

@@ -125,10 +125,14 @@ static void ddp_placed(struct strix_ulp* ulp, const void* ulp_header, u32 placed
     receive(ulp, tail);
 }
 
+static bool ddp_ready(struct strix_ulp* ulp, const void* ulp_header) {
+    return take(1) % 16 != 1;
+}
+
 static void begin(struct side* side, struct side* other) {
     static const struct strix_flow_ops ops = {fill, ignore, ignore};
     static const struct strix_ddp_ops ddp_ops = {
-        .resolve = ddp_resolve, .placed = ddp_placed, .sent = ddp_sent};
+        .resolve = ddp_resolve, .ready = ddp_ready, .placed = ddp_placed, .sent = ddp_sent};
 
     memset(&side->host, 0, offsetof(struct host, pages));
     side->memory = side->memory ?: aligned_alloc(PAGE_SIZE, BYTES);

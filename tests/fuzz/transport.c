@@ -6,11 +6,36 @@
 // With one thread and coherent memory, these have nothing to do.
 void sim_assert_held(const struct sim_lock* lock) {}
 void sim_barrier(void) {}
+void preempt_disable(void) {}
+void preempt_enable(void) {}
+void spin_lock(spinlock_t* lock) {}
+void spin_unlock(spinlock_t* lock) {}
+void strix_ring_notify(struct strix_ring* ring) {}
 void wake_up_all(wait_queue_head_t* queue) {}
 void sim_dma_sync(struct device* dev, dma_addr_t address, size_t size,
                   enum dma_data_direction direction) {}
 // Only a ring that has stalled needs its link, and host_pass() sees to that.
 void strix_link_kick(struct strix_link* link, bool ping) {}
+
+// A host of one CPU starts no thread to help with copies.
+unsigned num_possible_cpus(void) {
+    return 1;
+}
+void cpu_relax(void) {}
+void cond_resched(void) {}
+void local_bh_disable(void) {}
+void local_bh_enable(void) {}
+void spin_lock_bh(spinlock_t* lock) {}
+void spin_unlock_bh(spinlock_t* lock) {}
+bool queue_work(struct workqueue_struct* queue, struct work_struct* work) {
+    abort();
+}
+bool single_task_running(void) {
+    abort();
+}
+u64 ktime_get_ns(void) {
+    abort();
+}
 
 void* sim_memcpy(void* to, const void* from, size_t size) {
     return __builtin_memcpy(to, from, size);
@@ -91,5 +116,6 @@ void host_pass(struct host* host, u64 now) {
             strix_datapath_clear_rx(&host->peer, lane);
         }
     }
-    strix_datapath_pass(&host->peer, &pass);
+    strix_datapath_ops.pass(&host->peer, &pass);
+    strix_datapath_ops.unlocked(&host->peer);
 }

@@ -117,11 +117,11 @@ std::optional<ibv_event_type> Process::event(Nanos timeout) const {
     return event.event_type;
 }
 
-Buffer::Buffer(const Process& process, size_t size, int access, size_t skew) {
-    succeed(posix_memalign(&allocation_, kPageSize, skew + size), "posix_memalign");
-    bytes = {static_cast<uint8_t*>(allocation_) + skew, size};
+Buffer::Buffer(const Process& process, size_t size, int access, size_t page_offset) {
+    succeed(posix_memalign(&allocation_, kPageSize, page_offset + size), "posix_memalign");
+    bytes = {static_cast<uint8_t*>(allocation_) + page_offset, size};
     std::memset(bytes.data(), 0, size);
-    ASAN_POISON_MEMORY_REGION(allocation_, skew);
+    ASAN_POISON_MEMORY_REGION(allocation_, page_offset);
     mr = made(ibv_reg_mr_iova2(process.pd, bytes.data(), size, address(), access), "ibv_reg_mr");
 }
 

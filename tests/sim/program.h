@@ -46,9 +46,10 @@ struct Process : Immovable {
     ibv_pd* const pd;
 };
 
-// Zeroed memory that begins `skew` bytes into a page, and its MR. ASan guards the bytes around it.
+// Zeroed memory that begins `page_offset` bytes into a page, and its MR. ASan guards the bytes
+// around it.
 struct Buffer : Immovable {
-    Buffer(const Process& process, size_t size, int access = kAllAccess, size_t skew = 0);
+    Buffer(const Process& process, size_t size, int access = kAllAccess, size_t page_offset = 0);
     ~Buffer();
 
     // Also frees the memory, so that ASan reports any later access.

@@ -132,7 +132,12 @@ void Endpoint::receive(u32 lane, const WireFrame& frame, u64 now) {
 bool Endpoint::send(u32 data_frames, u64 now) {
     const int lane = strix_session_pick(&session, data_frames != 0 ? STRIX_BULK : STRIX_URGENT);
     if (lane >= 0) {
-        strix_session_send(&session, lane, kBodyBytes, data_frames, data_frames * kDataBytes, now);
+        strix_run run{};
+        run.length = kBodyBytes;
+        run.data_frames = data_frames;
+        run.data_bytes = data_frames * kDataBytes;
+        run.prompt = true;
+        strix_session_send(&session, lane, run, now);
         ++sent;
     }
     return lane >= 0;
@@ -149,7 +154,8 @@ void Endpoint::round(u64 now, u32 goal) {
     while (sent < goal && send(data_frames_of(sent), now)) {
     }
     for (u32 lane = 0; lane < STRIX_LANES; ++lane) {
-        for (int frame; (frame = strix_stripe_tx_next(&session, lane, now)) >= 0;) {
+        for (int frame = strix_stripe_tx_next(&session, lane, true, now); frame >= 0;
+             frame = strix_stripe_tx_next(&session, lane, false, now)) {
             rings[lane].push_back(piece(frame));
         }
     }

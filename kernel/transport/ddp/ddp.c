@@ -188,7 +188,7 @@ bool strix_ddp_tx_send(struct strix_peer *peer, u32 budget)
 		int frame = 0;
 
 		for (u32 i = 0; i < budget && frame >= 0; i++) {
-			frame = strix_stripe_tx_next(s, lane, peer->now);
+			frame = strix_stripe_tx_next(s, lane, !i, peer->now);
 			if (frame >= 0)
 				send_frame(peer, lane, &peer->ddp.tx.queue[0], frame);
 		}

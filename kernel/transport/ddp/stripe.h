@@ -9,7 +9,7 @@ void strix_stripe_tx_reserve(struct strix_session *s, u64 now);
 u32 strix_stripe_tx_lanes(const struct strix_session *s);
 void strix_stripe_tx_begin(struct strix_session *s, u32 lane, u32 start, struct strix_stripe range,
 			   u64 now);
-int strix_stripe_tx_next(struct strix_session *s, u32 lane, u64 now);
+int strix_stripe_tx_next(struct strix_session *s, u32 lane, bool first, u64 now);
 void strix_stripe_tx_stop(struct strix_session *s, u32 lane);
 
 bool strix_stripe_rx_possible(const struct strix_session *s, u32 lane);

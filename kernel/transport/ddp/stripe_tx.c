@@ -10,6 +10,7 @@
 
 /* No other traffic waits behind it, but its trailer should arrive before the lane is suspected. */
 #define STRIPE_BACKLOG	48U
+#define STRIPE_REFILL	32U
 
 /* Sets the second lane of each link aside, while both hosts want that and a first lane works. */
 void strix_stripe_tx_reserve(struct strix_session *s, u64 now)
@@ -73,9 +74,10 @@ void strix_stripe_tx_begin(struct strix_session *s, u32 lane, u32 start, struct 
 
 /*
  * Returns the number in its layout of a frame that the caller must now send on
- * the lane, as a data frame, or -1 if there is none.
+ * the lane, as a data frame, or -1 if there is none. The @first of a batch waits
+ * until the queue has room for several, which then share a doorbell.
  */
-int strix_stripe_tx_next(struct strix_session *s, u32 lane, u64 now)
+int strix_stripe_tx_next(struct strix_session *s, u32 lane, bool first, u64 now)
 {
 	struct strix_tx_lane *tx = &s->tx[lane];
 	u32 frame;
@@ -89,7 +91,10 @@ int strix_stripe_tx_next(struct strix_session *s, u32 lane, u64 now)
 	while (strix_before(tx->count, tx->start))
 		if (!strix_sender_status(s, lane))
 			return -1;
-	if (!strix_lane_credit(tx) || s->ops->backlog(s, lane) >= STRIPE_BACKLOG)
+	/* On a slow lane, waiting for a batch would look like a stall. */
+	first &= now - tx->since < STRIX_PROBE_NS;
+	if (!strix_lane_credit(tx) ||
+	    s->ops->backlog(s, lane) >= (first ? STRIPE_REFILL : STRIPE_BACKLOG))
 		return -1;
 
 	frame = tx->range.first + (tx->count++ - tx->start);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernel/net.h"
+#include "shim/thunderbolt.h"
 #include "tests/fixture.h"
 
 namespace sim {
@@ -133,9 +134,20 @@ TEST_P(BusyUser, KeepsAnotherWaitingForOneTurnAndNotOneForEachQp) {
     while (connections.size() < kQps) {
         connections.emplace_back(busy, busy_peer, QpOptions{.cap = {4, 1, 1, 1, 0}});
     }
-    for (const Connection& connection : connections) {
+    // In loopback, a post to an idle device copies its own message. So one CPU is set to that
+    // first.
+    const auto post = [&](const Connection& connection) {
         connection.from.qp.post(Request(IBV_WR_RDMA_WRITE, {source.sge()}).at(sink));
-    }
+    };
+    const Thread first(a.host, [&] { post(connections[0]); }, 0);
+    Thread(
+        a.host,
+        [&] {
+            sleep_for(200 * kMicro);
+            std::for_each(connections.begin() + 1, connections.end(), post);
+        },
+        1)
+        .join();
 
     const char* counter = GetParam() ? "loopback_bytes" : "rdma_tx_bytes";
     std::vector<uint64_t> moved(20);
@@ -215,6 +227,26 @@ TEST(Copying, IsHowARegionWithoutRelaxedOrderingIsFilled) {
     const Hosts hosts({.zero_copy = "direct"});
     EXPECT_EQ(placed_of_a_mib(hosts, IBV_WR_RDMA_WRITE, kAllAccess & ~IBV_ACCESS_RELAXED_ORDERING),
               0U);
+}
+
+// Its probes and headers still arrive, so those lanes never look dead.
+TEST_P(EveryMode, ACableThatDamagesOnlyFullFramesIsWorkedAround) {
+    size_t damaged = 0;
+    world.plug(1);
+    world.wait_for_lanes();
+    world.faults(0, 0).alter = [&](Frame& frame) {
+        if (frame.bytes.size() == 4096) {
+            frame.bytes[rng().below(4096)] ^= 0xff;
+            frame.error_flags = RING_DESC_CRC_ERROR;
+            ++damaged;
+        }
+    };
+    for (int i = 0; i < 4; ++i) {
+        EXPECT_TRUE(carries(a, b, kMiB));
+    }
+    world.set_faults({});
+    EXPECT_GE(damaged, 40U);
+    EXPECT_EQ(read_counter(a.host, "sessions"), 1U);
 }
 
 }  // namespace

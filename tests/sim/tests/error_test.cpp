@@ -193,12 +193,12 @@ TEST_P(Errors, WithNoReceiveRcRetriesAsOftenAsItMay) {
         EXPECT_GE(now() - start, retries * 1280 * kMicro);
         EXPECT_EQ(connection.to.qp.state(), IBV_QPS_RTS);
     }
-    const Connection patient(a, b, {.min_rnr_timer = 31});
-    patient.from.qp.post(remote(IBV_WR_RDMA_WRITE_WITH_IMM, kSize));
-    EXPECT_FALSE(patient.from.sends.wait(40 * kSecond));
+    const Connection long_rnr_timer(a, b, {.min_rnr_timer = 31});
+    long_rnr_timer.from.qp.post(remote(IBV_WR_RDMA_WRITE_WITH_IMM, kSize));
+    EXPECT_FALSE(long_rnr_timer.from.sends.wait(40 * kSecond));
     EXPECT_TRUE(carries(a, b));
-    patient.to.qp.receive({});
-    EXPECT_EQ(patient.from.sends.next().status, IBV_WC_SUCCESS);
+    long_rnr_timer.to.qp.receive({});
+    EXPECT_EQ(long_rnr_timer.from.sends.next().status, IBV_WC_SUCCESS);
 }
 
 TEST_P(Errors, WithNoReceiveUcAndUdDrop) {

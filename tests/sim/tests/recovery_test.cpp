@@ -143,11 +143,11 @@ TEST_P(Recovery, DeregisteringATargetRefusesTheRest) {
 // The QP has the least budget, 200 ms, and the other cable works all along.
 TEST_P(Recovery, OneCableMayFallSilentAtAnyPointOfATransfer) {
     for (Nanos delay = 50 * kMicro; delay <= 950 * kMicro; delay += 100 * kMicro) {
-        const Connection hasty(a, b, {.timeout = 10});
-        hasty.from.qp.post(Request(IBV_WR_RDMA_WRITE, {near.sge()}).at(far));
+        const Connection short_timeout(a, b, {.timeout = 10});
+        short_timeout.from.qp.post(Request(IBV_WR_RDMA_WRITE, {near.sge()}).at(far));
         sleep_for(delay);
         world.faults(0, 1).lose = 1;
-        EXPECT_EQ(hasty.from.sends.next().status, IBV_WC_SUCCESS) << delay;
+        EXPECT_EQ(short_timeout.from.sends.next().status, IBV_WC_SUCCESS) << delay;
         world.set_faults({});
         sleep_for(3 * kSecond);
     }
@@ -173,11 +173,11 @@ TEST_P(Recovery, TheReceiverMayFallSilentJustAfterItsFirstAnswer) {
 TEST_P(Recovery, ASlowSendersFramesMeetNoStoppedRing) {
     for (Nanos delay = 880 * kMilli; delay <= 940 * kMilli; delay += 20 * kMilli) {
         std::memset(far.bytes.data(), 0, kSize);
-        const Connection patient(a, b, {.timeout = 0});
-        patient.from.qp.post(Request(IBV_WR_RDMA_WRITE, {near.sge()}).at(far));
+        const Connection no_timeout(a, b, {.timeout = 0});
+        no_timeout.from.qp.post(Request(IBV_WR_RDMA_WRITE, {near.sge()}).at(far));
         sleep_for(400 * kMicro);
         stall(delay);
-        EXPECT_EQ(patient.from.sends.next().status, IBV_WC_SUCCESS);
+        EXPECT_EQ(no_timeout.from.sends.next().status, IBV_WC_SUCCESS);
         EXPECT_TRUE(has_pattern(far.bytes, 1));
         sleep_for(2 * kSecond);
     }

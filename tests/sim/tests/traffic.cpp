@@ -107,11 +107,11 @@ class Exchange {
         const bool atomic = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
         const bool pulls = atomic || opcode == IBV_WR_RDMA_READ;
         const size_t size = atomic ? 8 : rng().between(1, kLargest[rng().below(datagram ? 4 : 7)]);
-        const size_t skew = atomic || rng().chance(0.5) ? 0 : rng().below(4096);
+        const size_t page_offset = atomic || rng().chance(0.5) ? 0 : rng().below(4096);
         const int far_access = pulls && !atomic ? IBV_ACCESS_REMOTE_READ : kAllAccess;
-        auto near = std::make_unique<Buffer>(sender, size, pulls ? kAllAccess : 0, skew);
+        auto near = std::make_unique<Buffer>(sender, size, pulls ? kAllAccess : 0, page_offset);
         auto far = std::make_unique<Buffer>(receiver, prefix_ + size, far_access,
-                                            rng().chance(0.7) ? skew : 8 * rng().below(512));
+                                            rng().chance(0.7) ? page_offset : 8 * rng().below(512));
         const uint64_t seed = rng().next();
         fill_pattern((pulls ? far : near)->bytes, seed);
 
