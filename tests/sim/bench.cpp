@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// Prints simulated latency, bandwidth and message rate: every row, or those that the arguments name.
+// Prints simulated latency, bandwidth and message rate: every row, or those that the arguments
+// name.
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -166,7 +167,7 @@ Figures latency(Bench& bench, const Exchange& exchange) {
     std::sort(times.begin(), times.end());
     return bench.with_effort(
         {times[samples / 2], times[samples * 99 / 100], times[samples * 999 / 1000]},
-                             2 * static_cast<double>(samples));
+        2 * static_cast<double>(samples));
 }
 
 struct Stream {
@@ -249,7 +250,8 @@ class Report {
                         {"CPUs, host 0", "CPUs, host 1", "frames", "reg. writes", "interrupts"});
     }
 
-    void row(const std::string& name, Config config, const std::function<Figures(Bench&)>& measure) {
+    void row(const std::string& name, Config config,
+             const std::function<Figures(Bench&)>& measure) {
         if (name.find(wanted_) == std::string::npos) {
             return;
         }
@@ -367,7 +369,8 @@ int main(int argc, char** argv) {
     std::vector<sim::Profile> chosen;
     std::string_view wanted;
     for (const char* name : std::span(argv + 1, argv + argc)) {
-        if (constexpr std::string_view kOnly = "--only="; std::string_view(name).starts_with(kOnly)) {
+        if (constexpr std::string_view kOnly = "--only=";
+            std::string_view(name).starts_with(kOnly)) {
             wanted = name + kOnly.size();
             continue;
         }

@@ -68,9 +68,9 @@ World::World(const Config& config)
     for (unsigned number = 0; number < kHosts; ++number) {
         for (unsigned cable = 0; cable < kCables; ++cable) {
             if (cable < profile.controllers) {
-                hardware_->controllers.push_back(
-                    {host(number), profile, config.interrupt_gap, config.one_tunnel && number == 1,
- hardware_->counts[number]});
+                hardware_->controllers.push_back({host(number), profile, config.interrupt_gap,
+                                                  config.one_tunnel && number == 1,
+                                                  hardware_->counts[number]});
                 add_controller(hardware_->controllers.back());
             }
             hardware_->ports[number].emplace_back(hardware_->controllers.back());

@@ -16,7 +16,7 @@ struct Config {
     unsigned cables = 2;  // that are plugged in at the start, from 0 to 2
     const char* profile = "amd-h2h";
     const char* zero_copy = "send";
-    Nanos interrupt_gap = 0;  // Linux before 7.2 makes it 128 us
+    Nanos interrupt_gap = 0;      // Linux before 7.2 makes it 128 us
     bool batching_calls = false;  // the stock driver has Linux 7.4's, which the module then uses
     bool one_tunnel = false;      // the second host's firmware allows no more on a cable
     double assumed_cost_factor = 1;

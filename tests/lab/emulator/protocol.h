@@ -3,8 +3,8 @@
 // follows docs/protocol.md, and shares no code with the module.
 #pragma once
 
-#include "emulator/random.h"
 #include "emulator/frame.h"
+#include "emulator/random.h"
 
 namespace lab::emulator {
 

@@ -22,7 +22,8 @@ class Ring {
         unsigned error_flags;
     };
 
-    // `write_back` is called for each descriptor that completes, and `interrupt` for each interrupt.
+    // `write_back` is called for each descriptor that completes, and `interrupt` for each
+    // interrupt.
     Ring(Controller& controller, bool transmits, int number,
          std::function<void(const Descriptor&)> write_back, std::function<void()> interrupt);
 

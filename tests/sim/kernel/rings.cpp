@@ -185,8 +185,12 @@ int enqueue(DriverRing& ring, ring_frame* frame) {
     spin_lock_irq(&ring.lock);
     const bool running = ring.hardware.running();
     if (running) {
-        ring.memory[ring.head] = {frame->buffer_phy, frame->size, frame->eof, frame->sof,
-                                  RING_DESC_POSTED | RING_DESC_INTERRUPT, 0};
+        ring.memory[ring.head] = {frame->buffer_phy,
+                                  frame->size,
+                                  frame->eof,
+                                  frame->sof,
+                                  RING_DESC_POSTED | RING_DESC_INTERRUPT,
+                                  0};
         ring.frames[ring.head] = frame;
         ring.head = (ring.head + 1) % static_cast<int>(ring.memory.size());
         if (ring.head == ring.tail) {
