@@ -6,7 +6,7 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 pkg_check_modules(STRIXADM_LIBS REQUIRED IMPORTED_TARGET
-    libacl libibverbs libkmod libnl-route-3.0 libudev)
+    libacl libcrypto libibverbs libkmod libnl-route-3.0 libudev)
 
 # Each directory uses only those listed before it, except that verbs/, stream/ and gpu/ need just
 # base/ and each other's headers.
@@ -20,11 +20,13 @@ add_library(strixadm_core STATIC
     host/caller.cpp
     host/config.cpp
     host/events.cpp
+    host/keys.cpp
     host/lock.cpp
     host/machine.cpp
     host/managers.cpp
     host/modules.cpp
     host/network.cpp
+    host/paired_hosts.cpp
     host/processes.cpp
     host/program.cpp
     host/provider.cpp
@@ -39,6 +41,7 @@ add_library(strixadm_core STATIC
     control/health.cpp
     control/mtu.cpp
     control/online.cpp
+    control/pairing.cpp
     control/plan.cpp
     control/reconcile.cpp
     control/settings.cpp
@@ -58,6 +61,7 @@ add_library(strixadm_core STATIC
     doctor/doctor.cpp
     doctor/kernel.cpp
     doctor/link.cpp
+    doctor/pairing.cpp
     doctor/program.cpp
     doctor/streams.cpp
     commands/access.cpp
@@ -68,6 +72,7 @@ add_library(strixadm_core STATIC
     commands/env.cpp
     commands/json.cpp
     commands/monitor.cpp
+    commands/peer.cpp
     commands/reload.cpp
     commands/report.cpp
     commands/selftest.cpp

@@ -33,6 +33,7 @@ struct Arguments {
     EnvOptions env;
     StreamOptions stream;
     std::string user;
+    std::string peer;
     std::string output;
     Seconds timeout{60};
     bool force = false;
@@ -110,9 +111,14 @@ void add_up_options(CLI::App& command, UpOptions& options) {
             "--mtu", [&options](const std::string& text) { options.mtu = text; },
             "The interface's MTU from now on: 1280 to 65514, or auto for 9000 until ip changes it")
         ->option_text("N");
+    command
+        .add_option_function<std::string>(
+            "--outage", [&options](const std::string& text) { options.outage = text; },
+            "How long programs wait for a lost peer from now on: 0 to 3600 (default 60)")
+        ->option_text("SECONDS");
     command.add_flag("--dry-run", options.dry_run, "Say what would be done, and change nothing");
     command.add_flag("--new-host-id", options.new_host_id,
-                     "Draw a new host id, as a cloned disk needs; restarts the module");
+                     "Draw a new host id and key, as a cloned disk needs; restarts the module");
     command.add_flag("--force", options.force,
                      "Restart the module, if that is needed, even though programs use the device");
 }
@@ -155,9 +161,10 @@ CLI::App* add_command(CLI::App& parent, const char* name, const char* descriptio
 }
 
 void add_link_commands(CLI::App& app, Arguments& arguments) {
-    auto* up = add_command(app, "up", "Start the link, now and at every boot",
-                           {"sudo strixadm up --wait", "sudo strixadm up --address 10.77.0.1/30",
-                            "sudo strixadm up --zero-copy=direct"});
+    auto* up =
+        add_command(app, "up", "Start the link, now and at every boot, and pair with the peer",
+                    {"sudo strixadm up --wait", "sudo strixadm up --address 10.77.0.1/30",
+                     "sudo strixadm up --zero-copy=direct"});
     add_up_options(*up, arguments.up);
     up->callback([&] { run_up(Host::real(), arguments.up); });
 
@@ -237,6 +244,22 @@ void add_access_command(CLI::App& app, Arguments& arguments) {
     list->callback([&] { run_access_list(Host::real(), arguments.user, arguments.json); });
 }
 
+void add_peer_command(CLI::App& app, Arguments& arguments) {
+    auto* peer = add_command(app, "peer", "Show and forget the hosts that `up` has paired with",
+                             {"strixadm peer list", "sudo strixadm peer forget laptop"});
+    peer->require_subcommand(1);
+
+    auto* list = peer->add_subcommand("list", "Show the paired hosts");
+    list->add_flag("--json", arguments.json, "Print them as JSON");
+    list->callback([&] { run_peer_list(Host::real(), arguments.json); });
+
+    auto* forget =
+        peer->add_subcommand("forget", "End a host's link at once, and accept it no more");
+    forget->add_option("NAME_OR_ID", arguments.peer, "As `peer list` shows it")->required();
+    forget->add_flag("--json", arguments.json, "Print the result as JSON");
+    forget->callback([&] { run_peer_forget(Host::real(), arguments.peer, arguments.json); });
+}
+
 void add_stream_command(CLI::App& app, Arguments& arguments) {
     auto* stream = add_command(app, "stream", "Make byte streams, /dev/tbstreamN, beside RDMA",
                                {"sudo strixadm stream add files    on both hosts, in either order",
@@ -304,6 +327,7 @@ void run(int argc, char** argv) {
     app.require_subcommand(0, 1);
     add_link_commands(app, arguments);
     add_measuring_commands(app, arguments);
+    add_peer_command(app, arguments);
     add_stream_command(app, arguments);
     add_access_command(app, arguments);
     add_support_commands(app, arguments);

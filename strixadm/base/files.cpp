@@ -96,14 +96,15 @@ bool copy_permissions(const std::string& from, const Fd& to) {
 class Replacement {
   public:
     // Writes through a symbolic link: configuration managers use them.
-    Replacement(const std::string& path, std::string_view content)
+    Replacement(const std::string& path, std::string_view content, bool is_secret)
         : path_(path),
           target_(exists(path) ? resolve(path) : path),
           temporary_(parent_of(target_) + "/.strixadm-XXXXXX") {
         make_directories(parent_of(target_));
         const Fd file(::mkostemp(temporary_.data(), O_CLOEXEC));
-        if (!file || !write_all(file, content) || !copy_permissions(target_, file) ||
-            ::fsync(file.get()) != 0) {
+        // mkostemp() gives the mode 0600.
+        if (!file || !write_all(file, content) ||
+            (!is_secret && !copy_permissions(target_, file)) || ::fsync(file.get()) != 0) {
             const int error = errno;
             ::unlink(temporary_.c_str());
             throw system_failure("write " + path_, error);
@@ -141,6 +142,18 @@ bool exists(const std::string& path) {
 
 bool is_forbidden(const std::string& path) {
     return ::access(path.c_str(), R_OK) != 0 && errno == EACCES;
+}
+
+bool is_private(const std::string& path) {
+    struct stat status{};
+    return ::stat(path.c_str(), &status) != 0 || (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+}
+
+void make_private(const std::string& path) {
+    if (!is_private(path) && ::chmod(path.c_str(), 0600) != 0) {
+        const int error = errno;
+        throw system_failure("restrict " + path, error);
+    }
 }
 
 std::string base_name(const std::string& path) {
@@ -214,17 +227,17 @@ void replace_file(const std::string& path, std::string_view content) {
 
 void replace_files(const std::vector<FileContent>& files) {
     std::list<Replacement> replacements;
-    for (const auto& [path, content] : files) {
+    for (const auto& [path, content, is_secret] : files) {
         if (content && read_file(path) != content) {
-            replacements.emplace_back(path, *content);
+            replacements.emplace_back(path, *content, is_secret);
         }
     }
     for (const Replacement& replacement : replacements) {
         replacement.put_in_place();
     }
-    for (const auto& [path, content] : files) {
-        if (!content) {
-            remove_file(path);
+    for (const FileContent& file : files) {
+        if (!file.content) {
+            remove_file(file.path);
         }
     }
 }

@@ -32,6 +32,9 @@ class Fd {
 bool exists(const std::string& path);
 // Whether permissions keep this user from reading it.
 bool is_forbidden(const std::string& path);
+// Whether its owner alone may use it. make_private() sees to that.
+bool is_private(const std::string& path);
+void make_private(const std::string& path);
 std::string base_name(const std::string& path);
 std::string parent_of(const std::string& path);
 
@@ -60,6 +63,7 @@ void replace_file(const std::string& path, std::string_view content);
 struct FileContent {
     std::string path;
     std::optional<std::string> content;  // none: no such file
+    bool is_secret = false;              // it gets the mode 0600, whatever it had
 };
 
 // Replaces several files. All are written before any is replaced, so a full disk changes none.

@@ -16,8 +16,16 @@ struct Paths {
     [[nodiscard]] std::string thunderbolt() const { return at("/sys/bus/thunderbolt"); }
     [[nodiscard]] std::string config() const { return at("/etc/strix-rdma/strix-rdma.conf"); }
     [[nodiscard]] std::string peers() const { return at("/var/lib/strix-rdma/peers"); }
+    [[nodiscard]] std::string private_key() const { return at("/var/lib/strix-rdma/private-key"); }
+    [[nodiscard]] std::string paired_hosts() const { return at("/var/lib/strix-rdma/paired"); }
     [[nodiscard]] std::string saved_mtus() const { return at("/var/lib/strix-rdma/mtu"); }
     [[nodiscard]] std::string runtime() const { return at("/run/strix-rdma"); }
+
+    // Made with the first list of paired hosts. Without it, losing that list would look like an
+    // upgrade, and any host that claimed an id from peers() would be accepted.
+    [[nodiscard]] std::string peers_imported_flag() const {
+        return at("/var/lib/strix-rdma/peers-imported");
+    }
 
     // Exists if the last `up` found Topology::spare_rings true.
     [[nodiscard]] std::string spare_rings_flag() const {

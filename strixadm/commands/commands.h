@@ -22,6 +22,7 @@ struct UpOptions {
     std::optional<std::string> zero_copy;
     std::optional<std::string> lanes;
     std::optional<std::string> mtu;
+    std::optional<std::string> outage;
     bool dry_run = false;
     bool new_host_id = false;
     bool force = false;
@@ -79,6 +80,9 @@ void run_stream_remove(const Host& host, const StreamOptions& options);
 void run_stream_list(const Host& host, bool json);
 void run_stream_selftest(const Host& host, const RendezvousOptions& options);
 void run_stream_bench(const Host& host, const BenchOptions& options);
+
+void run_peer_list(const Host& host, bool json);
+void run_peer_forget(const Host& host, const std::string& name_or_id, bool json);
 
 void run_doctor(const Host& host, bool json);
 void run_monitor(const Host& host, const MonitorOptions& options);

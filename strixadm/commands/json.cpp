@@ -50,6 +50,7 @@ Json device_json(const DeviceHealth& health) {
             {"id", device.id},
             {"state", device.state},
             {"ready", health.ready()},
+            {"pause_seconds_left", device.pause_seconds_left},
             {"address", or_null(health.address ? health.address->text() : "")},
             {"address_netdev", or_null(health.address ? health.address_netdev : "")},
             {"mtu", or_null(device.mtu)},
@@ -67,6 +68,7 @@ Json link_json(const Link& link, const Topology& topology) {
             {"state", state_name(state_of(link, topology))},
             {"device_id", or_null(link.device)},
             {"peer_name", or_null(link.peer_name)},
+            {"peer_host_id", or_null(link.peer_host_id)},
             {"peer_wire_version", or_null(link.peer_wire_version)},
             {"rx", rate_json(link.rx)},
             {"tx", rate_json(link.tx)},
@@ -91,6 +93,12 @@ Json stream_list(const std::vector<StreamNode>& streams) {
                         {"failures", stream.failures}});
     }
     return list;
+}
+
+Json paired_host_json(const PairedHost& host) {
+    return {{"host_id", host.id},
+            {"name", or_null(host.name)},
+            {"public_key", or_null(host.public_key)}};
 }
 
 Json verified_json(const std::vector<Verified>& all) {
@@ -175,6 +183,7 @@ std::string status_json(const Health& health) {
                      {"wire_version", or_null(topology.wire_version)},
                      {"host_id", or_null(topology.host_id)},
                      {"zero_copy", or_null(topology.zero_copy)},
+                     {"outage", topology.outage ? Json(*topology.outage) : Json()},
                      {"controllers", topology.controllers},
                      {"devices", Json::array()},
                      {"links", Json::array()},
@@ -230,6 +239,20 @@ std::string stream_selftest_json(const StreamSelftestReport& report, const Error
 
 std::string streams_json(const std::vector<StreamNode>& streams) {
     return dump({{"format", format_version}, {"streams", stream_list(streams)}});
+}
+
+std::string peers_json(const PairedHosts& list, const Topology& topology) {
+    Json peers = Json::array();
+    for (const PairedHost& host : list.hosts) {
+        peers.push_back(paired_host_json(host));
+        peers.back()["state"] = peer_state(host, topology);
+    }
+    return dump(
+        {{"format", format_version}, {"accepts_first", list.accepts_first}, {"peers", peers}});
+}
+
+std::string forgotten_json(const PairedHost& host) {
+    return dump({{"format", format_version}, {"forgotten", paired_host_json(host)}});
 }
 
 std::string bench_json(const BenchReport& report) {
@@ -317,6 +340,7 @@ std::string rates_json(const std::vector<DeviceRates>& all, Milliseconds interva
         document["devices"].push_back({{"name", or_null(rates.device.name)},
                                        {"id", rates.device.id},
                                        {"state", rates.device.state},
+                                       {"pause_seconds_left", rates.device.pause_seconds_left},
                                        {"rdma", flow_json(rates.rdma)},
                                        {"ip", flow_json(rates.ip)},
                                        {"retransmits", rates.retransmits},

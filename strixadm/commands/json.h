@@ -53,6 +53,8 @@ std::string selftest_json(const SelftestReport& report, const Error* error);
 std::string stream_selftest_json(const StreamSelftestReport& report, const Error* error);
 
 std::string streams_json(const std::vector<StreamNode>& streams);
+std::string peers_json(const PairedHosts& list, const Topology& topology);
+std::string forgotten_json(const PairedHost& host);
 std::string bench_json(const BenchReport& report);
 std::string doctor_json(const Diagnosis& diagnosis);
 std::string access_json(const std::vector<UserAccess>& users);

@@ -33,8 +33,9 @@ void say_rates(const std::vector<DeviceRates>& all) {
     }
     for (const DeviceRates& rates : all) {
         say_flow(time_of_day(), rates.device.name + " RDMA", rates.rdma,
-                 fmt::format("  {}, {} resent, {} lost{}", rates.device.state, rates.retransmits,
-                             rates.lost_frames, rates.sessions > 0 ? ", new session" : ""));
+                 fmt::format("  {}, {} resent, {} lost{}", describe_state(rates.device),
+                             rates.retransmits, rates.lost_frames,
+                             rates.sessions > 0 ? ", new session" : ""));
         say_flow("", rates.device.name + " IP", rates.ip);
         for (const LaneRates& lane : rates.lanes) {
             say_flow("", fmt::format("  link {} lane {}", lane.link, lane.lane), lane.frames);

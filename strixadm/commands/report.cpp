@@ -106,12 +106,13 @@ Lines doctor_lines(const Diagnosis& diagnosis) {
     return lines;
 }
 
-// Every readable file of a sysfs directory that has something in it.
+// Every readable file of a sysfs directory that has something in it. The module does not let
+// peer_keys be read, but a report must not depend on that.
 Lines attributes(const std::string& directory) {
     Lines lines;
     for (const auto& name : list_directory(directory)) {
         const std::string value = read_attribute(directory + '/' + name);
-        if (!value.empty() && name != "uevent" &&
+        if (!value.empty() && name != "uevent" && name != "peer_keys" &&
             value != "0000:0000:0000:0000:0000:0000:0000:0000") {
             lines.push_back(name + ": " + value);
         }

@@ -40,7 +40,8 @@ std::string rate(const Rate& rate) {
 void say_device(const DeviceHealth& health) {
     const Device& device = health.device;
     say("");
-    say(fmt::format("device {}: {}", device.name.empty() ? device.id : device.name, device.state));
+    say(fmt::format("device {}: {}", device.name.empty() ? device.id : device.name,
+                    describe_state(device)));
     row("interface", device.netdev);
     if (device.mtu != 0) {
         row("MTU", std::to_string(device.mtu));
@@ -91,7 +92,11 @@ void run_status(const Host& host, bool json) {
         return;
     }
     const Topology& topology = health.topology;
-    say("strix-rdma: ", health.blocker ? Colour::red : Colour::green, headline(health.state));
+    if (health.blocker && health.blocker->id == "paused") {
+        say("strix-rdma: ", Colour::yellow, "paused");
+    } else {
+        say("strix-rdma: ", health.blocker ? Colour::red : Colour::green, headline(health.state));
+    }
     if (topology.module_loaded) {
         row("module",
             fmt::format("{}, wire version {}", topology.module_version, topology.wire_version));
@@ -99,6 +104,11 @@ void run_status(const Host& host, bool json) {
     if (topology.up()) {
         row("host id", topology.host_id);
         row("zero-copy", topology.zero_copy);
+        if (topology.outage) {
+            row("outage", *topology.outage == 0
+                              ? "fails requests"
+                              : fmt::format("pauses for up to {} s", *topology.outage));
+        }
     }
     for (const DeviceHealth& device : health.devices) {
         say_device(device);

@@ -31,14 +31,29 @@ void say_addresses(const DeviceHealth& health) {
     }
 }
 
+// udev's `apply` may have been the one to store a host, so this goes by the list.
+void say_pairing(const PairedHosts& before, const PairedHosts& after) {
+    for (const PairedHost& peer : after.hosts) {
+        const PairedHost* old = before.find(peer.id);
+        if (!peer.public_key.empty() && (old == nullptr || old->public_key != peer.public_key)) {
+            const bool replaced = old != nullptr && !old->public_key.empty();
+            say("paired with " + describe(peer) + (replaced ? ", which has a new key" : ""));
+        }
+    }
+    if (after.accepts_first) {
+        say("note: no host is paired yet, so the first to come will be");
+    }
+}
+
 void report(const Health& health, bool must_be_ready) {
     for (const DeviceHealth& device : health.devices) {
         say_addresses(device);
     }
     // A link that is merely not there yet is no failure: it connects by itself later.
     if (const auto& blocker = health.blocker) {
-        const bool broken = blocker->code == Exit::module ||
-                            (blocker->needs_user && health.state != State::no_controller);
+        const bool broken =
+            blocker->code == Exit::module || (blocker->needs_user && !blocker->awaits_peer() &&
+                                              health.state != State::no_controller);
         if (must_be_ready || broken) {
             say("note: this host stays up with these settings, and connects once it can");
             throw blocker->error();
@@ -61,6 +76,7 @@ void bring_up(const Host& host, const UpOptions& options, bool reload) {
         .force = options.force,
         .lanes = options.lanes,
         .mtu = options.mtu,
+        .outage = options.outage,
     };
     if (options.dry_run) {
         const Plan plan = plan_up(host, request);
@@ -71,13 +87,17 @@ void bring_up(const Host& host, const UpOptions& options, bool reload) {
         return;
     }
     require_root(reload ? "reload" : "up");
+    PairedHosts paired;
     {
         const Lock lock = Lock::take(host.paths);
+        paired = load_paired_hosts(host.paths);
         const Plan plan = plan_up(host, request);
         plan.run();
         say_notes(plan);
     }
-    report(wait_until_ready(host, options.wait), options.wait.has_value());
+    const Health health = wait_until_ready(host, options.wait, request.accepts_hosts());
+    say_pairing(paired, load_paired_hosts(host.paths));
+    report(health, options.wait.has_value());
 }
 
 void run_up(const Host& host, const UpOptions& options) {

@@ -2,6 +2,7 @@
 #include "control/checkpoint.h"
 
 #include "control/mtu.h"
+#include "control/pairing.h"
 #include "control/reconcile.h"
 #include "control/streams.h"
 #include "host/thunderbolt_net.h"
@@ -25,14 +26,16 @@ Checkpoint::Checkpoint(const Host& host)
     const Paths& paths = host.paths;
     for (const auto& path : {paths.config(), paths.load_at_boot(), paths.user_limits(),
                              paths.peers(), paths.saved_mtus(), paths.spare_rings_flag(),
-                             paths.down_flag(), paths.down_flag_until_reboot()}) {
-        files_.push_back(
-            {path, exists(path) ? std::optional(read_if_possible(path)) : std::nullopt});
+                             paths.down_flag(), paths.down_flag_until_reboot(), paths.private_key(),
+                             paths.paired_hosts(), paths.peers_imported_flag()}) {
+        files_.push_back({path, exists(path) ? std::optional(read_if_possible(path)) : std::nullopt,
+                          path == paths.private_key()});
     }
     running_.enabled = topology_.up();
     running_.host_id = topology_.host_id;
     running_.zero_copy = topology_.zero_copy;
     running_.lanes = topology_.max_lanes;
+    running_.outage = topology_.outage.value_or(default_outage);
     running_.streams.clear();
     for (const StreamNode& stream : topology_.streams) {
         running_.streams.push_back({stream.name, stream.upstream});
@@ -66,6 +69,8 @@ void Checkpoint::restore_module() const {
     host.modules->load(our_module);
     undo([&] { set_zero_copy(host.paths, topology_.zero_copy); });
     undo([&] { set_lanes(host.paths, topology_.max_lanes); });
+    undo([&] { set_outage(host.paths, running_.outage); });
+    undo([&] { remove_secrets_except(host.paths, topology_.paired_hosts); });
     undo([&] { reconcile(host, running_); });
     undo([&] { restore_mtus(host, topology_.devices); });
     match_streams(host, running_);

@@ -9,14 +9,16 @@
 #include "addressing/agreement.h"
 #include "addressing/stack.h"
 #include "base/text.h"
+#include "host/keys.h"
 
 namespace strixadm {
 namespace {
 
 // In the order of State. From version_mismatch on, these are the kernel's words too.
-constexpr std::array<std::string_view, 12> state_names{
-    "no_controller", "no_cable", "not_up",        "silent", "peer_not_running", "version_mismatch",
-    "same_host_id",  "no_rings", "peer_no_rings", "dead",   "connecting",       "active",
+constexpr std::array<std::string_view, 14> state_names{
+    "no_controller",    "no_cable",     "not_up",     "silent",        "peer_not_running",
+    "version_mismatch", "same_host_id", "unpaired",   "peer_unpaired", "no_rings",
+    "peer_no_rings",    "dead",         "connecting", "active",
 };
 
 // What two wire lanes of USB4 Gen 3 give.
@@ -42,6 +44,38 @@ std::string peer_of(const Link& link) {
 
 std::string ring_holders(const Link& link) {
     return link.other_drivers.empty() ? "another driver" : join(link.other_drivers, " or ");
+}
+
+Finding explain_peer_unpaired(const Link& link) {
+    return persistent(State::peer_unpaired, peer_of(link) + " has not accepted this host",
+                      "run `sudo strixadm up` on the peer");
+}
+
+Finding explain_unpaired(const Link& link, const Topology& topology) {
+    // The secret here is right, so the peer has made its own from a key that this host had earlier.
+    if (link.peer_accepted) {
+        return explain_peer_unpaired(link);
+    }
+    const std::string peer = fmt::format("{} (host id {})", peer_of(link), link.peer_host_id);
+    if (!is_public_key(link.peer_public_key)) {
+        return persistent(State::unpaired, peer + " is not paired, and shows no usable public key",
+                          "if it is yours, run `sudo strixadm up` there and then here");
+    }
+    const bool known = is_one_of(link.peer_host_id, topology.paired_hosts);
+    Finding finding = persistent(State::unpaired,
+                                 peer + (known ? " has a paired host's id but not its key: it has "
+                                                 "lost the key, or is another host"
+                                               : " is not paired with this host"),
+                                 "if it is yours, run `sudo strixadm up` on this host");
+    finding.fix_needs_host = true;
+    return finding;
+}
+
+Finding explain_pause(const Device& device) {
+    return {"paused",
+            fmt::format("{} is paused: its programs wait {} s more for the peer, and then fail",
+                        device.name.empty() ? device.id : device.name, device.pause_seconds_left),
+            "plug the cable back in, on either port, or get the peer running again"};
 }
 
 Finding explain_host(State state) {
@@ -272,6 +306,11 @@ DeviceHealth assess_device(const Device& device, const Topology& topology,
 std::vector<Finding> find_problems(const Health& health) {
     const Topology& topology = health.topology;
     std::vector<Finding> problems;
+    for (const Device& device : topology.devices) {
+        if (device.pause_seconds_left > 0) {
+            problems.push_back(explain_pause(device));
+        }
+    }
     for (const DeviceHealth& device : health.devices) {
         if (device.address_problem) {
             problems.push_back(*device.address_problem);
@@ -352,6 +391,10 @@ Finding explain_link(State state, const Link& link, const Topology& topology) {
                                   " has this host's id: a cloned disk, or a cable that joins two "
                                   "ports of one host",
                               "run `sudo strixadm up --new-host-id` on one of the two");
+        case State::unpaired:
+            return explain_unpaired(link, topology);
+        case State::peer_unpaired:
+            return explain_peer_unpaired(link);
         case State::no_rings:
             return persistent(state,
                               ring_holders(link) + " holds every DMA ring of this host's port",
@@ -383,6 +426,44 @@ Finding unconfirmed_addresses() {
     return {"no_peer_address", "the peer has not confirmed the addresses",
             "run `sudo strixadm up` on both hosts; if a bridge or bond has an address of your own, "
             "the other host needs one in that subnet"};
+}
+
+Finding module_cannot_pair() {
+    return fixed_by_command("no_pairing",
+                            "the running module is from before pairing, and accepts any host",
+                            "strixadm reload");
+}
+
+Finding damaged_paired_hosts(const Paths& paths, const PairedHosts& list) {
+    const size_t count = list.damaged_lines.size();
+    return {"bad_paired_hosts",
+            fmt::format("{} has {} damaged line{}, and a host named there is not paired",
+                        paths.paired_hosts(), count, count == 1 ? "" : "s"),
+            "run `sudo strixadm up` while that host is on a cable"};
+}
+
+std::string describe_state(const Device& device) {
+    return device.pause_seconds_left > 0
+               ? fmt::format("paused, {} s left", device.pause_seconds_left)
+               : device.state;
+}
+
+std::string peer_state(const PairedHost& host, const Topology& topology) {
+    if (host.public_key.empty()) {
+        return "no_key";
+    }
+    for (const Device& device : topology.devices) {
+        if (device.peer_host_id == host.id && device.pause_seconds_left > 0) {
+            return "paused";
+        }
+    }
+    std::optional<State> best;
+    for (const Link& link : topology.links) {
+        if (link.peer_host_id == host.id) {
+            best = std::max(best.value_or(State::no_controller), state_of(link, topology));
+        }
+    }
+    return best ? state_name(*best) : "absent";
 }
 
 const DeviceHealth* Health::first_ready() const {

@@ -8,6 +8,7 @@
 #include "base/deadline.h"
 #include "base/error.h"
 #include "host/network.h"
+#include "host/paired_hosts.h"
 #include "host/topology.h"
 
 // What the raw state of the host means to its user.
@@ -22,6 +23,8 @@ enum class State {
     peer_not_running,
     version_mismatch,
     same_host_id,
+    unpaired,
+    peer_unpaired,
     no_rings,
     peer_no_rings,
     dead,
@@ -39,6 +42,8 @@ struct Finding {
     bool fix_needs_host = false;  // the fix is a command that does not work in a container
     bool degrades_only = false;   // the link works, but not as well as it could
 
+    // The other host's `up` will cure it, and may come at any moment.
+    [[nodiscard]] bool awaits_peer() const { return id == "peer_unpaired"; }
     [[nodiscard]] Error error() const { return {code, cause, fix}; }
 };
 
@@ -76,6 +81,14 @@ Finding explain_link(State state, const Link& link, const Topology& topology);
 Finding missing_device();
 Finding missing_gid(const Device& device);
 Finding unconfirmed_addresses();
+Finding module_cannot_pair();
+Finding damaged_paired_hosts(const Paths& paths, const PairedHosts& list);
+
+// Such as "paused, 57 s left", or else the device's own state.
+std::string describe_state(const Device& device);
+
+// "no_key", "paused", "absent", or the state of the best link to that host.
+std::string peer_state(const PairedHost& host, const Topology& topology);
 
 std::string state_name(State state);
 State state_of(const Link& link, const Topology& topology);

@@ -13,6 +13,7 @@
 #include "control/checkpoint.h"
 #include "control/down.h"
 #include "control/mtu.h"
+#include "control/pairing.h"
 #include "control/reconcile.h"
 #include "control/streams.h"
 #include "host/access.h"
@@ -139,6 +140,9 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
     if (request.mtu) {
         config.mtu = read_option("--mtu", *request.mtu, parse_mtu_setting);
     }
+    if (request.outage) {
+        config.outage = read_option("--outage", *request.outage, parse_outage_setting);
+    }
     if (config.address) {
         check_address_is_free(host, topology, *config.address, config.address != stored_address);
     }
@@ -167,6 +171,10 @@ void plan_restart(Plan& plan, const Host& host, const Topology& topology, const 
     const std::string kernel = running_kernel(host.paths);
     const auto installed = host.modules->installed(our_module, kernel);
     if (!request.reload && !other_id && !other_lanes) {
+        if (!topology.can_pair) {
+            const Finding finding = module_cannot_pair();
+            plan.notes.push_back(finding.cause + "; " + finding.fix);
+        }
         if (installed && installed->version != topology.module_version) {
             plan.notes.push_back(
                 fmt::format("module {} is running; `sudo strixadm reload` starts the installed {}",
@@ -207,6 +215,21 @@ void plan_thunderbolt_net(Plan& plan, const Host& host, const Topology& topology
             "`strixadm down`");
         plan.add("unload thunderbolt-net", [&host] { thunderbolt_net::release_rings(host); });
     }
+}
+
+void plan_pairing(Plan& plan, const Host& host, const Topology& topology) {
+    const PairedHosts list = load_paired_hosts(host.paths);
+    std::vector<std::string> names;
+    for (const PairedHost& peer : find_new_hosts(topology, list)) {
+        names.push_back(describe(peer));
+    }
+    std::string description = "pair with the hosts on the cables";
+    if (!names.empty()) {
+        description += ": " + join(names, ", ");
+    } else if (list.hosts.empty()) {
+        description += ", or else with the first to come";
+    }
+    plan.add(description, [&host] { accept_attached_hosts(host.paths); });
 }
 
 void persist(const Paths& paths, const Config& config, bool spare_rings) {
@@ -321,6 +344,10 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     // The files come before anything that disturbs a running link: they are the likeliest to fail.
     plan.add("store the configuration in " + host.paths.config() + " and apply it at every boot",
              [&host, config, spare = topology.spare_rings] { persist(host.paths, config, spare); });
+    if (request.accepts_hosts()) {
+        plan.add("keep a key for this host id in " + host.paths.private_key(),
+                 [&host, config] { prepare_pairing(host.paths, config.host_id); });
+    }
     if (!thunderbolt_net::blocked(host.paths) && !thunderbolt_net::reason_to_keep(host, config)) {
         plan.add(
             "keep thunderbolt-net from loading by itself, in " + host.paths.thunderbolt_net_block(),
@@ -331,6 +358,8 @@ Plan plan_up(const Host& host, const UpRequest& request) {
     }
     plan.add("set the zero-copy mode: " + config.zero_copy,
              [&host, config] { set_zero_copy(host.paths, config.zero_copy); });
+    plan.add(fmt::format("let an outage last up to {} s", config.outage),
+             [&host, config] { set_outage(host.paths, config.outage); });
     const unsigned lanes = config.rdma_lanes(topology.spare_rings);
     plan.add(fmt::format("take up to {} of each port's ring pairs", lanes),
              [&host, lanes] { set_lanes(host.paths, lanes); });
@@ -345,6 +374,9 @@ Plan plan_up(const Host& host, const UpRequest& request) {
                  prepare_interfaces_again(host.paths);
                  reconcile(host, config);
              });
+    if (request.accepts_hosts()) {
+        plan_pairing(plan, host, topology);
+    }
     if (!request.force) {
         check_streams_are_free(host, unwanted_streams(topology.streams, config),
                                "it is no longer configured: stop those programs, or add --force");

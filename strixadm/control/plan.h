@@ -40,6 +40,10 @@ struct UpRequest {
     std::optional<std::string> lanes{};
     std::optional<StreamSetting> new_stream{};
     std::optional<std::string> mtu{};
+    std::optional<std::string> outage{};
+
+    // Only `up` itself accepts hosts: scripts run the others when nobody is looking at the cable.
+    [[nodiscard]] bool accepts_hosts() const { return !reload && !new_stream; }
 };
 
 // The plans refer to `host`, which must outlive them.

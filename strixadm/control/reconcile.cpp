@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "control/mtu.h"
+#include "control/pairing.h"
 #include "control/streams.h"
 #include "host/access.h"
 #include "host/thunderbolt_net.h"
@@ -27,6 +28,9 @@ void start(const Host& host, const Config& config) {
     attempt([&] { set_zero_copy(host.paths, config.zero_copy); });
     attempt(
         [&] { set_lanes(host.paths, config.rdma_lanes(read_topology(host.paths).spare_rings)); });
+    attempt([&] { set_outage(host.paths, config.outage); });
+    // Before the id, so that the first hello proves its secret. Without any, loopback still works.
+    attempt([&] { reconcile_pairing(host.paths, config.host_id); });
     write_attribute(host.paths.driver() + "/host_id", config.host_id);
     match_streams(host, config);
 }
@@ -169,6 +173,18 @@ void set_zero_copy(const Paths& paths, const std::string& mode) {
     }
 }
 
+void set_outage(const Paths& paths, unsigned seconds) {
+    const std::string file = paths.driver() + "/outage";
+    if (exists(file)) {
+        if (read_attribute(file) != std::to_string(seconds)) {
+            write_attribute(file, std::to_string(seconds));
+        }
+    } else if (seconds != default_outage) {
+        throw Error(Exit::module, "the running module cannot pause for an outage",
+                    "after an upgrade, run `sudo strixadm reload`");
+    }
+}
+
 void set_lanes(const Paths& paths, unsigned lanes) {
     const std::string file = paths.driver() + "/max_lanes";
     if (read_attribute(file) != std::to_string(lanes)) {
@@ -187,13 +203,15 @@ void reconcile(const Host& host, const Config& config) {
     if (!config.enabled || !exists(id_file)) {
         return;
     }
-    if (read_attribute(id_file).empty()) {
+    if (const std::string host_id = read_attribute(id_file); host_id.empty()) {
         if (config.host_id.empty()) {
             throw Error(Exit::configuration, host.paths.config() + " has no host_id",
                         "run `sudo strixadm up`, which draws one");
         }
         start(host, config);
         prepare_interfaces_again(host.paths);
+    } else {
+        attempt([&] { reconcile_pairing(host.paths, host_id); });
     }
     const Topology topology = read_topology(host.paths);
     for (const Device& device : topology.devices) {

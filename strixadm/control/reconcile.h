@@ -18,6 +18,7 @@ void prepare_interfaces_again(const Paths& paths);
 
 // Gives the loaded module this zero-copy mode, or throws.
 void set_zero_copy(const Paths& paths, const std::string& mode);
+void set_outage(const Paths& paths, unsigned seconds);
 // For links that take their rings from now on.
 void set_lanes(const Paths& paths, unsigned lanes);
 

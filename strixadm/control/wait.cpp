@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "control/wait.h"
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "base/text.h"
+#include "control/pairing.h"
 #include "control/reconcile.h"
 #include "host/events.h"
 #include "host/lock.h"
@@ -17,6 +20,8 @@ constexpr Seconds device_timeout(20);
 constexpr Seconds discovery_timeout(3);
 // For a peer that is known to run strix-rdma.
 constexpr Seconds handshake_timeout(30);
+// For a peer that takes the first host to come to have its udev accept this one.
+constexpr Seconds acceptance_timeout(10);
 
 bool has_device(const Paths& paths, const Topology& topology) {
     return !topology.devices.empty() && topology.devices.front().complete() &&
@@ -35,12 +40,15 @@ void require_gid(Health& health) {
 }
 
 // Assesses before reconciling, so that the state which it returns has been applied too.
-Health assess_and_reconcile(const Host& host) {
+Health assess_and_reconcile(const Host& host, bool accept) {
     const Lock lock = Lock::take(host.paths);
     const Config config = load_config(host.paths);
     if (!config.enabled) {
         throw Error(Exit::not_ready, "`strixadm down` ran while this was waiting",
                     "run `sudo strixadm up` again");
+    }
+    if (accept) {
+        accept_attached_hosts(host.paths);
     }
     Health health = assess(read_topology(host.paths), host.network->read());
     if (!has_device(host.paths, health.topology)) {
@@ -67,6 +75,14 @@ Seconds timeout_for(State state) {
         return Seconds(0);
     }
     return state <= State::peer_not_running ? discovery_timeout : handshake_timeout;
+}
+
+// Whether some cable's host may yet have to be accepted, although another's link is ready.
+bool may_show_new_host(const Topology& topology) {
+    return std::any_of(topology.links.begin(), topology.links.end(), [&](const Link& link) {
+        const State state = state_of(link, topology);
+        return state == State::peer_not_running || state == State::connecting;
+    });
 }
 
 }  // namespace
@@ -109,24 +125,38 @@ DeviceHealth await_link(const Host& host, const std::string& name, const Deadlin
     }
 }
 
-Health wait_until_ready(const Host& host, std::optional<Seconds> limit) {
+Health wait_until_ready(const Host& host, std::optional<Seconds> limit, bool accept) {
     Events events;
     const auto start = Clock::now();
     auto last_transient = start;
+    bool said_why = false;
     while (true) {
-        Health health = assess_and_reconcile(host);
+        Health health = assess_and_reconcile(host, accept);
+        const auto now = Clock::now();
         if (!health.blocker) {
+            if (accept && may_show_new_host(health.topology) &&
+                now - start < std::min(discovery_timeout, limit.value_or(discovery_timeout))) {
+                events.wait(interval);
+                continue;
+            }
             resolve_peers(host, health);
             return health;
         }
-        const auto now = Clock::now();
         if (!health.blocker->needs_user) {
             last_transient = now;
+        }
+        Seconds patience = needs_user_timeout;
+        if (health.blocker->awaits_peer()) {
+            patience = limit.value_or(acceptance_timeout);
+            if (limit && now - last_transient >= needs_user_timeout &&
+                !std::exchange(said_why, true)) {
+                say("waiting: " + health.blocker->cause + "; " + health.blocker->fix);
+            }
         }
         const bool starting = health.blocker->code == Exit::module;
         const Seconds timeout =
             starting ? device_timeout : limit.value_or(timeout_for(health.state));
-        if (now - start >= timeout || now - last_transient >= needs_user_timeout) {
+        if (now - start >= timeout || now - last_transient >= patience) {
             return health;
         }
         events.wait(interval);

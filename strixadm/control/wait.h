@@ -13,7 +13,8 @@ namespace strixadm {
 //
 // With a `limit`, it waits that long for the peer. Without, it waits only while the peer shows
 // signs of coming. Either way it gives up early on a problem that waiting cannot fix.
-Health wait_until_ready(const Host& host, std::optional<Seconds> limit);
+// With `accept`, it pairs with every host that is on a cable meanwhile.
+Health wait_until_ready(const Host& host, std::optional<Seconds> limit, bool accept);
 
 // The host as if it had only the device of that name, or all if there is no name. Throws unless
 // there is at least one.

@@ -24,6 +24,7 @@ Facts facts_of(const Topology& topology) {
         if (!device.name.empty() && !device.state.empty()) {
             facts[{"device", device.name, "state"}] = device.state;
             facts[{"device", device.name, "lanes"}] = std::to_string(device.lanes);
+            facts[{"device", device.name, "paused"}] = device.pause_seconds_left > 0 ? "yes" : "no";
         }
     }
     return facts;

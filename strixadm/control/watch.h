@@ -14,7 +14,7 @@ namespace strixadm {
 struct Event {
     std::string kind;  // "link" or "device"
     std::string name;
-    std::string property;  // "state", "lanes" or "gbps"
+    std::string property;  // "state", "lanes", "gbps" or "paused"
     std::string from;
     std::string to;
 };

@@ -29,6 +29,9 @@ void check_addresses(const DoctorContext& context, Check& check);
 void check_network_manager(const DoctorContext& context, Check& check);
 void check_firewall(const DoctorContext& context, Check& check);
 
+// In pairing.cpp: whether this host's key and its list of paired hosts are sound.
+void check_pairing(const DoctorContext& context, Check& check);
+
 // In streams.cpp.
 void check_streams(const DoctorContext& context, Check& check);
 

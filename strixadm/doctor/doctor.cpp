@@ -29,6 +29,7 @@ void check_configuration(const DoctorContext& context, Check& check) {
     if (topology.up() &&
         (!config.enabled || !exists(paths.load_at_boot()) || config.host_id != topology.host_id ||
          config.zero_copy != topology.zero_copy ||
+         config.outage != topology.outage.value_or(config.outage) ||
          config.rdma_lanes(topology.spare_rings) != topology.max_lanes)) {
         check.add(Verdict::warning, "not_applied",
                   "the link will not come back as it is after a reboot: it differs from " +
@@ -44,13 +45,14 @@ struct CheckDefinition {
 };
 
 // Causes come before their effects, so the first failure is the one to fix first.
-constexpr std::array<CheckDefinition, 17> check_definitions{{
+constexpr std::array<CheckDefinition, 18> check_definitions{{
     {"dkms", check_dkms, true},
     {"secure_boot", check_secure_boot, true},
     {"configuration", check_configuration, true},
     {"module", check_module, false},
     {"controller", check_controller, false},
     {"cable", check_cable, false},
+    {"pairing", check_pairing, true},
     {"peer", check_peer, false},
     {"versions", check_versions, false},
     {"rings", check_rings, false},

@@ -143,9 +143,9 @@ void check_peer(const DoctorContext& context, Check& check) {
                    ? fmt::format("\"{}\", {}", link.peer_name, state_name(state_of(link, topology)))
                    : "";
     });
-    copy_findings(
-        context, check,
-        {"silent", "peer_not_running", "same_host_id", "connecting", "dead", "dead_lane"});
+    copy_findings(context, check,
+                  {"paused", "silent", "peer_not_running", "same_host_id", "unpaired",
+                   "peer_unpaired", "connecting", "dead", "dead_lane"});
 }
 
 void check_versions(const DoctorContext& context, Check& check) {

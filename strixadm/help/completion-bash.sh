@@ -15,6 +15,11 @@ _strixadm_streams() {
     cat /sys/class/strix_stream/*/name 2>/dev/null
 }
 
+# Ids only: a peer chooses its own name, and compgen would expand it.
+_strixadm_peers() {
+    grep -oE '^[0-9a-f]{32}' /var/lib/strix-rdma/paired 2>/dev/null
+}
+
 _strixadm() {
     local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} words=
     # bash makes three words of --option=value.
@@ -31,7 +36,7 @@ _strixadm() {
     --lanes) words='1 2 auto' ;;
     --device) words=$(_strixadm_devices) ;;
     --stream) words=$(_strixadm_streams) ;;
-    --port | --sizes | --duration | --interval | --count | --timeout) return ;;
+    --port | --sizes | --duration | --interval | --count | --timeout | --outage) return ;;
     --output)
         compopt -o default 2>/dev/null
         return
@@ -45,17 +50,24 @@ _strixadm() {
     *)
         case $COMP_CWORD:${COMP_WORDS[1]}:${COMP_WORDS[2]-} in
         1:*)
-            words='up down reload status selftest bench monitor stream access doctor env report
-                apply wait-online --version'
+            words='up down reload status selftest bench monitor peer stream access doctor env
+                report apply wait-online --version'
             ;;
         *:up:* | *:reload:*)
-            words='--wait --address --zero-copy --lanes --mtu --dry-run --new-host-id --force'
+            words='--wait --address --zero-copy --lanes --mtu --outage --dry-run --new-host-id
+                --force'
             ;;
         *:down:*) words=--force ;;
         *:status:* | *:doctor:*) words=--json ;;
         *:selftest:*) words='--json --device --wait --port --stream --loopback --gpu' ;;
         *:bench:*) words='--json --device --wait --port --stream --sizes --duration' ;;
         *:monitor:*) words='--json --interval --count' ;;
+        2:peer:*) words='list forget' ;;
+        *:peer:list) words=--json ;;
+        *:peer:forget)
+            words=--json
+            [[ $current == -* ]] || words=$(_strixadm_peers)
+            ;;
         2:stream:*) words='add remove list' ;;
         *:stream:add) words='--upstream --wait --force' ;;
         *:stream:remove) words="--force $(_strixadm_streams)" ;;

@@ -22,6 +22,7 @@ local -a subcommands=(
     'selftest:verify and time SEND, WRITE and READ'
     'bench:measure latency and bandwidth, beside TCP'
     'monitor:show rates and link events'
+    'peer:show and forget the paired hosts'
     'stream:make byte streams beside RDMA'
     'access:let ordinary users use the device'
     'doctor:find what keeps programs from the link'
@@ -45,8 +46,9 @@ up | reload)
         '--zero-copy=[how large messages move]:mode:(send direct off)' \
         '--lanes=[ring pairs for RDMA on each cable]:number:(1 2 auto)' \
         '--mtu=[the MTU of the interface]:bytes:(auto)' \
+        '--outage=[how long programs wait for a lost peer]:seconds: ' \
         '--dry-run[say what would be done]' \
-        '--new-host-id[draw a new host id]' \
+        '--new-host-id[draw a new host id and key]' \
         '--force[restart the module even though programs use the device]'
     ;;
 down) _arguments $help '--force[even though programs use the device]' ;;
@@ -65,6 +67,10 @@ monitor)
     _arguments $help $json \
         '--interval=[the time between samples]:seconds: ' \
         '--count=[stop after this many samples]:samples: '
+    ;;
+peer)
+    local -a peers=(${(f)"$(grep -oE '^[0-9a-f]{32}' /var/lib/strix-rdma/paired 2>/dev/null)"})
+    _arguments $help $json '1:action:(list forget)' '2:host id:compadd -a peers'
     ;;
 stream)
     _arguments $help $json '1:action:(add remove list)' '2:stream:compadd -a streams' \

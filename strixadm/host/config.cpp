@@ -83,6 +83,10 @@ void read_mtu(Config& config, const std::string& value) {
     config.mtu = parse_mtu_setting(value);
 }
 
+void read_outage(Config& config, const std::string& value) {
+    config.outage = parse_outage_setting(value);
+}
+
 std::string number_or_auto(const std::optional<unsigned>& number) {
     return number ? std::to_string(*number) : "auto";
 }
@@ -119,7 +123,7 @@ struct Key {
     bool is_optional = false;
 };
 
-constexpr std::array<Key, 11> keys{{
+constexpr std::array<Key, 12> keys{{
     {"format", read_format, [](const Config&) { return std::string("1"); }},
     {"enabled", read_enabled,
      [](const Config& c) { return std::string(c.enabled ? "yes" : "no"); }},
@@ -134,6 +138,7 @@ constexpr std::array<Key, 11> keys{{
     {"streams", read_streams<false>, write_streams<false>, true},
     {"upstream_streams", read_streams<true>, write_streams<true>, true},
     {"mtu", read_mtu, [](const Config& c) { return number_or_auto(c.mtu); }, false, true},
+    {"outage", read_outage, [](const Config& c) { return std::to_string(c.outage); }, false, true},
 }};
 
 // One line of the file, parsed. `content` is empty on a blank or comment line.
@@ -402,6 +407,14 @@ std::optional<unsigned> parse_mtu_setting(std::string_view value) {
     const auto mtu = parse_number<unsigned>(value);
     require(mtu && *mtu >= min_mtu && *mtu <= max_mtu, "auto, or a number from 1280 to 65514");
     return mtu;
+}
+
+unsigned parse_outage_setting(std::string_view value) {
+    constexpr unsigned max_outage = 3600;
+    const auto seconds = parse_number<unsigned>(value);
+    require(seconds && *seconds <= max_outage,
+            "a whole number of seconds from 0 to 3600, without a unit");
+    return *seconds;
 }
 
 bool is_host_id(std::string_view text) {

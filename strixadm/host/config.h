@@ -13,6 +13,7 @@
 namespace strixadm {
 
 inline constexpr size_t max_streams = 32;
+inline constexpr unsigned default_outage = 60;
 
 struct StreamSetting {
     std::string name;
@@ -31,7 +32,8 @@ struct Config {
     std::string zero_copy = "send";
     std::optional<unsigned> lanes;  // none: automatic
     std::vector<StreamSetting> streams;
-    std::optional<unsigned> mtu{};  // none: whatever the interface was last given
+    std::optional<unsigned> mtu{};     // none: whatever the interface was last given
+    unsigned outage = default_outage;  // seconds
 
     // Without rings to spare (see Topology), a stream needs one of the two that RDMA would take.
     [[nodiscard]] unsigned rdma_lanes(bool spare_rings) const {
@@ -73,6 +75,9 @@ std::optional<unsigned> parse_lanes_setting(std::string_view value);
 
 // Reads "auto" or an MTU that the interface can have. Throws std::invalid_argument.
 std::optional<unsigned> parse_mtu_setting(std::string_view value);
+
+// Reads a number of seconds that the module takes. Throws std::invalid_argument.
+unsigned parse_outage_setting(std::string_view value);
 
 bool is_host_id(std::string_view text);
 std::string random_host_id();

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "host/paired_hosts.h"
 
 namespace strixadm {
 namespace {
@@ -35,6 +37,7 @@ void read_service(Link& link, const std::string& path) {
     link.state = read_attribute(path + "/strix/state");
     link.device = read_attribute(path + "/strix/device");
     link.peer_host_id = read_attribute(path + "/strix/peer_host_id");
+    link.peer_public_key = read_attribute(path + "/strix/peer_public_key");
     link.peer_wire_version = read_number(path + "/strix/peer_wire_version");
     link.rings = read_number(path + "/strix/rings");
     link.tunnel_limit = read_number(path + "/strix/tunnel_limit");
@@ -109,6 +112,7 @@ Device read_device(const std::string& path) {
     device.offer = read_attribute(path + "/offer");
     device.peer_offer = read_attribute(path + "/peer_offer");
     device.lanes = read_number(path + "/lanes");
+    device.pause_seconds_left = (read_number(path + "/pause_ms_left") + 999) / 1000;
     const std::string interface = path + "/net/" + device.netdev;
     device.ifindex = read_number(interface + "/ifindex");
     device.mtu = read_number(interface + "/mtu");
@@ -116,6 +120,21 @@ Device read_device(const std::string& path) {
     device.bonded = !bond_state.empty();
     device.standby = bond_state == "backup";
     return device;
+}
+
+bool is_accepted(const Paths& paths, const Topology& topology, const Link& link) {
+    if (link.state != "unpaired" || !is_one_of(link.peer_host_id, topology.paired_hosts)) {
+        return false;
+    }
+    try {
+        const PairedHosts list = load_paired_hosts(paths);
+        const PairedHost* host = list.find(link.peer_host_id);
+        return host != nullptr && !host->public_key.empty() &&
+               host->public_key == link.peer_public_key;
+    } catch (const Error&) {
+        // `doctor` and `up` report a list that cannot be read.
+        return false;
+    }
 }
 
 }  // namespace
@@ -153,6 +172,12 @@ Topology read_topology(const Paths& paths) {
     topology.wire_version = read_number(driver + "wire_version");
     topology.max_lanes = read_number(driver + "max_lanes");
     topology.zero_copy = read_attribute(driver + "zero_copy");
+    topology.outage = parse_number<unsigned>(read_attribute(driver + "outage"));
+    topology.can_pair = exists(driver + "peer_keys");
+    topology.paired_hosts = split(read_attribute(driver + "paired_hosts"), "\n");
+    for (Link& link : topology.links) {
+        link.peer_accepted = is_accepted(paths, topology, link);
+    }
     for (const auto& name : list_directory(driver)) {
         if (name.starts_with("strix_nhi.")) {
             topology.devices.push_back(read_device(driver + name));

@@ -38,6 +38,9 @@ struct Link {
     std::string state;
     std::string device;
     std::string peer_host_id;
+    std::string peer_public_key;
+    // Only on an unpaired link: the module has a secret made from the very key that the peer shows.
+    bool peer_accepted = false;
     unsigned peer_wire_version = 0;
     unsigned rings = 0;
     unsigned tunnel_limit =
@@ -58,7 +61,8 @@ struct Device {
     std::string offer;
     std::string peer_offer;
     unsigned lanes = 0;
-    unsigned ifindex = 0;  // of the interface
+    unsigned pause_seconds_left = 0;  // rounded up, so 0 only if there is no pause
+    unsigned ifindex = 0;             // of the interface
     unsigned mtu = 0;
     bool bonded = false;   // the interface is a member of a bond
     bool standby = false;  // a bond's backup, which has no GID for the bond's addresses
@@ -97,6 +101,10 @@ struct Topology {
     unsigned wire_version = 0;
     std::string zero_copy;
     unsigned max_lanes = 0;
+    std::optional<unsigned> outage;
+    // After an upgrade, the running module may be one from before pairing.
+    bool can_pair = false;
+    std::vector<std::string> paired_hosts;  // the ids for which the module has a secret
     std::vector<Device> devices;
 
     std::vector<StreamNode> streams;

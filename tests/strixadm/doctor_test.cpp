@@ -300,7 +300,8 @@ TEST_F(Doctor, AContainerThatLacksEachThingInTurn) {
     a.erase("/etc/strix-rdma");
     a.built.clear();
     EXPECT_EQ(findings(), "");
-    EXPECT_EQ(checks_with(Verdict::skipped), "dkms secure_boot configuration network_manager");
+    EXPECT_EQ(checks_with(Verdict::skipped),
+              "dkms secure_boot configuration pairing network_manager");
 
     library.devices.clear();
     a.erase("/dev/infiniband/uverbs3");

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "fake_host.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -116,6 +121,10 @@ class FakeModules final : public Modules {
         owner_.put("/sys/devices/platform/strix_rdma/wire_version", "1");
         owner_.put("/sys/devices/platform/strix_rdma/zero_copy", "send");
         owner_.put("/sys/devices/platform/strix_rdma/max_lanes", "2");
+        owner_.put("/sys/devices/platform/strix_rdma/outage", "60");
+        owner_.put("/sys/devices/platform/strix_rdma/public_key", "");
+        owner_.put("/sys/devices/platform/strix_rdma/paired_hosts", "");
+        owner_.make_peer_keys();
         owner_.put(in_device("state"), "down");
         owner_.put(in_device("offer"), "");
         owner_.put(in_device("infiniband/renamed/ports/1/hw_counters/rdma_tx_bytes"), "5000000000");
@@ -278,9 +287,43 @@ void FakeHost::move_address(const Cidr& address, const std::string& to) const {
     host.network->add_address(to, address);
 }
 
+// A pipe keeps every write, where a file would keep only the last.
+void FakeHost::make_peer_keys() {
+    const std::string path = host.paths.driver() + "/peer_keys";
+    if (::mkfifo(path.c_str(), 0600) != 0) {
+        throw std::runtime_error("cannot make " + path);
+    }
+    peer_keys_ = Fd(::open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+    secrets_.clear();
+}
+
+const std::map<std::string, std::string>& FakeHost::take_secrets() const {
+    std::string text;
+    std::array<char, 4096> block{};
+    for (ssize_t count = 0; (count = ::read(peer_keys_.get(), block.data(), block.size())) > 0;) {
+        text.append(block.data(), static_cast<size_t>(count));
+    }
+    for (const auto& line : split(text, "\n")) {
+        if (const auto words = split(line); words.size() == 2) {
+            secrets_[words[0]] = words[1];
+        } else {
+            secrets_.erase(line);
+        }
+    }
+    if (!text.empty() && exists(host.paths.driver())) {
+        std::string ids;
+        for (const auto& entry : secrets_) {
+            ids += entry.first + '\n';
+        }
+        put("/sys/devices/platform/strix_rdma/paired_hosts", ids);
+    }
+    return secrets_;
+}
+
 Plan FakeHost::up(const UpRequest& request) const {
     Plan plan = plan_up(host, request);
     plan.run();
+    take_secrets();
     return plan;
 }
 
@@ -290,6 +333,7 @@ void FakeHost::down(bool force) const {
 
 void FakeHost::apply() const {
     reconcile(host, load_config(host.paths, IfAmbiguous::warn));
+    take_secrets();
 }
 
 Health FakeHost::health() const {

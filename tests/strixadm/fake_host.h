@@ -60,6 +60,10 @@ class FakeHost {
     void enslave(const std::string& name, const std::string& master);
     void move_address(const Cidr& address, const std::string& to) const;
 
+    void make_peer_keys();
+    // Acts on what has been written to peer_keys, and returns the module's secrets by host id.
+    const std::map<std::string, std::string>& take_secrets() const;
+
     Plan up(const UpRequest& request = {}) const;
     void down(bool force = false) const;
     void apply() const;
@@ -80,6 +84,10 @@ class FakeHost {
     unsigned max_mtu = 65514;
     int probe_error = 0;
     std::vector<std::string> probes;
+
+  private:
+    Fd peer_keys_;
+    mutable std::map<std::string, std::string> secrets_;
 };
 
 // Does what the modules do once a cable joins the hosts: delivers ids and offers.

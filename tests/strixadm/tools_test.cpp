@@ -98,6 +98,7 @@ TEST_F(Monitor, TellsRdmaIpAndLanesApartAndSurvivesACounterReset) {
     EXPECT_TRUE(contains(
         rates_json(find_rates(before, after), Seconds(2)),
         R"("interval_ms":2000,"devices":[{"name":"renamed","id":"strix_nhi.0","state":"active",)"
+        R"("pause_seconds_left":0,)"
         R"("rdma":{"tx_bytes_per_second":1000,"rx_bytes_per_second":0},)"
         R"("ip":{"tx_bytes_per_second":0,"rx_bytes_per_second":30},)"
         R"("retransmits":3,"lost_frames":0,"sessions":0,"lanes":[)"
