@@ -13,6 +13,7 @@ add_executable(strixadm_tests
     lifecycle_test.cpp
     mtu_test.cpp
     online_test.cpp
+    pairing_test.cpp
     selftest_test.cpp
     stack_test.cpp
     status_test.cpp
