@@ -8,6 +8,9 @@
 #include "net/netdev.h"
 #include "verbs/verbs.h"
 
+/* A long timer may be late by an eighth of its time, so a pause is looked at this often. */
+#define OUTAGE_STEP	(HZ / 4)
+
 /* The private data of a hello on a cable's unnamed link. */
 struct hello_data {
 	struct strix_peer_data transport;
@@ -48,12 +51,22 @@ static ssize_t lanes_show(struct device *d, struct device_attribute *attr, char 
 }
 static DEVICE_ATTR_RO(lanes);
 
+static ssize_t pause_ms_left_show(struct device *d, struct device_attribute *attr, char *buf)
+{
+	struct strix_device *dev = dev_get_drvdata(d);
+	u64 until = strix_peer_status(dev->peer).paused_until, now = ktime_get_ns();
+	u64 left = until > now ? div_u64(until - now, NSEC_PER_MSEC) : 0;
+
+	return sysfs_emit(buf, "%llu\n", until ? max(left, 1ULL) : 0);
+}
+static DEVICE_ATTR_RO(pause_ms_left);
+
 static ssize_t peer_host_id_show(struct device *d, struct device_attribute *attr, char *buf)
 {
 	struct strix_device *dev = dev_get_drvdata(d);
 
 	guard(mutex)(&dev->mutex);
-	return strix_show_host_id(buf, dev->peer_id);
+	return strix_show_hex(buf, dev->peer_id, STRIX_HOST_ID_SIZE);
 }
 static DEVICE_ATTR_RO(peer_host_id);
 
@@ -101,6 +114,7 @@ static DEVICE_ATTR_RW(offer);
 static struct attribute *device_attrs[] = {
 	&dev_attr_state.attr,
 	&dev_attr_lanes.attr,
+	&dev_attr_pause_ms_left.attr,
 	&dev_attr_peer_host_id.attr,
 	&dev_attr_peer_offer.attr,
 	&dev_attr_offer.attr,
@@ -124,6 +138,9 @@ static void refresh(struct strix_device *dev, bool changed)
 	strix_net_set_link(dev->netdev, &status);
 	strix_verbs_set_port(dev->verbs, &port);
 
+	if (status.paused_until)
+		queue_delayed_work(system_freezable_wq, &dev->outage_work, OUTAGE_STEP);
+	changed |= !status.paused_until != !dev->status.paused_until;
 	dev->status = status;
 	changed |= strcmp(dev->state, state_name(dev)) != 0;
 	dev->state = state_name(dev);
@@ -135,6 +152,23 @@ void strix_device_refresh(struct strix_device *dev)
 {
 	guard(mutex)(&dev->mutex);
 	refresh(dev, false);
+}
+
+void strix_device_end_session(struct strix_device *dev)
+{
+	guard(mutex)(&dev->mutex);
+	strix_peer_end_session(dev->peer);
+	refresh(dev, false);
+}
+
+static void outage_work(struct work_struct *work)
+{
+	struct strix_device *dev = container_of(work, struct strix_device, outage_work.work);
+
+	guard(mutex)(&dev->mutex);
+	strix_peer_check_outage(dev->peer);
+	if (dev->verbs)
+		refresh(dev, false);
 }
 
 /* Gives a device that has no link to another host. */
@@ -177,8 +211,10 @@ void strix_device_sync(struct strix_device *dev, struct strix_link_view *link)
 	if (link->fresh && theirs->transport.nonce)
 		changed = take_hello(dev, theirs);
 	/* As on an Ethernet cable, either end takes the link down for both. */
-	if (!dev->interface_up || theirs->interface_down)
+	if (!dev->interface_up || theirs->interface_down) {
 		link->usable = 0;
+		link->leaving = true;
+	}
 	strix_peer_sync(dev->peer, link);
 	memcpy(ours->mac, dev->mac, ETH_ALEN);
 	ours->interface_down = !dev->interface_up;
@@ -227,6 +263,7 @@ struct strix_device *strix_device_create(struct device *parent, u32 index, const
 	if (!dev)
 		return ERR_PTR(err);
 	mutex_init(&dev->mutex);
+	INIT_DELAYED_WORK(&dev->outage_work, outage_work);
 	ratelimit_state_init(&dev->offer_limit, 2 * HZ, 10);
 	ratelimit_set_flags(&dev->offer_limit, RATELIMIT_MSG_ON_RELEASE);
 	dev->lower_id = true;
@@ -279,8 +316,10 @@ void strix_device_destroy(struct strix_device *dev)
 {
 	struct strix_verbs *verbs = dev->verbs;
 
+	strix_device_end_session(dev);
 	scoped_guard(mutex, &dev->mutex)
 		dev->verbs = NULL;
+	cancel_delayed_work_sync(&dev->outage_work);
 	strix_verbs_destroy(verbs);
 	strix_net_destroy(dev->netdev);
 	device_remove_groups(&dev->pdev->dev, device_groups);

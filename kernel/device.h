@@ -16,6 +16,7 @@ struct strix_device {
 	struct platform_device *pdev;
 	struct strix_peer *peer;
 	struct net_device *netdev;
+	struct delayed_work outage_work;
 
 	struct mutex mutex;		/* guards the rest; taken before the peer's */
 	struct strix_verbs *verbs;	/* NULL while the interface exists without it */
@@ -36,6 +37,7 @@ struct strix_device *strix_device_create(struct device *parent, u32 index, const
 void strix_device_destroy(struct strix_device *dev);
 void strix_device_assign(struct strix_device *dev, const u8 *host_id, const u8 *peer_id);
 void strix_device_sync(struct strix_device *dev, struct strix_link_view *link);
+void strix_device_end_session(struct strix_device *dev);
 void strix_device_refresh(struct strix_device *dev);
 
 #endif

@@ -6,6 +6,7 @@
 #include "device.h"
 
 #define MAX_DEVICES	16
+#define MAX_OUTAGE_S	3600
 
 static struct platform_device *host;
 
@@ -14,6 +15,7 @@ static DEFINE_MUTEX(devices_mutex);
 static struct strix_device *devices[MAX_DEVICES];
 static u32 device_count;
 static enum strix_zero_copy zero_copy = STRIX_ZERO_COPY_SEND;
+static u32 outage_s = 60;
 
 static DEFINE_MUTEX(start_mutex);
 static u8 host_id[STRIX_HOST_ID_SIZE];
@@ -30,11 +32,12 @@ static struct strix_device *add_device(void)
 	if (IS_ERR(dev))
 		return dev;
 	strix_peer_set_zero_copy(dev->peer, zero_copy);
+	strix_peer_set_outage(dev->peer, (u64)outage_s * NSEC_PER_SEC);
 	devices[device_count++] = dev;
 	return dev;
 }
 
-/* The device that this peer had before, or else one with no link, or else a new one. */
+/* The device that this peer had before, or else one with no link or session, or a new one. */
 static struct strix_device *device_for(const u8 *peer_id)
 {
 	struct strix_device *dev = NULL;
@@ -43,9 +46,12 @@ static struct strix_device *device_for(const u8 *peer_id)
 	for (u32 i = 0; i < device_count; i++)
 		if (!memcmp(devices[i]->peer_id, peer_id, STRIX_HOST_ID_SIZE))
 			return devices[i];
-	for (u32 i = 0; i < device_count && !dev; i++)
-		if (!strix_peer_status(devices[i]->peer).links)
+	for (u32 i = 0; i < device_count && !dev; i++) {
+		struct strix_peer_status status = strix_peer_status(devices[i]->peer);
+
+		if (!status.links && !status.paused_until)
 			dev = devices[i];
+	}
 	dev = dev ?: add_device();
 	if (!IS_ERR(dev))
 		strix_device_assign(dev, host_id, peer_id);
@@ -118,10 +124,16 @@ static int start(void)
 	return err;
 }
 
+/* Is the text, up to @end, that many bytes in hexadecimal, and are they not all zero? */
+static bool parse_hex(const char *text, const char *end, u8 *bytes, size_t size)
+{
+	return end - text == 2 * size && !hex2bin(bytes, text, size) && memchr_inv(bytes, 0, size);
+}
+
 static ssize_t host_id_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
 	guard(mutex)(&start_mutex);
-	return strix_show_host_id(buf, host_id);
+	return strix_show_hex(buf, host_id, sizeof(host_id));
 }
 
 static ssize_t host_id_store(struct device *dev, struct device_attribute *attr, const char *buf,
@@ -130,8 +142,7 @@ static ssize_t host_id_store(struct device *dev, struct device_attribute *attr, 
 	u8 id[STRIX_HOST_ID_SIZE];
 	int err;
 
-	if (strchrnul(buf, '\n') - buf != 2 * sizeof(id) || hex2bin(id, buf, sizeof(id)) ||
-	    !memchr_inv(id, 0, sizeof(id)))
+	if (!parse_hex(buf, strchrnul(buf, '\n'), id, sizeof(id)))
 		return -EINVAL;
 
 	guard(mutex)(&start_mutex);
@@ -144,6 +155,86 @@ static ssize_t host_id_store(struct device *dev, struct device_attribute *attr, 
 	return err ?: count;
 }
 static DEVICE_ATTR_RW(host_id);
+
+static ssize_t public_key_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	u8 key[STRIX_PUBLIC_KEY_SIZE];
+
+	strix_pairing_get_public_key(key);
+	return strix_show_hex(buf, key, sizeof(key));
+}
+
+static ssize_t public_key_store(struct device *dev, struct device_attribute *attr, const char *buf,
+				size_t count)
+{
+	u8 key[STRIX_PUBLIC_KEY_SIZE];
+
+	if (!parse_hex(buf, strchrnul(buf, '\n'), key, sizeof(key)))
+		return -EINVAL;
+	strix_pairing_set_public_key(key);
+	strix_links_kick();
+	return count;
+}
+static DEVICE_ATTR_RW(public_key);
+
+/* A link ends its own session, but a paused one may have no link. */
+static void forget_host(const u8 *id)
+{
+	strix_pairing_forget(id);
+
+	guard(mutex)(&devices_mutex);
+	for (u32 i = 0; i < device_count; i++)
+		if (!memcmp(devices[i]->peer_id, id, STRIX_HOST_ID_SIZE))
+			strix_device_end_session(devices[i]);
+}
+
+static ssize_t peer_keys_store(struct device *dev, struct device_attribute *attr, const char *buf,
+			       size_t count)
+{
+	const char *end = strchrnul(buf, '\n'), *space = buf + strcspn(buf, " \n");
+	u8 id[STRIX_HOST_ID_SIZE], secret[STRIX_SECRET_SIZE];
+	int err = 0;
+
+	if (!parse_hex(buf, space, id, sizeof(id)) || end + 1 < buf + count)
+		return -EINVAL;
+	if (space == end)
+		forget_host(id);
+	else if (parse_hex(space + 1, end, secret, sizeof(secret)))
+		err = strix_pairing_add(id, secret);
+	else
+		err = -EINVAL;
+	memzero_explicit(secret, sizeof(secret));
+	strix_links_kick();
+	return err ?: count;
+}
+static DEVICE_ATTR_WO(peer_keys);
+
+static ssize_t paired_hosts_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return strix_pairing_show_hosts(buf);
+}
+static DEVICE_ATTR_RO(paired_hosts);
+
+static ssize_t outage_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", READ_ONCE(outage_s));
+}
+
+static ssize_t outage_store(struct device *dev, struct device_attribute *attr, const char *buf,
+			    size_t count)
+{
+	u32 seconds;
+
+	if (kstrtou32(buf, 10, &seconds) || seconds > MAX_OUTAGE_S)
+		return -EINVAL;
+
+	guard(mutex)(&devices_mutex);
+	WRITE_ONCE(outage_s, seconds);
+	for (u32 i = 0; i < device_count; i++)
+		strix_peer_set_outage(devices[i]->peer, (u64)seconds * NSEC_PER_SEC);
+	return count;
+}
+static DEVICE_ATTR_RW(outage);
 
 static ssize_t wire_version_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
@@ -203,6 +294,10 @@ static DEVICE_ATTR_RO(silent_cables);
 
 static struct attribute *host_attrs[] = {
 	&dev_attr_host_id.attr,
+	&dev_attr_public_key.attr,
+	&dev_attr_peer_keys.attr,
+	&dev_attr_paired_hosts.attr,
+	&dev_attr_outage.attr,
 	&dev_attr_wire_version.attr,
 	&dev_attr_zero_copy.attr,
 	&dev_attr_max_lanes.attr,
@@ -231,6 +326,7 @@ static void __exit strix_exit(void)
 	if (strix_cables_started())
 		strix_cables_stop();
 	remove_devices();
+	strix_pairing_clear();
 	platform_device_unregister(host);
 }
 module_exit(strix_exit);

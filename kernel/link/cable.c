@@ -10,12 +10,12 @@
 static const struct strix_link_ops *link_ops;
 static bool started;
 
-/* An id that is not known yet is all zeros, and shows as an empty line. */
-ssize_t strix_show_host_id(char *buf, const u8 *id)
+/* An id or a key that is not known yet is all zeros, and shows as an empty line. */
+ssize_t strix_show_hex(char *buf, const u8 *bytes, size_t size)
 {
-	if (!memchr_inv(id, 0, STRIX_HOST_ID_SIZE))
+	if (!memchr_inv(bytes, 0, size))
 		return sysfs_emit(buf, "\n");
-	return sysfs_emit(buf, "%*phN\n", STRIX_HOST_ID_SIZE, id);
+	return sysfs_emit(buf, "%*phN\n", (int)size, bytes);
 }
 
 #define LINK_ATTR(name, show)								\
@@ -29,7 +29,8 @@ static DEVICE_ATTR_RO(name)
 
 LINK_ATTR(state, sysfs_emit(buf, "%s\n", status.state));
 LINK_ATTR(device, sysfs_emit(buf, "%s\n", status.owner_name ?: ""));
-LINK_ATTR(peer_host_id, strix_show_host_id(buf, status.peer_id));
+LINK_ATTR(peer_host_id, strix_show_hex(buf, status.peer_id, STRIX_HOST_ID_SIZE));
+LINK_ATTR(peer_public_key, strix_show_hex(buf, status.peer_public_key, STRIX_PUBLIC_KEY_SIZE));
 LINK_ATTR(peer_wire_version, sysfs_emit(buf, "%u\n", status.peer_version));
 LINK_ATTR(rings, sysfs_emit(buf, "%u\n", status.rings));
 LINK_ATTR(tunnel_limit, sysfs_emit(buf, "%u\n", status.tunnel_limit));
@@ -44,6 +45,7 @@ static struct attribute *link_attrs[] = {
 	&dev_attr_state.attr,
 	&dev_attr_device.attr,
 	&dev_attr_peer_host_id.attr,
+	&dev_attr_peer_public_key.attr,
 	&dev_attr_peer_wire_version.attr,
 	&dev_attr_rings.attr,
 	&dev_attr_tunnel_limit.attr,

@@ -10,6 +10,8 @@
 #define STRIX_FRAME_SIZE	4096U
 #define STRIX_LINK_LANES	2U
 #define STRIX_HOST_ID_SIZE	16
+#define STRIX_SECRET_SIZE	16
+#define STRIX_PUBLIC_KEY_SIZE	32
 /* A hello carries this much private data for the link's owner. A name is the first part of it. */
 #define STRIX_PRIVATE_SIZE	128
 #define STRIX_NAME_SIZE		32

@@ -12,17 +12,28 @@ void strix_handshake_init(struct strix_handshake *hs, const u8 *host_id, u64 non
 	strix_handshake_ping(hs);
 }
 
-/* Has the peer seen this incarnation of ours? */
+static bool acknowledges(const struct strix_handshake *hs, const struct strix_hello *hello, u32 seq)
+{
+	return hello->echo == hs->self.nonce && !strix_before(le32_to_cpu(hello->ack), seq);
+}
+
+/* Has each host proven itself to this incarnation of the other? */
 bool strix_handshake_confirmed(const struct strix_handshake *hs)
 {
-	return hs->heard && hs->peer.echo == hs->self.nonce;
+	return hs->proven && hs->peer.echo == hs->self.nonce &&
+	       !(hs->peer.flags & STRIX_HELLO_INTRODUCTION);
 }
 
 /* Has the peer acknowledged all that we have stated or asked? */
 bool strix_handshake_answered(const struct strix_handshake *hs)
 {
-	return strix_handshake_confirmed(hs) &&
-	       !strix_before(le32_to_cpu(hs->peer.ack), hs->wanted_ack);
+	return hs->heard && acknowledges(hs, &hs->peer, hs->wanted_ack);
+}
+
+/* Has the peer answered the challenge, but with no proof? */
+bool strix_handshake_refused(const struct strix_handshake *hs)
+{
+	return hs->heard && !hs->proven && acknowledges(hs, &hs->peer, hs->challenge);
 }
 
 bool strix_handshake_is_clone(const struct strix_handshake *hs)
@@ -43,14 +54,45 @@ static enum strix_hello_event other_version(struct strix_handshake *hs, u16 vers
 
 	hs->peer_version = version;
 	hs->heard = false;
+	hs->proven = false;
 	return had_peer ? STRIX_HELLO_RESTARTED : STRIX_HELLO_IGNORED;
 }
 
+/* For a hello with the nonce that we know. */
+static bool is_newer(const struct strix_handshake *hs, const struct strix_hello *hello, u64 now)
+{
+	/* Silence forgets an unproven number, or one that was too high would shut out all others. */
+	return strix_before(le32_to_cpu(hs->peer.seq), le32_to_cpu(hello->seq)) ||
+	       (!hs->proven && now >= hs->heard_at + STRIX_HELLO_SILENT_NS);
+}
+
+static void take_hello(struct strix_handshake *hs, const struct strix_hello *hello, u64 now)
+{
+	bool introduction = hello->flags & STRIX_HELLO_INTRODUCTION;
+
+	hs->peer = *hello;
+	if (introduction)
+		memcpy(hs->peer_public_key, hello->private_data + STRIX_NAME_SIZE,
+		       STRIX_PUBLIC_KEY_SIZE);
+	if (introduction || !hs->proven)
+		memset(hs->peer.private_data, 0, STRIX_PRIVATE_SIZE);
+	hs->peer_version = STRIX_WIRE_VERSION;
+	hs->heard = true;
+	hs->heard_at = now;
+	if (hs->proven)
+		hs->proven_at = now;
+	if (hello->flags & STRIX_HELLO_ASK)
+		hs->send_now = true;
+	if (strix_handshake_answered(hs))
+		hs->unanswered = 0;
+}
+
+/* It is @authentic if its MAC is right under our secret for the host id that it states. */
 enum strix_hello_event strix_handshake_receive(struct strix_handshake *hs, const void *data,
-					       size_t length, u64 now)
+					       size_t length, bool authentic, u64 now)
 {
 	struct strix_hello hello;
-	bool restarted;
+	bool restarted, same_id;
 
 	if (length < offsetof(struct strix_hello, seq))
 		return STRIX_HELLO_IGNORED;
@@ -63,22 +105,20 @@ enum strix_hello_event strix_handshake_receive(struct strix_handshake *hs, const
 	    hello.ready > hello.rings)
 		return STRIX_HELLO_IGNORED;
 
-	restarted = !hs->heard || hello.nonce != hs->peer.nonce;
-	/* Silence forgets the last number, or one that was too high would shut out all others. */
-	if (!restarted && now < hs->heard_at + STRIX_HELLO_SILENT_NS &&
-	    !strix_before(le32_to_cpu(hs->peer.seq), le32_to_cpu(hello.seq)))
-		return STRIX_HELLO_IGNORED;
-
-	hs->peer = hello;
-	hs->peer_version = STRIX_WIRE_VERSION;
-	hs->heard = true;
-	hs->heard_at = now;
-	if (hello.flags & STRIX_HELLO_ASK)
-		hs->send_now = true;
-	if (restarted)
+	same_id = !memcmp(hello.host_id, hs->peer.host_id, STRIX_HOST_ID_SIZE);
+	restarted = !hs->heard || hello.nonce != hs->peer.nonce || (!hs->proven && !same_id);
+	if (restarted) {
+		memset(hs->peer_public_key, 0, STRIX_PUBLIC_KEY_SIZE);
+		hs->proven = false;
+		hs->challenge = hs->seq + 1;
 		strix_handshake_ping(hs);
-	if (strix_handshake_answered(hs))
-		hs->unanswered = 0;
+	} else if (!hs->proven && authentic && acknowledges(hs, &hello, hs->challenge)) {
+		hs->proven = true;
+		strix_handshake_ping(hs);
+	} else if (!is_newer(hs, &hello, now) || (hs->proven && !(authentic && same_id))) {
+		return STRIX_HELLO_IGNORED;
+	}
+	take_hello(hs, &hello, now);
 	return restarted ? STRIX_HELLO_RESTARTED : STRIX_HELLO_FRESH;
 }
 
@@ -94,7 +134,8 @@ u64 strix_handshake_deadline(const struct strix_handshake *hs)
 
 /*
  * Fills @out and returns true when a hello is due. Call it only once the caller
- * has acted on every hello received: the acknowledgment promises that.
+ * has acted on every hello received: the acknowledgment promises that. The
+ * caller then signs it.
  */
 bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_hello *out)
 {
@@ -114,6 +155,13 @@ bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_h
 		out->echo = hs->peer.nonce;
 		out->ack = hs->peer.seq;
 	}
+	if (!hs->proven) {
+		u32 name = hs->self.named ? STRIX_NAME_SIZE : 0;
+
+		out->flags |= STRIX_HELLO_INTRODUCTION;
+		memset(out->private_data + name, 0, STRIX_PRIVATE_SIZE - name);
+		memcpy(out->private_data + STRIX_NAME_SIZE, hs->public_key, STRIX_PUBLIC_KEY_SIZE);
+	}
 	if (!strix_handshake_answered(hs)) {
 		out->flags |= STRIX_HELLO_ASK;
 		hs->unanswered++;
@@ -121,10 +169,10 @@ bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_h
 	return true;
 }
 
-/* Is another host there, by a recent hello that was no goodbye? */
+/* Is a paired host there, by a recent hello that was no goodbye? */
 bool strix_handshake_present(const struct strix_handshake *hs, u64 now)
 {
-	return hs->heard && !strix_handshake_is_clone(hs) && !(hs->peer.flags & STRIX_HELLO_BYE) &&
+	return hs->proven && !strix_handshake_is_clone(hs) && !(hs->peer.flags & STRIX_HELLO_BYE) &&
 	       now < hs->heard_at + STRIX_HELLO_SILENT_NS;
 }
 

@@ -8,8 +8,10 @@
 #include <linux/export.h>
 #include <linux/kfifo.h>
 #include <linux/random.h>
+#include <linux/ratelimit.h>
 
 #include "link/handshake.h"
+#include "link/pairing.h"
 #include "link/service.h"
 #include "link/status.h"
 #include "link/stock.h"
@@ -52,6 +54,11 @@ struct strix_link {
 	struct strix_control *control;
 	struct strix_handshake handshake;
 	struct strix_link_view view;
+	siphash_key_t secret;		/* that the peer has proven */
+	bool revoked;			/* that secret has since been forgotten */
+	bool leaving;
+	bool event_due;
+	struct ratelimit_state event_limit;
 	bool bound;
 	u8 bound_id[STRIX_HOST_ID_SIZE];
 	u16 out_hops[STRIX_LINK_LANES];
@@ -97,6 +104,15 @@ void strix_link_kick(struct strix_link *link, bool ping)
 }
 EXPORT_SYMBOL_GPL(strix_link_kick);
 
+void strix_links_kick(void)
+{
+	struct strix_link *link;
+
+	guard(spinlock)(&links_lock);
+	list_for_each_entry(link, &links, node)
+		strix_link_kick(link, true);
+}
+
 /* Takes the hello if it is for this link. Returns true if it is for this link's service. */
 static bool accept_hello(struct strix_link *link, const struct hello_header *outer,
 			 const struct received_hello *received)
@@ -140,6 +156,20 @@ static int handle_message(const void *message, size_t size, void *data)
 	return 1;
 }
 
+/* A proven peer keeps its secret until the link is reset, so that it can be told goodbye. */
+static bool find_secret(const struct strix_link *link, const u8 *id, siphash_key_t *secret)
+{
+	if (!link->handshake.proven)
+		return strix_pairing_secret(id, secret);
+	*secret = link->secret;
+	return true;
+}
+
+static __le64 mac_of(const struct strix_hello *hello, const siphash_key_t *secret)
+{
+	return cpu_to_le64(siphash(hello, offsetof(struct strix_hello, mac), secret));
+}
+
 static void send_hello(struct strix_link *link, u64 now)
 {
 	struct tb_xdomain *xd = link->xd;
@@ -148,12 +178,18 @@ static void send_hello(struct strix_link *link, u64 now)
 		u8 hello[sizeof(struct strix_hello)];
 	} message;
 	struct strix_hello hello;
+	siphash_key_t secret;
 
 	/* A control frame also holds a checksum word. */
 	BUILD_BUG_ON(sizeof(message) > TB_FRAME_SIZE - sizeof(u32));
 
+	strix_pairing_get_public_key(link->handshake.public_key);
 	if (!strix_handshake_compose(&link->handshake, now, &hello) || xd->is_unplugged)
 		return;
+	if (link->handshake.heard && find_secret(link, link->view.peer_id, &secret)) {
+		hello.flags |= STRIX_HELLO_SIGNED;
+		hello.mac = mac_of(&hello, &secret);
+	}
 	message.outer.header = strix_xdomain_header(xd, &protocol_uuid, sizeof(message));
 	message.outer.from = *xd->local_uuid;
 	message.outer.to = *xd->remote_uuid;
@@ -169,8 +205,13 @@ static enum strix_hello_event read_hellos(struct strix_link *link, u64 now)
 	struct received_hello received;
 
 	guard(spinlock_bh)(&link->lock);
-	while (kfifo_get(&link->hellos, &received))
-		event = max(event, strix_handshake_receive(hs, &received.hello, received.length, now));
+	while (kfifo_get(&link->hellos, &received)) {
+		const struct strix_hello *hello = &received.hello;
+		bool authentic = find_secret(link, hello->host_id, &link->secret) &&
+				 hello->mac == mac_of(hello, &link->secret);
+
+		event = max(event, strix_handshake_receive(hs, hello, received.length, authentic, now));
+	}
 	if (link->ping)
 		strix_handshake_ping(hs);
 	link->ping = false;
@@ -183,9 +224,13 @@ static enum strix_hello_event read_hellos(struct strix_link *link, u64 now)
 
 static void sync_owner(struct strix_link *link, u32 usable, enum strix_hello_event event)
 {
+	const struct strix_handshake *hs = &link->handshake;
+
 	link->view.usable = usable;
 	link->view.fresh = event == STRIX_HELLO_FRESH;
 	link->view.restarted = event == STRIX_HELLO_RESTARTED;
+	link->view.leaving = link->leaving ||
+			     (link->view.fresh && hs->proven && (hs->peer.flags & STRIX_HELLO_BYE));
 	link->view.live_lanes = 0;
 	link->view.dead_lanes = 0;
 	if (link->bound)
@@ -327,6 +372,8 @@ static void reset_link(struct strix_link *link)
 	if (link->bound)
 		link->ops->unbind(&link->view);
 	link->bound = false;
+	link->revoked = false;
+	link->leaving = false;
 	link->view.owner_name = NULL;
 	link->view.present = false;
 	set_rings(link, 0);
@@ -338,11 +385,16 @@ static void reset_link(struct strix_link *link)
 static const char *state_of(const struct strix_link *link)
 {
 	const struct strix_handshake *hs = &link->handshake;
+	siphash_key_t secret;
 
 	if (hs->peer_version && hs->peer_version != STRIX_WIRE_VERSION)
 		return "version_mismatch";
 	if (strix_handshake_is_clone(hs))
 		return "same_host_id";
+	if (hs->heard && !find_secret(link, hs->peer.host_id, &secret))
+		return "unpaired";
+	if (strix_handshake_refused(hs))
+		return hs->peer.flags & STRIX_HELLO_SIGNED ? "unpaired" : "peer_unpaired";
 	if (!link->view.rings)
 		return "no_rings";
 	if (hs->heard && !hs->peer.rings)
@@ -350,6 +402,12 @@ static const char *state_of(const struct strix_link *link)
 	if (link->view.live_lanes)
 		return "active";
 	return link->view.dead_lanes ? "dead" : "connecting";
+}
+
+static bool differ_in_peer(const struct strix_link_status *a, const struct strix_link_status *b)
+{
+	return memcmp(a->peer_id, b->peer_id, STRIX_HOST_ID_SIZE) ||
+	       memcmp(a->peer_public_key, b->peer_public_key, STRIX_PUBLIC_KEY_SIZE);
 }
 
 static void publish_status(struct strix_link *link)
@@ -364,15 +422,26 @@ static void publish_status(struct strix_link *link)
 		.live_lanes = link->view.live_lanes,
 		.dead_lanes = link->view.dead_lanes,
 	};
+	bool changed;
 
 	if (link->handshake.heard)
 		memcpy(status.peer_id, link->view.peer_id, STRIX_HOST_ID_SIZE);
-	if (strcmp(status.state, link->status.state) && !link->name[0]) {
+	memcpy(status.peer_public_key, link->handshake.peer_public_key, STRIX_PUBLIC_KEY_SIZE);
+	changed = strcmp(status.state, link->status.state);
+	if (changed && !link->name[0]) {
 		trace_strix_link_state(dev_name(dev), status.state);
 		dev_info_ratelimited(dev, "link is %s\n", status.state);
 	}
-	guard(spinlock_bh)(&link->lock);
-	link->status = status;
+	link->event_due = !link->name[0] && !strcmp(status.state, "unpaired") &&
+			  (link->event_due || changed || differ_in_peer(&status, &link->status));
+	scoped_guard(spinlock_bh, &link->lock)
+		link->status = status;
+
+	/* Each event starts a program. One that is held back goes with a later hello. */
+	if (link->event_due && __ratelimit(&link->event_limit)) {
+		link->event_due = false;
+		kobject_uevent(&dev->kobj, KOBJ_CHANGE);
+	}
 }
 
 /* The owner goes on retiring descriptors until it is unbound. */
@@ -387,6 +456,62 @@ static void drain_tx(struct strix_link *link)
 			msleep(CLOSE_STEP_MS);
 }
 
+/*
+ * A frame sent to rings that are gone can wedge the peer's controller, so it must
+ * hear first. Returns true if it has.
+ */
+static bool say_bye(struct strix_link *link)
+{
+	struct strix_handshake *hs = &link->handshake;
+	unsigned long end = jiffies + msecs_to_jiffies(BYE_MS);
+
+	hs->self.flags |= STRIX_HELLO_BYE;
+	while (hs->heard && !link->xd->is_unplugged && time_before(jiffies, end)) {
+		send_hello(link, ktime_get_ns());
+		if (strix_handshake_answered(hs) || (hs->peer.flags & STRIX_HELLO_BYE))
+			return true;
+		msleep(CLOSE_STEP_MS);
+		read_hellos(link, ktime_get_ns());
+	}
+	return false;
+}
+
+/* Ends all traffic, in both directions. The paths and the rings can then go. */
+static void leave(struct strix_link *link)
+{
+	sync_owner(link, 0, STRIX_HELLO_IGNORED);
+	/* A peer that cannot be told takes this for a pulled cable, and so do we. */
+	link->leaving = say_bye(link) && link->handshake.proven;
+	sync_owner(link, 0, STRIX_HELLO_IGNORED);
+	drain_tx(link);
+}
+
+static void leave_if_revoked(struct strix_link *link)
+{
+	siphash_key_t secret;
+
+	if (!link->handshake.proven || link->revoked ||
+	    (strix_pairing_secret(link->view.peer_id, &secret) &&
+	     !memcmp(&secret, &link->secret, sizeof(secret))))
+		return;
+	link->revoked = true;
+	leave(link);
+}
+
+/*
+ * The rings hold the owner's buffers, so another host, or fewer lanes, needs new
+ * ones. A peer that has restarted gets as long to prove itself as its earlier
+ * self could still be sending frames.
+ */
+static bool may_keep_rings(const struct strix_link *link, u64 now)
+{
+	const struct strix_handshake *hs = &link->handshake;
+
+	return hs->heard && !memcmp(link->bound_id, hs->peer.host_id, STRIX_HOST_ID_SIZE) &&
+	       (hs->proven || now < hs->proven_at + STRIX_HELLO_SILENT_NS) && !link->revoked &&
+	       link->view.rings <= most_lanes(link);
+}
+
 static void link_work(struct work_struct *work)
 {
 	struct strix_link *link = container_of(work, struct strix_link, work.work);
@@ -399,21 +524,21 @@ static void link_work(struct work_struct *work)
 	if (event == STRIX_HELLO_RESTARTED)
 		sync_owner(link, 0, event);
 
-	/* The rings hold the owner's buffers, so another host, or fewer lanes, needs new ones. */
-	keep = hs->heard && !memcmp(link->bound_id, hs->peer.host_id, STRIX_HOST_ID_SIZE) &&
-	       link->view.rings <= most_lanes(link);
-	if (link->bound && !keep && update_paths(link, false))
+	leave_if_revoked(link);
+	keep = may_keep_rings(link, now);
+	if (((link->bound && !keep) || link->revoked) && update_paths(link, false))
 		reset_link(link);
 
 	wanted = min(link->ops->lanes_wanted(&link->view), most_lanes(link));
 	if (!link->bound && (!wanted || !link->view.rings))
 		set_rings(link, wanted);
-	if (!link->bound && link->view.rings && hs->heard && !strix_handshake_is_clone(hs)) {
+	if (!link->bound && link->view.rings && hs->proven && !link->revoked &&
+	    !strix_handshake_is_clone(hs)) {
 		bind_owner(link);
 		keep = true;
 	}
 
-	if (link->bound && keep) {
+	if (link->bound && keep && hs->proven) {
 		update_paths(link, true);
 		sync_owner(link, strix_handshake_lanes(hs, now),
 			   event == STRIX_HELLO_IGNORED ? event : STRIX_HELLO_FRESH);
@@ -448,22 +573,6 @@ void strix_link_open(struct strix_link *link)
 }
 EXPORT_SYMBOL_GPL(strix_link_open);
 
-/* A frame sent to rings that are gone can wedge the peer's controller, so it must hear first. */
-static void say_bye(struct strix_link *link)
-{
-	struct strix_handshake *hs = &link->handshake;
-	unsigned long end = jiffies + msecs_to_jiffies(BYE_MS);
-
-	hs->self.flags |= STRIX_HELLO_BYE;
-	while (hs->heard && !link->xd->is_unplugged && time_before(jiffies, end)) {
-		send_hello(link, ktime_get_ns());
-		if (strix_handshake_answered(hs) || (hs->peer.flags & STRIX_HELLO_BYE))
-			return;
-		msleep(CLOSE_STEP_MS);
-		read_hellos(link, ktime_get_ns());
-	}
-}
-
 static void disable_paths(struct strix_link *link)
 {
 	unsigned long end = jiffies + msecs_to_jiffies(PATHS_MS);
@@ -494,9 +603,7 @@ void strix_link_close(struct strix_link *link)
 	cancel_work_sync(&link->paths_work);
 	link->changing_paths = false;
 
-	sync_owner(link, 0, STRIX_HELLO_IGNORED);
-	say_bye(link);
-	drain_tx(link);
+	leave(link);
 	disable_paths(link);
 	reset_link(link);
 }
@@ -529,6 +636,8 @@ struct strix_link *strix_link_create(struct tb_service *cable, const struct stri
 	};
 	strscpy(link->name, name);
 	spin_lock_init(&link->lock);
+	ratelimit_state_init(&link->event_limit, 2 * HZ, 10);
+	ratelimit_set_flags(&link->event_limit, RATELIMIT_MSG_ON_RELEASE);
 	INIT_KFIFO(link->hellos);
 	INIT_DELAYED_WORK(&link->work, link_work);
 	INIT_WORK(&link->paths_work, paths_work);
@@ -546,7 +655,7 @@ void strix_link_destroy(struct strix_link *link)
 	scoped_guard(spinlock, &links_lock)
 		list_del(&link->node);
 	strix_control_destroy(link->control);
-	kfree(link);
+	kfree_sensitive(link);
 }
 EXPORT_SYMBOL_GPL(strix_link_destroy);
 

@@ -173,10 +173,11 @@ struct strix_link_view {
 	const u8 *peer_id;
 	const void *peer_data;
 	u32 peer_rings;
-	bool present;		/* it is recent, of another host, and no goodbye */
-	bool confirmed;		/* it answers this handshake */
+	bool present;		/* it is recent, of a paired host, and no goodbye */
+	bool confirmed;		/* it answers this handshake, and has the peer's private data */
 	bool fresh;		/* it has just arrived */
 	bool restarted;		/* the peer has new rings, or is another host */
+	bool leaving;		/* either host has just ended the link on purpose */
 
 	/* From the owner */
 	void *owner;
@@ -209,6 +210,15 @@ int strix_cables_start(const struct strix_link_ops *ops, const u8 *host_id);
 void strix_cables_stop(void);
 bool strix_cables_started(void);
 ssize_t strix_cables_show_silent(char *buf);
-ssize_t strix_show_host_id(char *buf, const u8 *id);
+ssize_t strix_show_hex(char *buf, const u8 *bytes, size_t size);
+
+/* Pairing. Links act on a change once they have been kicked. */
+int strix_pairing_add(const u8 *id, const u8 *secret);
+void strix_pairing_forget(const u8 *id);
+void strix_pairing_clear(void);
+ssize_t strix_pairing_show_hosts(char *buf);
+void strix_pairing_set_public_key(const u8 *key);
+void strix_pairing_get_public_key(u8 *key);
+void strix_links_kick(void);
 
 #endif

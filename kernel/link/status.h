@@ -9,6 +9,7 @@ struct strix_link_status {
 	const char *state;
 	const char *owner_name;
 	u8 peer_id[STRIX_HOST_ID_SIZE];
+	u8 peer_public_key[STRIX_PUBLIC_KEY_SIZE];
 	u32 peer_version;
 	u32 rings;
 	u32 tunnel_limit;

@@ -125,7 +125,7 @@ static void net_poll(struct strix_ulp *ulp)
 
 	if (skb_queue_empty_lockless(&net->queue))
 		return;
-	if (strix_peer_is_up(net->peer)) {
+	if (strix_peer_is_up(net->peer) && !strix_peer_is_paused(net->peer)) {
 		strix_flow_wake(net->peer, &net->flow);
 		return;
 	}

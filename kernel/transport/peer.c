@@ -128,9 +128,16 @@ void strix_peer_assert_locked(struct strix_peer *peer)
 	lockdep_assert_held(&peer->lock);
 }
 
-u64 strix_peer_heard_at(const struct strix_peer *peer)
+u64 strix_peer_silent_since(const struct strix_peer *peer)
 {
-	return peer->session.heard_at;
+	return peer->session.up && peer->session.outage_ns ? peer->now : peer->session.heard_at;
+}
+
+u64 strix_peer_paused_ns(const struct strix_peer *peer)
+{
+	const struct strix_session *s = &peer->session;
+
+	return s->paused_ns + (s->paused && peer->now > s->worked_at ? peer->now - s->worked_at : 0);
 }
 
 void strix_peer_probe(struct strix_peer *peer)
@@ -147,6 +154,11 @@ bool strix_peer_has_session(const struct strix_peer *peer)
 bool strix_peer_is_up(const struct strix_peer *peer)
 {
 	return peer->session.up;
+}
+
+bool strix_peer_is_paused(const struct strix_peer *peer)
+{
+	return peer->session.paused;
 }
 
 bool strix_peer_uses_zero_copy(const struct strix_peer *peer)
@@ -347,6 +359,27 @@ void strix_peer_end_session(struct strix_peer *peer)
 	strix_peer_kick(peer);
 }
 
+/* Ends a session whose pause has reached its limit. */
+void strix_peer_check_outage(struct strix_peer *peer)
+{
+	const struct strix_session *s = &peer->session;
+
+	scoped_guard(mutex, &peer->mutex) {
+		guard(spinlock_bh)(&peer->lock);
+		if (!s->paused || ktime_get_ns() < s->worked_at + s->outage_ns)
+			return;
+		peer->epoch.number++;
+		end_session(peer);
+	}
+	strix_peer_kick(peer);
+}
+
+void strix_peer_set_outage(struct strix_peer *peer, u64 limit_ns)
+{
+	guard(spinlock_bh)(&peer->lock);
+	peer->session.outage_ns = limit_ns;
+}
+
 static void begin_session(struct strix_peer *peer)
 {
 	strix_session_start(&peer->session, strix_epoch_tag(&peer->epoch));
@@ -382,8 +415,11 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_v
 	const struct strix_peer_data *theirs = link->peer_data;
 	struct strix_session *s = &peer->session;
 	u32 lanes;
+	u64 now;
 
 	guard(spinlock_bh)(&peer->lock);
+	now = ktime_get_ns();
+	strix_session_check_lanes(s, now);
 	if (link->fresh && strix_epoch_observe(&peer->epoch, theirs))
 		end_session(peer);
 
@@ -395,12 +431,13 @@ static void sync_session(struct strix_peer *peer, u32 first, struct strix_link_v
 			strix_session_disable(s, first + i);
 			continue;
 		}
-		strix_session_enable(s, first + i, ktime_get_ns());
+		strix_session_enable(s, first + i, now);
 		if (link->fresh)
 			strix_session_confirm_lane(s, first + i);
 	}
 
-	if (s->running && (peer->hung || !any_lane_enabled(s))) {
+	strix_session_check_lanes(s, now);
+	if (s->running && (peer->hung || (!any_lane_enabled(s) && (link->leaving || !s->paused)))) {
 		peer->epoch.number++;
 		end_session(peer);
 	}
@@ -508,7 +545,9 @@ struct strix_peer_status strix_peer_status(struct strix_peer *peer)
 
 	guard(mutex)(&peer->mutex);
 	guard(spinlock_bh)(&peer->lock);
-	status.up = peer->session.up;
+	status.up = peer->session.up && !peer->session.paused;
+	if (peer->session.paused)
+		status.paused_until = peer->session.worked_at + peer->session.outage_ns;
 	for (u32 index = 0; index < STRIX_LINKS; index++) {
 		u32 live = live_lanes(&peer->session, index * STRIX_LINK_LANES);
 

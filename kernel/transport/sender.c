@@ -407,7 +407,7 @@ static void take_lane_report(struct strix_session *s, u32 lane, const struct str
 			sent_at = flight.sent_at;
 	}
 	if (sent_at && now > sent_at)
-		measure_round_trip(s, now - sent_at);
+		measure_round_trip(s, min_t(u64, now - sent_at, STRIX_PROBE_NS));
 	advance_probe(s, tx, now);
 }
 

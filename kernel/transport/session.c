@@ -44,6 +44,7 @@ void strix_session_end(struct strix_session *s)
 	s->window_frames = 0;
 	s->running = false;
 	s->up = false;
+	s->paused = false;
 	s->report_due = false;
 	s->peer_direct = false;
 	s->events = STRIX_EVENT_LANES;
@@ -174,24 +175,62 @@ static void lane_overdue(struct strix_session *s, u32 lane, u64 now)
 	}
 }
 
+/* Pauses a session in which no lane works, and resumes one in which a lane works again. */
+void strix_session_check_lanes(struct strix_session *s, u64 now)
+{
+	u64 worked_at = s->worked_at;
+	bool works = false;
+
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		const struct strix_tx_lane *tx = &s->tx[lane];
+
+		if (tx->state != STRIX_LANE_LIVE || tx->dead)
+			continue;
+		works = true;
+		s->worked_at = max_t(u64, s->worked_at, strix_lane_waiting(tx) ? tx->since : now);
+	}
+	if (s->paused ? !works : works || !s->up || !s->outage_ns)
+		return;
+	if (s->paused) {
+		s->paused_ns += now - worked_at;
+		s->resumed_at = now;
+	}
+	s->paused = !works;
+	s->events |= STRIX_EVENT_LANES;
+}
+
+static bool all_lanes_hung(const struct strix_session *s, u64 now)
+{
+	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
+		const struct strix_tx_lane *tx = &s->tx[lane];
+
+		if (tx->state != STRIX_LANE_OFF &&
+		    !(strix_lane_waiting(tx) && tx->asked && now - tx->since >= STRIX_HUNG_NS))
+			return false;
+	}
+	return true;
+}
+
+/* Lanes can pass their reports and still never pass some run. Silence is no sign of that. */
+static bool is_hung(const struct strix_session *s, u64 now)
+{
+	u64 stuck_at = max_t(u64, s->acked_at, s->resumed_at) + STRIX_HUNG_NS;
+	bool outstanding = s->acked != s->next;
+
+	if (s->up && s->outage_ns)
+		return outstanding && !s->paused && s->heard_at >= stuck_at;
+	return (outstanding && now >= stuck_at) || (s->up && all_lanes_hung(s, now));
+}
+
 /* Call it after taking in what has arrived, or a delay of our own looks like the peer's. */
 void strix_session_tick(struct strix_session *s, u64 now)
 {
-	bool hung = s->up;
-
 	strix_stripe_tx_reserve(s, now);
-	for (u32 lane = 0; lane < STRIX_LANES; lane++) {
-		struct strix_tx_lane *tx = &s->tx[lane];
-		bool waiting = strix_lane_waiting(tx);
-
-		if (waiting && now >= tx->probe_at)
+	for (u32 lane = 0; lane < STRIX_LANES; lane++)
+		if (strix_lane_waiting(&s->tx[lane]) && now >= s->tx[lane].probe_at)
 			lane_overdue(s, lane, now);
-		if (tx->state != STRIX_LANE_OFF &&
-		    !(waiting && tx->asked && now - tx->since >= STRIX_HUNG_NS))
-			hung = false;
-	}
-	/* Lanes can pass their reports and still never pass some run. */
-	if (hung || (s->acked != s->next && now >= s->acked_at + STRIX_HUNG_NS))
+	strix_session_check_lanes(s, now);
+	if (is_hung(s, now))
 		s->events |= STRIX_EVENT_HUNG;
 }
 

@@ -139,11 +139,16 @@ struct strix_session {
 	u32 tag;
 	bool running;
 	bool up;		/* a lane has been live */
+	bool paused;		/* it is up, but no lane works now */
 	bool report_due;
 	bool direct;		/* set by the embedder: this host wants direct placement */
 	bool peer_direct;
 	u8 events;
 	u64 heard_at;
+	u64 outage_ns;		/* set by the embedder: the longest pause, or 0 for none */
+	u64 worked_at;		/* when a lane was last known to work */
+	u64 resumed_at;
+	u64 paused_ns;		/* in all pauses that have ended */
 	u64 reserve_at;		/* until then, runs need every lane */
 
 	u32 next;		/* the next new run */
@@ -181,6 +186,7 @@ void strix_session_disable(struct strix_session *s, u32 lane);
 void strix_session_forget(struct strix_session *s, u32 lane);
 void strix_session_confirm_lane(struct strix_session *s, u32 lane);
 void strix_session_receive(struct strix_session *s, u32 lane, struct strix_frame *frame, u64 now);
+void strix_session_check_lanes(struct strix_session *s, u64 now);
 void strix_session_tick(struct strix_session *s, u64 now);
 u64 strix_session_deadline(const struct strix_session *s);
 

@@ -36,7 +36,8 @@ enum strix_zero_copy {
 };
 
 struct strix_peer_status {
-	bool up;
+	bool up;		/* and not paused */
+	u64 paused_until;	/* at the latest; 0 unless the session is paused */
 	u32 links;
 	u32 lanes;
 	u32 gbps;
@@ -47,6 +48,8 @@ struct strix_peer *strix_peer_create(void);
 void strix_peer_destroy(struct strix_peer *peer);
 void strix_peer_set_ulp(struct strix_peer *peer, u32 number, struct strix_ulp *ulp);
 void strix_peer_set_zero_copy(struct strix_peer *peer, enum strix_zero_copy mode);
+void strix_peer_set_outage(struct strix_peer *peer, u64 limit_ns);
+void strix_peer_check_outage(struct strix_peer *peer);
 void strix_peer_renew(struct strix_peer *peer);
 int strix_peer_attach(struct strix_peer *peer, struct strix_link_view *link);
 void strix_peer_detach(struct strix_peer *peer, struct strix_link_view *link);
@@ -71,9 +74,12 @@ void strix_peer_end_busy_poll(struct strix_peer *peer);
 /* Says what the traffic of this pass asks for, in STRIX_DEMAND_* bits. */
 void strix_peer_demand(struct strix_peer *peer, u32 demand);
 
-/* When the current pass began, and when a frame of the session last arrived. */
+/* When the current pass began. */
 u64 strix_peer_now(const struct strix_peer *peer);
-u64 strix_peer_heard_at(const struct strix_peer *peer);
+/* Since when the peer's silence counts against a request. The present, while it is waited out. */
+u64 strix_peer_silent_since(const struct strix_peer *peer);
+/* The time that all sessions have spent paused. */
+u64 strix_peer_paused_ns(const struct strix_peer *peer);
 /* Draws a frame from a peer that has been quiet, if any lane still reaches it. */
 void strix_peer_probe(struct strix_peer *peer);
 /* Has this pass taken in all that had arrived? Until one has, nothing may time out. */
@@ -81,6 +87,8 @@ bool strix_peer_caught_up(const struct strix_peer *peer);
 /* A session exists a little before it is up, and packets can arrive meanwhile. */
 bool strix_peer_has_session(const struct strix_peer *peer);
 bool strix_peer_is_up(const struct strix_peer *peer);
+/* A paused session is still up, and keeps what is sent for when a lane works again. */
+bool strix_peer_is_paused(const struct strix_peer *peer);
 bool strix_peer_uses_zero_copy(const struct strix_peer *peer);
 const struct strix_peer_stats *strix_peer_stats(const struct strix_peer *peer);
 

@@ -67,6 +67,19 @@ static bool progress_timed_out(struct strix_requester *req, u64 now)
 	return now - req->advanced_at >= PROGRESS_TIMEOUT_NS;
 }
 
+/* A pause of the session does not count against the responder. */
+static void discount_pauses(struct strix_qp *qp, u64 now)
+{
+	struct strix_requester *req = &qp->req;
+	u64 total = strix_peer_paused_ns(qp->dev->peer);
+	u64 paused = total - min(total, req->paused_ns);
+
+	req->paused_ns = total;
+	req->advanced_at = min(req->advanced_at + paused, now);
+	if (req->queried_at)
+		req->queried_at = min(req->queried_at + paused, now);
+}
+
 static void time_out(struct strix_qp *qp)
 {
 	qp->dev->stats.timeouts++;
@@ -98,6 +111,8 @@ void strix_completer_timer(struct strix_qp *qp)
 		resume(qp);
 	if (req->tail == req->head)
 		return;
+	if (remote)
+		discount_pauses(qp, now);
 	if (progress_timed_out(req, now)) {
 		time_out(qp);
 		return;
@@ -108,7 +123,7 @@ void strix_completer_timer(struct strix_qp *qp)
 	}
 
 	/* A peer that keeps the session going but never answers the query is as good as dead. */
-	alive_at = remote ? max(req->heard_at, strix_peer_heard_at(qp->dev->peer)) : now;
+	alive_at = remote ? max(req->heard_at, strix_peer_silent_since(qp->dev->peer)) : now;
 	if (req->probed &&
 	    (now >= alive_at + timeout ||
 	     (req->queried_at && now >= req->queried_at + STRIX_MAX_RETRY_TIMEOUT_NS))) {

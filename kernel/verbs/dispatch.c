@@ -249,10 +249,20 @@ static void serve_queue(struct strix_verbs *dev, struct list_head *queue)
 	}
 }
 
+/* Its requester then drops what it has for the peer. */
+static void stop_waiting_for_peer(struct strix_qp *qp)
+{
+	strix_flow_withdraw(qp->dev->peer, &qp->req.flow);
+	strix_qp_schedule(qp);
+}
+
 static void ulp_poll(struct strix_ulp *ulp)
 {
 	struct strix_verbs *dev = strix_ulp_verbs(ulp);
+	struct strix_qp *gsi = strix_peer_is_paused(dev->peer) ? xa_load(&dev->qps, 1) : NULL;
 
+	if (gsi && !list_empty(&gsi->req.flow.node))
+		stop_waiting_for_peer(gsi);
 	strix_dispatch_collect(dev);
 	/* Nothing has timed out while its answer may still be in a ring. */
 	if (strix_peer_caught_up(dev->peer))
@@ -291,13 +301,10 @@ static void ulp_session_ended(struct strix_ulp *ulp)
 	unsigned long qpn;
 
 	xa_for_each(&dev->qps, qpn, qp) {
-		if (strix_qp_service(qp) == STRIX_UD) {
-			/* Its requester drops what it has for the peer. */
-			strix_flow_withdraw(dev->peer, &qp->req.flow);
-			strix_qp_schedule(qp);
-		} else if (strix_qp_receives(qp) && qp->address.destination == STRIX_PEER) {
+		if (strix_qp_service(qp) == STRIX_UD)
+			stop_waiting_for_peer(qp);
+		else if (strix_qp_receives(qp) && qp->address.destination == STRIX_PEER)
 			strix_completer_abort(qp, IB_WC_RETRY_EXC_ERR);
-		}
 	}
 	strix_replies_drop(dev, STRIX_PEER);
 }

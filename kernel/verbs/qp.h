@@ -64,6 +64,7 @@ struct strix_requester {
 		bool probed;	/* a whole period has passed without a word */
 		u64 resume_at;	/* sending is paused until then, if nonzero */
 		u64 rnr_until;	/* a refusal before then spends no further retry */
+		u64 paused_ns;	/* the peer's total, when the timer last looked */
 		u64 heard_at;	/* from the responder, or else when the wait began */
 		u64 queried_at;	/* the oldest unanswered query, if nonzero */
 		u64 advanced_at;	/* when @position was last seen to change */

@@ -164,7 +164,10 @@ static enum strix_step send_datagram(struct strix_qp *qp, struct strix_wqe *wqe,
 
 	if (!strix_ah_lookup(qp->dev, qp->ibqp.pd, wqe->wr.ud.ah, &address))
 		return fail_request(qp, wqe, IB_WC_LOC_QP_OP_ERR);
-	discarded = address.destination == STRIX_PEER && !strix_peer_is_up(qp->dev->peer);
+	/* The core waits for a management datagram to leave before it lets its sender exit. */
+	discarded = address.destination == STRIX_PEER &&
+		    (!strix_peer_is_up(qp->dev->peer) ||
+		     (qp->ibqp.qp_type == IB_QPT_GSI && strix_peer_is_paused(qp->dev->peer)));
 	to_peer = address.destination == STRIX_PEER && !discarded;
 	if (defer_to(qp, sink, to_peer ? STRIX_PEER : STRIX_LOOPBACK))
 		return STRIX_STEP_IDLE;

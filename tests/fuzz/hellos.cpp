@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-// A handshake hears a peer's hellos as the input has altered them, and then the truth.
-#include <array>
+// A handshake hears a peer's hellos as the input has altered or replayed them, and then the truth.
+// A hello is authentic if the peer has sent just those bytes.
+#include <algorithm>
+#include <cstring>
 
 #include "fuzz.h"
 
@@ -23,11 +25,23 @@ struct Host {
         }
         return {reinterpret_cast<const u8*>(&hello), reinterpret_cast<const u8*>(&hello + 1)};
     }
-    void hear(const std::vector<u8>& bytes, u64 now) {
-        if (strix_handshake_receive(&handshake, bytes.data(), bytes.size(), now) !=
-            STRIX_HELLO_IGNORED) {
+    void hear(const std::vector<u8>& bytes, bool authentic, u64 now) {
+        const strix_handshake before = handshake;
+        const strix_hello_event event =
+            strix_handshake_receive(&handshake, bytes.data(), bytes.size(), authentic, now);
+        if (event != STRIX_HELLO_IGNORED) {
             strix_epoch_observe(&epoch, peer_data(handshake.peer));
         }
+        if (event == STRIX_HELLO_RESTARTED) {
+            sent_at_restart = handshake.seq;
+        }
+        require(authentic || !handshake.proven ||
+                    (before.proven && std::memcmp(&before.peer, &handshake.peer, sizeof(strix_hello)) == 0),
+                "nothing but an authentic hello proves a peer, or speaks for a proven one");
+        require(!handshake.proven || handshake.peer.ack > sent_at_restart, "a proof is fresh");
+        require(handshake.proven || (strix_handshake_lanes(&handshake, now) == 0 &&
+                                     (!handshake.heard || peer_data(handshake.peer)->nonce == 0)),
+                "an unproven peer gets no lane, and has no say in the epoch");
         require(!handshake.heard || (handshake.peer.rings <= STRIX_LINK_LANES &&
                                      handshake.peer.ready <= handshake.peer.rings),
                 "the peer has no more lanes than a link can");
@@ -39,6 +53,7 @@ struct Host {
 
     strix_handshake handshake{};
     strix_epoch epoch;
+    u32 sent_at_restart = 0;
 };
 
 std::vector<u8> altered(FuzzedDataProvider& input, std::vector<u8> bytes) {
@@ -60,13 +75,17 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     fuzz::Host own(1);
     fuzz::Host peer(2);
     u64 now = 1;
+    std::vector<std::vector<u8>> sent;
     for (; input.remaining_bytes() > 0; now += fuzz::kStep) {
-        own.hear(fuzz::altered(input, peer.speak(now)), now);
-        peer.hear(own.speak(now), now);
+        sent.push_back(peer.speak(now));
+        const size_t age = input.ConsumeBool() ? input.ConsumeIntegralInRange<size_t>(0, sent.size() - 1) : 0;
+        const std::vector<u8> hello = fuzz::altered(input, sent[sent.size() - 1 - age]);
+        own.hear(hello, std::ranges::find(sent, hello) != sent.end(), now);
+        peer.hear(own.speak(now), true, now);
     }
     for (const u64 end = now + 3 * STRIX_HELLO_SILENT_NS; now < end; now += fuzz::kStep) {
-        own.hear(peer.speak(now), now);
-        peer.hear(own.speak(now), now);
+        own.hear(peer.speak(now), true, now);
+        peer.hear(own.speak(now), true, now);
     }
     fuzz::require(own.is_connected(now) && peer.is_connected(now) &&
                       strix_epoch_tag(&own.epoch) == strix_epoch_tag(&peer.epoch),

@@ -13,6 +13,7 @@ namespace {
 
 constexpr unsigned kMostCpus = 16;
 constexpr unsigned kLanesPerCable = 2;
+constexpr size_t kIdDigits = 32;
 
 Config checked(const Config& config) {
     if (config.cpus == 0 || config.cpus > kMostCpus || config.cables > World::kCables) {
@@ -108,18 +109,20 @@ const Counts& World::counts(unsigned host) const {
     return hardware_->counts[host];
 }
 
-void World::plug(unsigned cable) {
-    hardware_->ports[0].at(cable).plug(hardware_->ports[1][cable]);
-    for (std::deque<Port>& ports : hardware_->ports) {
-        report_plugged(ports[cable]);
-    }
+void World::plug(unsigned cable, bool crossed) {
+    Port& near = hardware_->ports[0].at(cable);
+    Port& far = hardware_->ports[1][crossed ? 1 - cable : cable];
+    near.plug(far);
+    report_plugged(near);
+    report_plugged(far);
 }
 
 void World::unplug(unsigned cable) {
-    hardware_->ports[0].at(cable).unplug();
-    for (std::deque<Port>& ports : hardware_->ports) {
-        report_unplugged(ports[cable]);
-    }
+    Port& near = hardware_->ports[0].at(cable);
+    Port& far = *near.peer();
+    near.unplug();
+    report_unplugged(near);
+    report_unplugged(far);
 }
 
 bool World::is_plugged(unsigned cable) const {
@@ -127,14 +130,21 @@ bool World::is_plugged(unsigned cable) const {
 }
 
 void World::load(unsigned host) {
+    load(host, {static_cast<char>('1' + host), static_cast<char>('2' - host)});
+}
+
+void World::load(unsigned host, const Identity& identity) {
     Host& target = this->host(host);
     const char* checked = config.batching_calls ? SIM_BATCHING_MODULE : SIM_CHECKED_MODULE;
     const std::string module = config.benchmark ? SIM_PLAIN_MODULE : checked;
     load_module(target, module + "." + std::to_string(host));
-    const std::string id(32, static_cast<char>('1' + host));
-    if (write_attribute(target, "strix_rdma/zero_copy", config.zero_copy) != 0 ||
+    const std::string id(kIdDigits, identity.id);
+    pair(target, identity);
+    if (write_attribute(target, "strix_rdma/public_key", id + id) != 0 ||
+        write_attribute(target, "strix_rdma/outage", std::to_string(config.outage_seconds)) != 0 ||
+        write_attribute(target, "strix_rdma/zero_copy", config.zero_copy) != 0 ||
         write_attribute(target, "strix_rdma/host_id", id) != 0) {
-        fail("the module refuses its id, or the mode '%s'", config.zero_copy);
+        fail("the module refuses its id, its outage limit or the mode '%s'", config.zero_copy);
     }
     set_interface_up(target, true);
 }
@@ -155,6 +165,13 @@ void World::wait_for_lanes() {
         if (!wait_until(connected, 30 * kSecond)) {
             fail("host %u does not come to have %u lanes", each.number, lanes);
         }
+    }
+}
+
+void pair(Host& host, const Identity& identity) {
+    const std::string secret = identity.secret != 0 ? " " + std::string(kIdDigits, identity.secret) : "";
+    if (write_attribute(host, "strix_rdma/peer_keys", std::string(kIdDigits, identity.peer_id) + secret) != 0) {
+        fail("the module refuses to pair with '%c'", identity.peer_id);
     }
 }
 

@@ -29,7 +29,7 @@ struct Host {
     }
     void receive(const strix_hello& hello, u64 now) {
         const strix_hello_event event =
-            strix_handshake_receive(&handshake, &hello, sizeof(hello), now);
+            strix_handshake_receive(&handshake, &hello, sizeof(hello), paired && hello.echo != 0, now);
         if (event == STRIX_HELLO_RESTARTED) {
             end_session();
         }
@@ -52,6 +52,7 @@ struct Host {
 
     strix_handshake handshake{};
     strix_epoch epoch{};
+    bool paired = true;  // so that the peer's hellos are authentic, once it knows whom to sign for
     bool running = false;
     std::set<u32> tags;
     bool reused_a_tag = false;
@@ -164,6 +165,28 @@ TEST(Handshake, RefusesACloneAndAnotherVersion) {
     EXPECT_TRUE(versions.hosts[0].tags.empty() && versions.hosts[1].tags.empty());
 }
 
+TEST(Handshake, ShowsAnUnpairedPeerOnlyItsPublicKey) {
+    Control control(1);
+    const strix_handshake& stranger = control.hosts[1].handshake;
+    strix_handshake& own = control.hosts[0].handshake;
+    control.hosts[0].paired = false;
+    own.public_key[0] = 7;
+    own.self.private_data[STRIX_PRIVATE_SIZE - 1] = 'x';
+    control.run(kSecond);
+    EXPECT_TRUE(strix_handshake_refused(&own));
+    EXPECT_EQ(stranger.peer_public_key[0], 7);
+    EXPECT_EQ(stranger.peer.private_data[STRIX_PRIVATE_SIZE - 1], 0);
+    EXPECT_TRUE(control.hosts[0].tags.empty() && control.hosts[1].tags.empty());
+
+    control.hellos = 0;
+    control.run(20 * kSecond);
+    EXPECT_LE(control.hellos, 22);
+    control.hosts[0].paired = true;
+    strix_handshake_ping(&own);
+    control.run(kSecond);
+    EXPECT_TRUE(control.in_session());
+}
+
 TEST(Handshake, IgnoresShortAndImpossibleHellos) {
     Control control(1);
     strix_hello hello;
@@ -172,10 +195,10 @@ TEST(Handshake, IgnoresShortAndImpossibleHellos) {
     for (size_t length = 0; length < sizeof(hello); ++length) {
         const auto* raw = reinterpret_cast<const u8*>(&hello);
         const std::vector<u8> bytes(raw, raw + length);
-        EXPECT_EQ(strix_handshake_receive(own, bytes.data(), length, 0), STRIX_HELLO_IGNORED);
+        EXPECT_EQ(strix_handshake_receive(own, bytes.data(), length, true, 0), STRIX_HELLO_IGNORED);
     }
     hello.ready = STRIX_LINK_LANES + 1;
-    EXPECT_EQ(strix_handshake_receive(own, &hello, sizeof(hello), 0), STRIX_HELLO_IGNORED);
+    EXPECT_EQ(strix_handshake_receive(own, &hello, sizeof(hello), true, 0), STRIX_HELLO_IGNORED);
     EXPECT_FALSE(own->heard);
 }
 

@@ -182,7 +182,8 @@ bool strix_ddp_tx_send(struct strix_peer *peer, u32 budget)
 	struct strix_session *s = &peer->session;
 	bool more = false;
 
-	if (peer->ddp.tx.count && peer->caught_up && peer->now - peer->ddp.tx.moved_at >= REPLY_NS)
+	if (peer->ddp.tx.count && peer->caught_up && !s->paused &&
+	    peer->now >= max(peer->ddp.tx.moved_at, s->resumed_at) + REPLY_NS)
 		complete_transfer(peer, false);
 	for (u32 lane = 0; peer->ddp.tx.count && lane < STRIX_LANES; lane++) {
 		int frame = 0;

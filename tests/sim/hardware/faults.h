@@ -31,6 +31,7 @@ struct Faults {
     double lose_messages = 0;
     double repeat_messages = 0;
     Nanos delay_messages = 0;  // by up to this, which reorders them
+    std::function<void(std::vector<uint8_t>&)> alter_message;
 };
 
 struct Counts {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "kernel/dma.h"
 
+#include <algorithm>
+
 #include "kernel/memory.h"
 #include "shim/sync.h"
 
@@ -126,6 +128,11 @@ bool dma_reaches(Host& host, const void* address, bool write) {
         }
     }
     return false;
+}
+
+size_t dma_mapped_pages(Host& host) {
+    return std::ranges::count_if(iommu(host).table,
+                                 [](const Translation& each) { return each.target != nullptr; });
 }
 
 int export_dma_buf(Host& host, std::span<uint8_t> pages, bool writable) {

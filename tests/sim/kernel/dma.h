@@ -29,6 +29,8 @@ class DmaAccess {
 // May any device read, or write, the page of that address?
 bool dma_reaches(Host& host, const void* address, bool write);
 
+size_t dma_mapped_pages(Host& host);
+
 // Returns a descriptor for whole pages of the caller's, as udmabuf does.
 int export_dma_buf(Host& host, std::span<uint8_t> pages, bool writable);
 // Pins the pages of a range, and lists them. False if memory runs out.

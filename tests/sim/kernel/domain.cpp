@@ -163,8 +163,11 @@ void handle_message(const std::vector<u8>& message) {
     --stock().handlers_running;
 }
 
-void send_message(XDomain& xd, const std::vector<u8>& message) {
+void send_message(XDomain& xd, std::vector<u8> message) {
     const Faults& faults = xd.port->faults;
+    if (faults.alter_message) {
+        faults.alter_message(message);
+    }
     int copies = rng().chance(faults.repeat_messages) ? 2 : 1;
     for (copies -= rng().chance(faults.lose_messages) ? 1 : 0; copies != 0; --copies) {
         const Nanos delay = costs().control_message + rng().below(faults.delay_messages);

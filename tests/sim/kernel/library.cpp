@@ -156,6 +156,15 @@ u32 jhash(const void* key, u32 length, u32 initial) {
     return hash;
 }
 
+// Any keyed hash will do, since no test attacks it.
+u64 siphash(const void* data, size_t length, const siphash_key_t* key) {
+    u64 hash = key->key[0];
+    for (const u8 byte : std::span(static_cast<const u8*>(data), length)) {
+        hash = Random(hash ^ byte).next() + key->key[1];
+    }
+    return hash;
+}
+
 u32 crc32c(u32 crc, const void* data, size_t length) {
     for (const u8 byte : std::span(static_cast<const u8*>(data), length)) {
         crc ^= byte;

@@ -19,6 +19,11 @@ void* sim_memcpy(void* to, const void* from, size_t size);
 
 u64 get_random_u64(void);
 u32 jhash(const void* key, u32 length, u32 initial);
+typedef struct {
+    u64 key[2];
+} siphash_key_t;
+
+u64 siphash(const void* data, size_t length, const siphash_key_t* key);
 u32 crc32c(u32 crc, const void* data, size_t length);
 u16 ip_compute_csum(const void* data, int length);
 

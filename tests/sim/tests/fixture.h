@@ -31,6 +31,12 @@ struct RouteTest : testing::TestWithParam<bool>, Hosts {
     }
 };
 
+inline ibv_port_state port_state(const Process& process) {
+    ibv_port_attr port{};
+    ibv_query_port(process.context, 1, &port);
+    return port.state;
+}
+
 inline uint64_t& word_at(const Buffer& buffer, size_t offset = 0) {
     return *reinterpret_cast<uint64_t*>(&buffer.bytes[offset]);
 }

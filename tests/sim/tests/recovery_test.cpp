@@ -11,15 +11,10 @@ namespace {
 
 constexpr size_t kSize = 4 << 20;
 
-ibv_port_state port_state(const Process& process) {
-    ibv_port_attr port{};
-    ibv_query_port(process.context, 1, &port);
-    return port.state;
-}
-
-// Its cases run in each mode in which descriptors point at a program's pages.
+// Its cases run in each mode in which descriptors point at a program's pages. Outages are not
+// waited out here, but in outage_test.cpp.
 struct Recovery : testing::TestWithParam<const char*>, Hosts {
-    Recovery() : Hosts({.zero_copy = GetParam()}) { fill_pattern(near.bytes, 1); }
+    Recovery() : Hosts({.zero_copy = GetParam(), .outage_seconds = 0}) { fill_pattern(near.bytes, 1); }
 
     // Returns once part of it has arrived.
     void begin_write() {

@@ -19,6 +19,7 @@ Item pick(Random& random, const Item (&items)[kCount]) {
 
 Config config_for(uint64_t seed) {
     constexpr unsigned kCpus[] = {1, 2, 8};
+    constexpr unsigned kOutageSeconds[] = {0, 3, 60, 60, 60};
     Random random(~seed);
     return {
         .seed = seed,
@@ -26,6 +27,7 @@ Config config_for(uint64_t seed) {
         .cables = random.chance(0.75) ? 2U : 1U,
         .profile = profiles()[random.below(profiles().size())].name,
         .zero_copy = pick(random, kModes),
+        .outage_seconds = pick(random, kOutageSeconds),
         .interrupt_gap = random.chance(0.3) ? 128 * kMicro : 0,
         .batching_calls = random.chance(0.2),
         .one_tunnel = random.chance(0.05),
@@ -76,6 +78,7 @@ class StressRun {
     World world;
     Conditions conditions;
     Tally tally;
+    bool crossed = false;  // how the cables are plugged in
 
   private:
     std::deque<Process> processes_;
@@ -99,21 +102,59 @@ Faults random_faults() {
     };
 }
 
-void replug(StressRun& run, unsigned first, unsigned count) {
-    const bool outage = count == run.world.config.cables;
+void replug_one_of_two(StressRun& run, unsigned cable) {
     run.world.wait_for_lanes();
-    run.conditions.outages += outage ? 1 : 0;
-    for (unsigned cable = first; cable < first + count; ++cable) {
-        run.world.unplug(cable);
+    run.world.unplug(cable);
+    run.world.wait_for_lanes();
+    run.world.plug(cable, run.crossed);
+}
+
+// Stops all traffic for that long: by unplugging, or by silence one way or both.
+void interrupt(StressRun& run, Nanos duration) {
+    World& world = run.world;
+    if (rng().chance(0.5)) {
+        for (unsigned cable = 0; cable < world.config.cables; ++cable) {
+            world.unplug(cable);
+        }
+        sleep_for(duration);
+        run.crossed = rng().chance(0.5);
+        for (unsigned cable = 0; cable < world.config.cables; ++cable) {
+            world.plug(cable, run.crossed);
+        }
+        return;
+    }
+    const uint64_t hosts = rng().between(1, 3);
+    const Faults silence{.lose = 1, .lose_messages = rng().chance(0.5) ? 1.0 : 0.0};
+    for (unsigned port = 0; port < World::kHosts * World::kCables; ++port) {
+        if ((hosts >> port / World::kCables & 1) != 0) {
+            world.faults(port / World::kCables, port % World::kCables) = silence;
+        }
+    }
+    sleep_for(duration);
+    world.set_faults({});
+}
+
+// Each but the first may hit the hosts while they are resuming. No request may fail.
+void cause_pauses(StressRun& run) {
+    constexpr Nanos kLongest[] = {kMilli, 100 * kMilli, 3 * kSecond, 8 * kSecond};
+    constexpr Nanos kGaps[] = {kMilli, 10 * kMilli, 20 * kMilli, kSecond};
+    for (uint64_t count = rng().between(1, 3); count != 0; --count) {
+        interrupt(run, rng().below(pick(rng(), kLongest)));
+        sleep_for(count > 1 ? rng().below(pick(rng(), kGaps)) : 0);
     }
     run.world.wait_for_lanes();
-    for (unsigned cable = first; cable < first + count; ++cable) {
-        run.world.plug(cable);
-    }
-    if (outage) {
-        run.world.wait_for_lanes();
-        ++run.conditions.outages;
-    }
+}
+
+// With a limit, every request ends within a second of it.
+void cause_a_failure(StressRun& run) {
+    const Nanos limit = run.world.config.outage_seconds * kSecond;
+    run.world.wait_for_lanes();
+    ++run.conditions.outages;
+    run.conditions.deadline = limit != 0 ? now() + limit + kSecond : kNever;
+    interrupt(run, limit != 0 ? limit + 2 * kSecond : rng().below(kSecond));
+    run.conditions.deadline = kNever;
+    run.world.wait_for_lanes();
+    ++run.conditions.outages;
 }
 
 void cause_a_fault(StressRun& run) {
@@ -121,9 +162,12 @@ void cause_a_fault(StressRun& run) {
     const unsigned cable = rng().below(run.world.config.cables);
     switch (rng().below(10)) {
         case 0:
-            return replug(run, cable, 1);
+            if (run.world.config.cables == 2) {
+                return replug_one_of_two(run, cable);
+            }
+            [[fallthrough]];
         case 1:
-            return replug(run, 0, run.world.config.cables);
+            return run.world.config.outage_seconds == 60 ? cause_pauses(run) : cause_a_failure(run);
         case 2:
             EXPECT_EQ(
                 write_attribute(run.world.host(host), "strix_rdma/zero_copy", pick(rng(), kModes)),
@@ -181,6 +225,10 @@ TEST(Fuzz, FalseFramesHarmNothingThatTheyHaveNoRightTo) {
     for_each_seed(6, [](StressRun& run) {
         const double share = rng().chance(0.5) ? 0.03 : 0.2;
         run.conditions.peer_lies = true;
+        // A lie can look like silence, which is waited out.
+        for (Host& host : scheduler().hosts) {
+            write_attribute(host, "strix_rdma/outage", "5");
+        }
         run.world.set_faults({.alter = [share](Frame& frame) {
             if (rng().chance(share)) {
                 falsify(frame);

@@ -167,6 +167,7 @@ class Exchange {
             if (!from_) {
                 break;
             }
+            require(now() <= conditions_.deadline, "a request outlasts an outage", completed_);
             require(wc->wr_id == completed_, "a completion is out of order", completed_);
             require(!flushing || wc->status == IBV_WC_WR_FLUSH_ERR,
                     "what follows an error is not flushed", completed_, wc->status);

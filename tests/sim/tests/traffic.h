@@ -8,8 +8,11 @@ namespace sim {
 
 // What the traffic may blame for an error. Whoever causes the faults keeps it up to date.
 struct Conditions {
-    // Goes up when the last cable is about to go, and again when all is well. So it is odd between.
+    // Goes up before an outage that is too long to be waited out, and again when all is well. So it
+    // is odd between.
     unsigned outages = 0;
+    // Every request must have ended by then.
+    Nanos deadline = kNever;
     // Frames are altered, so no result can be trusted. Memory that may not be written still can.
     bool peer_lies = false;
 };

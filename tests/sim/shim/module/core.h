@@ -158,6 +158,7 @@ struct user_namespace {
 #define kvmalloc_array kmalloc_array
 #define kvzalloc kzalloc
 #define kvfree kfree
+#define kfree_sensitive kfree
 #define struct_size(pointer, member, count) \
     (sizeof(*(pointer)) + (count) * sizeof(*(pointer)->member))
 #define vzalloc(size) __vmalloc(size, GFP_KERNEL | __GFP_ZERO)

@@ -28,6 +28,7 @@
 #define ibdev_dbg(device, format, ...) ((void)(device), sim_log(format, ##__VA_ARGS__))
 
 #define DEVICE_ATTR_RO(name) struct device_attribute dev_attr_##name = {{#name}, name##_show}
+#define DEVICE_ATTR_WO(name) struct device_attribute dev_attr_##name = {{#name}, NULL, name##_store}
 #define DEVICE_ATTR_RW(name) \
     struct device_attribute dev_attr_##name = {{#name}, name##_show, name##_store}
 #define ATTRIBUTE_GROUPS(name)                                                  \

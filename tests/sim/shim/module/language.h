@@ -126,6 +126,7 @@ static inline unsigned long roundup_pow_of_two(unsigned long value) {
 #define htons __cpu_to_be16
 #define htonl __cpu_to_be32
 #define get_unaligned(pointer) (((const struct __packed { typeof(*(pointer)) v; }*)(pointer))->v)
+#define get_unaligned_le64(from) le64_to_cpu(get_unaligned((const __le64*)(from)))
 #define put_unaligned_be16(value, to) __builtin_memcpy(to, &(__be16){htons(value)}, 2)
 #define put_unaligned_be32(value, to) __builtin_memcpy(to, &(__be32){htonl(value)}, 4)
 
@@ -139,6 +140,7 @@ static inline void cpu_to_be32_array(__be32* to, const u32* from, size_t count) 
 #define memcpy(to, from, size) \
     (__builtin_constant_p(size) ? __builtin_memcpy(to, from, size) : sim_memcpy(to, from, size))
 #define unsafe_memcpy(to, from, size, reason) memcpy(to, from, size)
+#define memzero_explicit explicit_bzero
 #define snprintf sim_snprintf
 #define SIM_STRSCPY(to, from, size, ...) sim_snprintf(to, size, "%s", from)
 #define strscpy(to, ...) SIM_STRSCPY(to, __VA_ARGS__, sizeof(to))
