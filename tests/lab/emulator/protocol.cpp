@@ -58,7 +58,7 @@ constexpr auto kPlacementFields = std::to_array<Field>({
 });
 
 // From the start of the XDomain header.
-constexpr size_t kHelloSize = 244;
+constexpr size_t kHelloSize = 252;
 constexpr Field kProtocol{12, 8}, kVersion{60, 2};
 constexpr uint64_t kProtocolStart = 0xe04b378a'c4521d6f;
 constexpr auto kHelloFields = std::to_array<Field>({
@@ -75,6 +75,7 @@ constexpr auto kHelloFields = std::to_array<Field>({
     {124, 8},  // peer_echo
     {132, 4},  // epoch
     {148, 8},  // offer
+    {244, 8},  // mac
 });
 
 bool is_header(const Frame& frame) {

@@ -55,6 +55,10 @@ void strix_zero_copy(const Lab& lab, const std::string& mode) {
         .checked();
 }
 
+void strix_outage(const Lab& lab, unsigned seconds) {
+    run_on_both(lab.a, lab.b, "strixadm up --outage " + std::to_string(seconds)).checked();
+}
+
 void strix_down(const Lab& lab) {
     run_on_both(lab.a, lab.b, "strixadm down", 120s).checked();
 }

@@ -11,6 +11,8 @@ namespace lab {
 
 // Where perftest and the pingpong programs wait for their client.
 inline constexpr unsigned kVerbsExchangePort = 18515;
+// In seconds.
+inline constexpr unsigned kDefaultOutage = 60;
 
 struct Pair {
     bool ok() const { return a.ok() && b.ok(); }
@@ -38,6 +40,8 @@ void strix_down(const Lab& lab);
 void strix_await_lanes(const Lab& lab, unsigned lanes);
 // Sets both modules' mode, until they are reloaded.
 void strix_zero_copy(const Lab& lab, const std::string& mode);
+// Stores how many seconds both hosts let a session pause. With 0, an outage fails requests.
+void strix_outage(const Lab& lab, unsigned seconds);
 
 // A value from `strixadm status --json`, named by a JSON pointer such as "/devices/0/state".
 std::string strix_status(const Host& host, const std::string& pointer);

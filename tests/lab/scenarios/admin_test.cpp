@@ -200,6 +200,7 @@ TEST_F(Tools, LongAnAddressOnAnUpperDeviceSurvivesAReplug) {
 }
 
 TEST_F(Tools, LongMonitorTellsRdmaFromIpAndSeesTheCableGo) {
+    strix_outage(lab(), 0);
     const auto busy = [](const std::string& command) {
         Job traffic = a().start(command);
         std::string sample;
@@ -231,6 +232,7 @@ TEST_F(Tools, LongMonitorTellsRdmaFromIpAndSeesTheCableGo) {
     lab().control("plug");
     EXPECT_TRUE(monitor.wait_for_output("new session"));
     strix_up(lab());
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Tools, LongUpMovesOffASubnetThatEitherHostUses) {

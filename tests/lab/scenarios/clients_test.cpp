@@ -2,7 +2,7 @@
 // Debian's RDMA programs, unmodified, with no device or GID option unless that is the point.
 #include <iostream>
 
-#include "scenarios/scenario.h"
+#include "scenarios/outages.h"
 
 namespace lab {
 namespace {
@@ -153,18 +153,36 @@ TEST_F(Clients, LongQperf) {
     }
 }
 
+TEST_F(Clients, LongPerftestOutlastsOutages) {
+    const std::string command = "ib_write_bw -F -u 14 -s 65536 -n 2000 ";
+    const uint64_t before = bytes("rdma_rx_bytes");
+    // The cap makes the transfer last.
+    lab().control("cap 500000");
+    Job serving = a().start(command);
+    ASSERT_TRUE(eventually([] { return a().listens_on(kVerbsExchangePort); }));
+    Job writing = b().start(command + server());
+    ASSERT_NO_FATAL_FAILURE(run_through_outages(lab(), writing));
+    lab().control("cap 0");
+    const Result result = writing.wait(180s);
+    EXPECT_TRUE(succeeded(Pair{.a = serving.wait(), .b = result}));
+    EXPECT_GE(bytes("rdma_rx_bytes") - before, 2000U * 65536);
+}
+
 // Runs a program of two ranks, one on each host, after the shell text `settings`.
-void expect_mpi_job(const Lab& lab, const std::string& settings, const std::string& arguments) {
+void expect_mpi_job(
+    const Lab& lab, const std::string& settings, const std::string& arguments,
+    const std::function<void(Job&)>& meanwhile = [](Job&) {}) {
     const std::string other = strix_address(lab.b);
     lab.a.output("grep -q host-b /etc/hosts || echo " + other + " host-b >>/etc/hosts");
     const Job shell = lab.b.start("socat -t 300 TCP-LISTEN:5000,bind=" + other +
                                   ",reuseaddr,fork EXEC:bash,stderr");
     ASSERT_TRUE(eventually([&] { return lab.b.listens_on(5000); }));
-    const Result result = lab.a.run(settings +
-                                        "\nmpirun --allow-run-as-root --prtemca plm_ssh_agent "
-                                        "mpi-agent -np 2 -H host-a,host-b " +
-                                        arguments,
-                                    180s);
+    Job job = lab.a.start(settings +
+                          "\nmpirun --allow-run-as-root --prtemca plm_ssh_agent "
+                          "mpi-agent -np 2 -H host-a,host-b " +
+                          arguments);
+    meanwhile(job);
+    const Result result = job.wait(180s);
     EXPECT_TRUE(printed(result, "rank 0 is right"));
     EXPECT_TRUE(printed(result, "rank 1 is right"));
 }
@@ -190,6 +208,20 @@ TEST_F(Clients, OpenMpiPutsAndGetsWithThePrintedSettings) {
     EXPECT_LT(moved.sum("ip_?x_bytes"), 200'000U);
 }
 
+TEST_F(Clients, LongOpenMpiOutlastsOutages) {
+    a().output("rm -f /tmp/stop");
+    const uint64_t before = bytes("rdma_rx_bytes");
+    expect_mpi_job(lab(), R"sh(eval "$(strixadm env ucx)")sh",
+                   "-x UCX_NET_DEVICES /lab/bin/mpi-allreduce /tmp/stop", [&](Job& job) {
+                       // By then both ranks have started and connected.
+                       EXPECT_TRUE(eventually([&] {
+                           return !job.is_running() || bytes("rdma_rx_bytes") > before + 1'000'000;
+                       }));
+                       run_through_outages(lab(), job);
+                       a().output("touch /tmp/stop");
+                   });
+}
+
 TEST_F(Clients, Gloo) {
     const std::string directory = a().output("mktemp -d -p /lab");
     over_rdma(4'000'000, [&] {
@@ -212,24 +244,33 @@ TEST_F(Clients, Libfabric) {
 
 constexpr const char* kMakeData = "head -c 8M /dev/urandom >/tmp/data && ";
 
-TEST_F(Clients, NvmeOverRdma) {
-    a().output(R"(set -e
+constexpr const char* kStopNvmeTarget = "rm /sys/kernel/config/nvmet/ports/1/subsystems/lab";
+
+void start_nvme_target(const Host& host) {
+    host.output("address=" + strix_address(host) + R"(
+        set -e
         modprobe -a nvmet-rdma brd
         mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config
         cd /sys/kernel/config/nvmet
-        mkdir subsystems/lab subsystems/lab/namespaces/1 ports/1
-        echo 1 >subsystems/lab/attr_allow_any_host
-        echo -n /dev/ram0 >subsystems/lab/namespaces/1/device_path
-        echo 1 >subsystems/lab/namespaces/1/enable
-        echo rdma >ports/1/addr_trtype; echo ipv4 >ports/1/addr_adrfam
-        echo 4420 >ports/1/addr_trsvcid; echo )" +
-               server() + R"( >ports/1/addr_traddr
+        if [[ ! -d subsystems/lab ]]; then
+            mkdir subsystems/lab subsystems/lab/namespaces/1 ports/1
+            echo 1 >subsystems/lab/attr_allow_any_host
+            echo -n /dev/ram0 >subsystems/lab/namespaces/1/device_path
+            echo 1 >subsystems/lab/namespaces/1/enable
+            echo rdma >ports/1/addr_trtype; echo ipv4 >ports/1/addr_adrfam
+            echo 4420 >ports/1/addr_trsvcid; echo $address >ports/1/addr_traddr
+        fi
         ln -s $PWD/subsystems/lab ports/1/subsystems/lab)");
-    const auto connect = [&] {
-        b().output("modprobe nvme-rdma && nvme connect -t rdma -s 4420 -n lab -a " + server());
-        b().await("test -b /dev/nvme0n1");
-    };
-    connect();
+}
+
+void connect_nvme(const Host& host, const std::string& arguments) {
+    host.output("modprobe nvme-rdma && nvme connect -t rdma -s 4420 -n lab -a " + arguments);
+    host.await("test -b /dev/nvme0n1");
+}
+
+TEST_F(Clients, NvmeOverRdma) {
+    start_nvme_target(a());
+    connect_nvme(b(), server());
     over_rdma(16 << 20, [] {
         EXPECT_TRUE(succeeded(
             b().run(std::string(kMakeData) +
@@ -242,12 +283,47 @@ TEST_F(Clients, NvmeOverRdma) {
     EXPECT_TRUE(printed(b().run("nvme disconnect -n lab"), "disconnected 1"));
 
     // Disconnecting drains the QPs, which has to end with no cable too.
-    connect();
+    strix_outage(lab(), 0);
+    connect_nvme(b(), server());
     lab().control("unplug");
     EXPECT_TRUE(printed(b().run("nvme disconnect -n lab"), "disconnected 1"));
-    EXPECT_TRUE(succeeded(a().run("rm /sys/kernel/config/nvmet/ports/1/subsystems/lab")));
+    EXPECT_TRUE(succeeded(a().run(kStopNvmeTarget)));
     lab().control("plug");
-    strix_up(lab());
+    strix_up(lab(), "--outage " + std::to_string(kDefaultOutage));
+}
+
+// Host b writes new bytes and reads them back, again and again. Returns what its kernel logged.
+std::string transfer_by_nvme_through_outages(const Lab& lab, const std::string& options) {
+    start_nvme_target(lab.a);
+    connect_nvme(lab.b, strix_address(lab.a) + " " + options);
+    const size_t logged = lab.b.console().size();
+    Job transfer = lab.b.start(R"(set -e -o pipefail
+        rm -f /tmp/stop
+        until [[ -e /tmp/stop ]]; do
+            head -c 2M /dev/urandom >/tmp/data
+            dd if=/tmp/data of=/dev/nvme0n1 bs=1M oflag=direct status=none
+            dd if=/dev/nvme0n1 bs=256K count=8 iflag=direct status=none | cmp - /tmp/data
+        done)");
+    run_through_outages(lab, transfer);
+    lab.b.output("touch /tmp/stop");
+    EXPECT_TRUE(succeeded(transfer.wait()));
+    const std::string log = lab.b.console().substr(logged);
+    EXPECT_EQ(lab.a.output("head -c 2M /dev/ram0 | md5sum"), lab.b.output("md5sum </tmp/data"));
+    EXPECT_TRUE(printed(lab.b.run("nvme disconnect -n lab"), "disconnected 1"));
+    lab.a.output(kStopNvmeTarget);
+    return log;
+}
+
+// NVMe's own keep-alive lasts 5 s, so it may connect again and repeat its commands.
+TEST_F(Clients, LongNvmeOutlastsOutages) {
+    const std::string log = transfer_by_nvme_through_outages(lab(), "");
+    std::cout << (contains(log, "Reconnecting") ? "NVMe connected again.\n"
+                                                : "NVMe kept its connection.\n");
+}
+
+TEST_F(Clients, LongNvmeWithALongKeepAliveKeepsItsConnectionThroughOutages) {
+    const std::string log = transfer_by_nvme_through_outages(lab(), "--keep-alive-tmo 60");
+    EXPECT_FALSE(contains(log, "nvme")) << log;
 }
 
 TEST_F(Clients, NfsOverRdma) {

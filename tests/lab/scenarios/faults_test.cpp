@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "scenarios/outages.h"
 #include "scenarios/traffic.h"
 
 namespace lab {
@@ -123,12 +124,8 @@ class Faults : public FaultScenario {
     }
 
     static void expect_no_pinned_page() {
-        for (const Host* host : {&a(), &b()}) {
-            host->await(
-                "awk '/nr_foll_pin_acquired/ { n += $2 } /nr_foll_pin_released/ { n -= $2 } "
-                "END { exit n != 0 }' /proc/vmstat",
-                15s);
-        }
+        lab::expect_no_pinned_page(a());
+        lab::expect_no_pinned_page(b());
     }
 };
 
@@ -281,6 +278,7 @@ TEST_F(Faults, LongALaneThatDamagesOnlyFullFramesIsWorkedAround) {
 }
 
 TEST_F(Faults, LongWithEveryRingStalledRequestsFailAndProcessesCanBeKilled) {
+    strix_outage(lab(), 0);
     for (const std::string& mode : kZeroCopyModes) {
         SCOPED_TRACE(mode);
         strix_zero_copy(lab(), mode);
@@ -298,6 +296,7 @@ TEST_F(Faults, LongWithEveryRingStalledRequestsFailAndProcessesCanBeKilled) {
     }
     strix_zero_copy(lab(), "send");
     expect_no_pinned_page();
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Faults, LongProgramsThatAreKilledOrBreakTheRulesLeaveAnotherAlone) {
@@ -356,12 +355,25 @@ TEST_F(Faults, LongForgedHeadersEndAtWorstTheSession) {
     expect_no_pinned_page();
 }
 
-TEST_F(Faults, LongForgedHellosEndAtWorstTheSession) {
+TEST_F(Faults, LongForgedHellosCostNothing) {
+    const size_t logged = split_lines(a().console()).size();
+    const uint64_t sessions = counted("sessions");
+    Traffic traffic(a(), b(), "strict", seed());
+    ASSERT_TRUE(traffic.progresses());
     for (const std::string& mode : kZeroCopyModes) {
+        SCOPED_TRACE(mode);
         strix_zero_copy(lab(), mode);
-        ASSERT_NO_FATAL_FAILURE(run_under_forgery("hellos forge 80 SEED", "*.hello_faults", 30));
+        // A silent lane keeps the hosts asking each other for hellos.
+        inject("loss 100 1 a.0.ring1");
+        inject("hellos forge 80 SEED");
+        EXPECT_TRUE(happens("*.hello_faults", 30));
+        inject("clear-faults");
+        ASSERT_TRUE(traffic.progresses());
     }
     strix_zero_copy(lab(), "send");
+    EXPECT_TRUE(traffic.stops());
+    EXPECT_EQ(counted("sessions"), sessions);
+    EXPECT_LT(split_lines(a().console()).size(), logged + 100);
     EXPECT_TRUE(link_works());
     EXPECT_EQ(a().output("ls /sys/class/infiniband"), "strix0");
 }
@@ -381,6 +393,7 @@ TEST_F(Faults, LongAPeerThatAnswersQueriesButNoRequestIsGivenUpOn) {
 }
 
 TEST_F(Faults, LongAPeerOfAnotherVersionIsNamedAndSentNothing) {
+    strix_outage(lab(), 0);
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.progresses());
     inject("hellos version 100");
@@ -394,6 +407,7 @@ TEST_F(Faults, LongAPeerOfAnotherVersionIsNamedAndSentNothing) {
     inject("clear-faults");
     EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Faults, LongAProgramThatUsesUpQueuesLeavesAnotherRunning) {

@@ -2,6 +2,7 @@
 // Cables come and go, and so do the module and the peer.
 #include "harness/discovery.h"
 #include "harness/thunderbolt_net.h"
+#include "scenarios/outages.h"
 #include "scenarios/traffic.h"
 #include "scenarios/verbs_program.h"
 
@@ -49,7 +50,8 @@ class Lifecycle : public ConnectedScenario {
     }
 };
 
-TEST_F(Lifecycle, UnpluggingFailsRequestsAndRepluggingReconnects) {
+TEST_F(Lifecycle, WithNoOutageAllowedUnpluggingFailsRequestsAndRepluggingReconnects) {
+    strix_outage(lab(), 0);
     const std::string before = gids(a()) + gids(b());
     VerbsProgram load(a(), b(), kRecovers);
     ASSERT_TRUE(load.says("running"));
@@ -60,6 +62,94 @@ TEST_F(Lifecycle, UnpluggingFailsRequestsAndRepluggingReconnects) {
     lab().control("plug");
     EXPECT_TRUE(load.passes());
     EXPECT_EQ(gids(a()) + gids(b()), before);
+    strix_outage(lab(), kDefaultOutage);
+}
+
+TEST_F(Lifecycle, UnpluggingPausesTrafficAndStatusShowsTheTimeLeft) {
+    const auto seconds_left = [] {
+        return parse_count(strix_status(a().as_user(), "/devices/0/pause_seconds_left"));
+    };
+    Job watcher = a().start("stdbuf -oL ibv_asyncwatch");
+    ASSERT_TRUE(watcher.wait_for_output("async event FD"));
+    Traffic traffic(a(), b(), "strict", 1);
+    ASSERT_TRUE(traffic.progresses());
+    const uint64_t sessions = strix_counters(a()).sum("sessions");
+    lab().control("unplug");
+    ASSERT_TRUE(watcher.wait_for_output("IBV_EVENT_PORT_ERR", 10s));
+    const uint64_t left = seconds_left();
+    EXPECT_GT(left, kDefaultOutage / 2);
+    EXPECT_LE(left, kDefaultOutage);
+    for (const char* command : {"strixadm status", "strixadm monitor --count 1 --interval 0.1"}) {
+        const Result result = a().as_user().run(command);
+        EXPECT_TRUE(contains(result.out, "paused")) << result.describe();
+    }
+    EXPECT_TRUE(eventually([&] { return seconds_left() < left; }, 5s));
+    lab().control("plug");
+    EXPECT_TRUE(watcher.wait_for_output("IBV_EVENT_PORT_ACTIVE"));
+    ASSERT_TRUE(traffic.progresses());
+    EXPECT_TRUE(traffic.stops());
+    EXPECT_EQ(seconds_left(), 0U);
+    EXPECT_EQ(strix_counters(a()).sum("sessions"), sessions);
+}
+
+TEST_F(Lifecycle, LongVerifiedTrafficOutlastsOutagesInEveryZeroCopyMode) {
+    Traffic traffic(a(), b(), "strict", 1);
+    for (const std::string& mode : kZeroCopyModes) {
+        SCOPED_TRACE(mode);
+        strix_zero_copy(lab(), mode);
+        ASSERT_TRUE(traffic.progresses());
+        ASSERT_NO_FATAL_FAILURE(run_through_outages(lab(), traffic.first));
+    }
+    strix_zero_copy(lab(), "send");
+    EXPECT_TRUE(traffic.progresses());
+    EXPECT_TRUE(traffic.stops());
+}
+
+TEST_F(Lifecycle, LongRequestsFailOnlyOnceTheOutageLimitHasPassed) {
+    constexpr std::chrono::seconds kLimit{5};
+    strix_outage(lab(), kLimit.count());
+    Traffic traffic(a(), b(), "recover", 1);
+    ASSERT_TRUE(traffic.progresses());
+    const Time start = Clock::now();
+    lab().control("unplug");
+    ASSERT_TRUE(traffic.fails(kLimit + 10s));
+    // The guest's clock and ours need not agree exactly.
+    EXPECT_GT(Clock::now() - start, kLimit - 500ms);
+    EXPECT_EQ(strix_status(a(), "/devices/0/pause_seconds_left"), "0");
+    lab().control("plug");
+    ASSERT_TRUE(traffic.progresses());
+    EXPECT_TRUE(traffic.stops());
+    strix_outage(lab(), kDefaultOutage);
+}
+
+TEST_F(Lifecycle, LongAPauseHoldsUpNeitherSigkillNorDown) {
+    const std::vector<std::pair<std::function<void()>, std::function<void()>>> outages{
+        {[] { lab().control("unplug"); }, [] { lab().control("plug"); }},
+        {[] { b().freeze(); }, [] { b().thaw(); }},
+    };
+    for (const auto& [begin, end] : outages) {
+        strix_zero_copy(lab(), "direct");
+        Traffic killed(a(), b(), "strict", 1);
+        Traffic forced(b(), a(), "strict", 1);
+        ASSERT_TRUE(killed.progresses());
+        ASSERT_TRUE(forced.progresses());
+        begin();
+        a().await(kIsPaused, 15s);
+        killed.first.signal(SIGKILL);
+        EXPECT_EQ(killed.first.wait(20s).status, 128 + SIGKILL);
+        EXPECT_TRUE(succeeded(a().run(kIsPaused)));
+        EXPECT_TRUE(succeeded(a().run("strixadm down --force", 30s)));
+        EXPECT_FALSE(a().run("test -e /sys/module/strix_rdma").ok());
+        forced.second.signal(SIGKILL);
+        EXPECT_NE(forced.second.wait(10s).status, Result::kTimedOut);
+        expect_no_pinned_page(a());
+        end();
+        // A has lost the session, so B need not wait for the limit.
+        ASSERT_TRUE(succeeded(a().run("strixadm up --wait")));
+        EXPECT_TRUE(failed_with(forced.first.wait(10s), "a request failed"));
+        expect_a_working_link();
+    }
+    strix_zero_copy(lab(), "send");
 }
 
 void Lifecycle::change_cables_under_load(bool crossed) {
@@ -196,7 +286,8 @@ TEST_F(Lifecycle, LongAHostOnTheOldestKernelThatStartsDuringDiscoveryIsFound) {
     start_during_discovery(a());
 }
 
-TEST_F(Lifecycle, AFrozenPeerFailsRequestsAndComesBack) {
+TEST_F(Lifecycle, WithNoOutageAllowedAFrozenPeerFailsRequestsAndComesBack) {
+    strix_outage(lab(), 0);
     const std::string command = "ib_write_bw -F -s 1048576 -D 60 -u 0 ";
     const Job server = b().start(command);
     ASSERT_TRUE(eventually([] { return b().listens_on(kVerbsExchangePort); }));
@@ -210,6 +301,7 @@ TEST_F(Lifecycle, AFrozenPeerFailsRequestsAndComesBack) {
     b().thaw();
     b().run("pkill ib_write_bw");
     expect_a_working_link();
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Lifecycle, TheControllersDriverCanBeUnbound) {
@@ -294,7 +386,10 @@ TEST_F(Admin, AClonedHostIsRefusedWithTheFix) {
     const std::string id = a().output("cat /sys/devices/platform/strix_rdma/host_id");
     b().output("sed -i -E 's/[0-9a-f]{32}/" + id + "/' /etc/strix-rdma/*.conf");
     EXPECT_TRUE(failed_with(b().run("strixadm up --wait"), "--new-host-id"));
-    EXPECT_TRUE(succeeded(b().run("strixadm up --wait --new-host-id")));
+    EXPECT_TRUE(succeeded(b().run("strixadm up --new-host-id")));
+    // To A, that is a host which it has never met.
+    a().await("grep -qx unpaired /sys/bus/thunderbolt/drivers/strix_rdma/*/strix/state");
+    strix_up(lab());
 }
 
 TEST_F(Admin, ThunderboltNetKeepsItsRingOnlyIfItHasAnAddress) {

@@ -9,7 +9,7 @@
 #include <iostream>
 #include <set>
 
-#include "scenarios/scenario.h"
+#include "scenarios/outages.h"
 
 namespace lab {
 namespace {
@@ -99,12 +99,16 @@ class LlamaCpp : public ConnectedScenario {
     }
 
   protected:
-    static Words generate(const Transport& transport, const std::string& split_mode) {
+    static std::string client(const Transport& transport, const std::string& split_mode,
+                              unsigned tokens) {
         const std::string servers =
             fmt::format("{0}:{2},{1}:{2}", strix_address(a()), strix_address(b()), transport.port);
-        return split_words(a().output(llama_client(transport.environment, servers,
-                                                   "-m /dense.gguf -sm " + split_mode, kTokens),
-                                      600s));
+        return llama_client(transport.environment, servers, "-m /dense.gguf -sm " + split_mode,
+                            tokens);
+    }
+    static Words generate(const Transport& transport, const std::string& split_mode,
+                          unsigned tokens = kTokens) {
+        return split_words(a().output(client(transport, split_mode, tokens), 600s));
     }
 
     static void expect_rdma_to_match_tcp(const std::string& split_mode) {
@@ -142,6 +146,24 @@ TEST_F(LlamaCpp, LongSplitsLayers) {
 
 TEST_F(LlamaCpp, LongSplitsTensors) {
     expect_rdma_to_match_tcp("tensor");
+}
+
+TEST_F(LlamaCpp, LongOutlastsOutages) {
+    constexpr unsigned kManyTokens = 48;
+    const Words expected = generate(kTcp, "layer", kManyTokens);
+    ASSERT_THAT(expected, testing::SizeIs(kManyTokens));
+    EXPECT_GT(std::set(expected.begin(), expected.end()).size(), kTokens / 2);
+
+    Job generating = a().start(client(kRdma, "layer", kManyTokens));
+    ASSERT_TRUE(eventually(
+        [&] { return !generating.is_running() || !trim(generating.so_far().out).empty(); }, 600s));
+    // A long cable keeps a fast machine from finishing before the last outage.
+    lab().control("delay 50000");
+    ASSERT_NO_FATAL_FAILURE(run_through_outages(lab(), generating));
+    lab().control("delay 0");
+    const Result result = generating.wait(600s);
+    EXPECT_TRUE(succeeded(result));
+    EXPECT_EQ(split_words(result.out), expected);
 }
 
 }  // namespace

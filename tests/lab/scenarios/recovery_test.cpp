@@ -123,6 +123,7 @@ TEST_F(Recovery, FromAReloadWithoutAWedge) {
 }
 
 TEST_F(Recovery, FromUnpluggingUnderDirectPlacement) {
+    strix_outage(lab(), 0);
     strix_zero_copy(lab(), "direct");
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.progresses());
@@ -133,9 +134,11 @@ TEST_F(Recovery, FromUnpluggingUnderDirectPlacement) {
     ASSERT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
     EXPECT_EQ(addresses(), before);
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
+    strix_outage(lab(), 0);
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.progresses());
     const std::string before = addresses();
@@ -159,6 +162,7 @@ TEST_F(Recovery, LongFromUnpluggingAtAnyMoment) {
     EXPECT_TRUE(traffic.stops());
     EXPECT_EQ(addresses(), before);
     EXPECT_EQ(lab().counters().sum("*.property_changes"), 0U);
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Recovery, LongFromEitherHostsReloadWithoutAWedge) {
@@ -194,6 +198,7 @@ TEST_F(Recovery, LongFromAReloadWhileThePeersRingsAreFull) {
 // Loading thunderbolt-net changes a host's properties while the other is reading them. The stock
 // driver may then give up on that cable.
 TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
+    strix_outage(lab(), 0);
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.progresses());
     inject("unplug");
@@ -203,6 +208,7 @@ TEST_F(Recovery, LongFromPropertiesThatChangeWhileTheyAreRead) {
     EXPECT_TRUE(traffic.progresses());
     EXPECT_TRUE(traffic.stops());
     EXPECT_TRUE(succeeded(b().run("rmmod thunderbolt_net")));
+    strix_outage(lab(), kDefaultOutage);
 }
 
 // A's copy has the old keys under the new generation, so only a later generation replaces it.
@@ -277,6 +283,7 @@ TEST_F(Recovery, LongAPeerThatNeverStartsIsSoonLeftAlone) {
 // From Linux 7.2 on, the stock driver cannot be bound again once it has seen a cable: it keeps the
 // old cable's devices, whose names it would need. There, a reboot has to stand in for that.
 TEST_F(Recovery, LongFromUnbindingTheController) {
+    strix_outage(lab(), 0);
     const bool can_rebind = a().output("uname -r").starts_with("6.");
     const std::string before = addresses();
     for (uint64_t round = 0; round < (can_rebind ? kZeroCopyModes.size() : 1); ++round) {
@@ -300,9 +307,11 @@ TEST_F(Recovery, LongFromUnbindingTheController) {
     }
     EXPECT_TRUE(link_works());
     EXPECT_EQ(addresses(), before);
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Recovery, LongFromAFrozenPeer) {
+    strix_outage(lab(), 0);
     Traffic traffic(a(), b(), "recover", seed());
     ASSERT_TRUE(traffic.progresses());
     for (const std::string& mode : kZeroCopyModes) {
@@ -316,6 +325,7 @@ TEST_F(Recovery, LongFromAFrozenPeer) {
         ASSERT_TRUE(traffic.progresses());
     }
     EXPECT_TRUE(traffic.stops());
+    strix_outage(lab(), kDefaultOutage);
 }
 
 TEST_F(Recovery, LongAControllerThatHangsOnRestartIsNamed) {
