@@ -355,7 +355,7 @@ TEST_F(Faults, LongForgedHeadersEndAtWorstTheSession) {
     expect_no_pinned_page();
 }
 
-TEST_F(Faults, LongForgedHellosCostNothing) {
+TEST_F(Faults, LongForgedHellosCostAtWorstAPause) {
     const size_t logged = split_lines(a().console()).size();
     const uint64_t sessions = counted("sessions");
     Traffic traffic(a(), b(), "strict", seed());
