@@ -120,7 +120,7 @@ TEST_F(Tools, LongAForgottenPeerLosesItsLinkUntilTheNextUp) {
     traffic.first.wait();
 
     // Having no paired host does not make it take the first to come again.
-    a().output("strixadm reload");
+    EXPECT_TRUE(failed_with(a().run("strixadm reload --wait"), "is not paired"));
     await_link_state(a(), "unpaired");
     b().await("grep -qx 0 " + kDriver + "strix_nhi.0/lanes");
     expect_refusal(lab(), lab().counters());
