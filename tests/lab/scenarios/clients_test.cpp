@@ -308,7 +308,9 @@ std::string transfer_by_nvme_through_outages(const Lab& lab, const std::string& 
     lab.b.output("touch /tmp/stop");
     EXPECT_TRUE(succeeded(transfer.wait()));
     const std::string log = lab.b.console().substr(logged);
-    EXPECT_EQ(lab.a.output("head -c 2M /dev/ram0 | md5sum"), lab.b.output("md5sum </tmp/data"));
+    // The target writes past the page cache, which may hold what an earlier case read.
+    EXPECT_EQ(lab.a.output("dd if=/dev/ram0 bs=1M count=2 iflag=direct | md5sum"),
+              lab.b.output("md5sum </tmp/data"));
     EXPECT_TRUE(printed(lab.b.run("nvme disconnect -n lab"), "disconnected 1"));
     lab.a.output(kStopNvmeTarget);
     return log;
