@@ -6,7 +6,7 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 pkg_check_modules(STRIXADM_LIBS REQUIRED IMPORTED_TARGET
-    libacl libcrypto libibverbs libkmod libnl-route-3.0 libudev)
+    libacl libibverbs libkmod libnl-route-3.0 libsodium libudev)
 
 # Each directory uses only those listed before it, except that verbs/, stream/ and gpu/ need just
 # base/ and each other's headers.

@@ -40,7 +40,7 @@ struct strix_hello {
 	u8 named;			/* @private_data begins with the link's name */
 	u8 reserved[6];
 	u8 private_data[STRIX_PRIVATE_SIZE];
-	__le64 mac;			/* of all before it */
+	__le64 signature;		/* a MAC of all before it */
 };
 
 enum strix_hello_event {

@@ -165,9 +165,9 @@ static bool find_secret(const struct strix_link *link, const u8 *id, siphash_key
 	return true;
 }
 
-static __le64 mac_of(const struct strix_hello *hello, const siphash_key_t *secret)
+static __le64 signature_of(const struct strix_hello *hello, const siphash_key_t *secret)
 {
-	return cpu_to_le64(siphash(hello, offsetof(struct strix_hello, mac), secret));
+	return cpu_to_le64(siphash(hello, offsetof(struct strix_hello, signature), secret));
 }
 
 static void send_hello(struct strix_link *link, u64 now)
@@ -188,7 +188,7 @@ static void send_hello(struct strix_link *link, u64 now)
 		return;
 	if (link->handshake.heard && find_secret(link, link->view.peer_id, &secret)) {
 		hello.flags |= STRIX_HELLO_SIGNED;
-		hello.mac = mac_of(&hello, &secret);
+		hello.signature = signature_of(&hello, &secret);
 	}
 	message.outer.header = strix_xdomain_header(xd, &protocol_uuid, sizeof(message));
 	message.outer.from = *xd->local_uuid;
@@ -208,7 +208,7 @@ static enum strix_hello_event read_hellos(struct strix_link *link, u64 now)
 	while (kfifo_get(&link->hellos, &received)) {
 		const struct strix_hello *hello = &received.hello;
 		bool authentic = find_secret(link, hello->host_id, &link->secret) &&
-				 hello->mac == mac_of(hello, &link->secret);
+				 hello->signature == signature_of(hello, &link->secret);
 
 		event = max(event, strix_handshake_receive(hs, hello, received.length, authentic, now));
 	}
@@ -316,8 +316,11 @@ static bool update_paths(struct strix_link *link, bool connect)
 		return false;
 	}
 
-	memcpy(link->wanted_hops, hops, sizeof(hops));
 	hs->self.ready = 0;
+	/* The firmware has just refused a lane, and the rings are about to be taken anew. */
+	if (connect && link->view.rings > most_lanes(link))
+		return false;
+	memcpy(link->wanted_hops, hops, sizeof(hops));
 	while (hs->self.ready < lanes && link->in_hops[hs->self.ready] &&
 	       link->in_hops[hs->self.ready] == link->wanted_hops[hs->self.ready])
 		hs->self.ready++;

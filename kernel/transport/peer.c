@@ -376,8 +376,9 @@ void strix_peer_check_outage(struct strix_peer *peer)
 
 void strix_peer_set_outage(struct strix_peer *peer, u64 limit_ns)
 {
-	guard(spinlock_bh)(&peer->lock);
-	peer->session.outage_ns = limit_ns;
+	scoped_guard(spinlock_bh, &peer->lock)
+		peer->session.outage_ns = limit_ns;
+	strix_peer_check_outage(peer);
 }
 
 static void begin_session(struct strix_peer *peer)

@@ -5,7 +5,7 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkgconf python3 dpkg-dev file xz-utils
     libacl1-dev libcli11-dev libfmt-dev libibverbs-dev libkmod-dev libnl-3-dev libnl-route-3-dev
-    libssl-dev libudev-dev nlohmann-json3-dev)
+    libsodium-dev libudev-dev nlohmann-json3-dev)
 
 install_tools() {
     root_host_packages "${BUILD_PACKAGES[@]}"

@@ -36,7 +36,8 @@ struct Host {
             sent_at_restart = handshake.seq;
         }
         require(authentic || !handshake.proven ||
-                    (before.proven && std::memcmp(&before.peer, &handshake.peer, sizeof(strix_hello)) == 0),
+                    (before.proven &&
+                     std::memcmp(&before.peer, &handshake.peer, sizeof(strix_hello)) == 0),
                 "nothing but an authentic hello proves a peer, or speaks for a proven one");
         require(!handshake.proven || handshake.peer.ack > sent_at_restart, "a proof is fresh");
         require(handshake.proven || (strix_handshake_lanes(&handshake, now) == 0 &&
@@ -78,7 +79,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::vector<std::vector<u8>> sent;
     for (; input.remaining_bytes() > 0; now += fuzz::kStep) {
         sent.push_back(peer.speak(now));
-        const size_t age = input.ConsumeBool() ? input.ConsumeIntegralInRange<size_t>(0, sent.size() - 1) : 0;
+        const size_t age =
+            input.ConsumeBool() ? input.ConsumeIntegralInRange<size_t>(0, sent.size() - 1) : 0;
         const std::vector<u8> hello = fuzz::altered(input, sent[sent.size() - 1 - age]);
         own.hear(hello, std::ranges::find(sent, hello) != sent.end(), now);
         peer.hear(own.speak(now), true, now);

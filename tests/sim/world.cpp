@@ -169,8 +169,10 @@ void World::wait_for_lanes() {
 }
 
 void pair(Host& host, const Identity& identity) {
-    const std::string secret = identity.secret != 0 ? " " + std::string(kIdDigits, identity.secret) : "";
-    if (write_attribute(host, "strix_rdma/peer_keys", std::string(kIdDigits, identity.peer_id) + secret) != 0) {
+    const std::string secret =
+        identity.secret != 0 ? " " + std::string(kIdDigits, identity.secret) : "";
+    if (write_attribute(host, "strix_rdma/peer_keys",
+                        std::string(kIdDigits, identity.peer_id) + secret) != 0) {
         fail("the module refuses to pair with '%c'", identity.peer_id);
     }
 }

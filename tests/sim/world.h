@@ -66,7 +66,8 @@ class World {
     void set_faults(const Faults& faults);
     const Counts& counts(unsigned host) const;
 
-    // A cable goes by the first host's port. With `crossed` it leads to the second host's other one.
+    // A cable goes by the first host's port. With `crossed` it leads to the second host's other
+    // one.
     void plug(unsigned cable, bool crossed = false);
     void unplug(unsigned cable);
     bool is_plugged(unsigned cable) const;

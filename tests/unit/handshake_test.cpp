@@ -28,8 +28,8 @@ struct Host {
         running = false;
     }
     void receive(const strix_hello& hello, u64 now) {
-        const strix_hello_event event =
-            strix_handshake_receive(&handshake, &hello, sizeof(hello), paired && hello.echo != 0, now);
+        const strix_hello_event event = strix_handshake_receive(&handshake, &hello, sizeof(hello),
+                                                                paired && hello.echo != 0, now);
         if (event == STRIX_HELLO_RESTARTED) {
             end_session();
         }

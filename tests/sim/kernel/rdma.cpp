@@ -129,16 +129,19 @@ void ib_set_device_ops(ib_device* device, const ib_device_ops* ops) {
 
 int ib_register_device(ib_device* device, const char* /*name*/, struct device* /*dma_device*/) {
     might_sleep();
-    if (core().device != nullptr) {
-        fail("only one RDMA device per host is modelled");
+    // Programs get only a host's first device.
+    if (core().device == nullptr) {
+        core().device = device;
+        fill_gids(device);
     }
-    core().device = device;
-    fill_gids(device);
     return 0;
 }
 
 void ib_unregister_device(ib_device* device) {
     might_sleep();
+    if (core().device != device) {
+        return;
+    }
     core().device = nullptr;
     // Disassociating sleeps, and meanwhile other files may close.
     for (auto file = DeviceFile::all().begin(); file != DeviceFile::all().end();) {

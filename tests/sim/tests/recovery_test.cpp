@@ -14,7 +14,9 @@ constexpr size_t kSize = 4 << 20;
 // Its cases run in each mode in which descriptors point at a program's pages. Outages are not
 // waited out here, but in outage_test.cpp.
 struct Recovery : testing::TestWithParam<const char*>, Hosts {
-    Recovery() : Hosts({.zero_copy = GetParam(), .outage_seconds = 0}) { fill_pattern(near.bytes, 1); }
+    Recovery() : Hosts({.zero_copy = GetParam(), .outage_seconds = 0}) {
+        fill_pattern(near.bytes, 1);
+    }
 
     // Returns once part of it has arrived.
     void begin_write() {

@@ -45,7 +45,7 @@ int system_calls_of(const std::function<void()>& work) {
     return trapped_calls;
 }
 
-TEST_F(Process, PollingAndPostingReceivesMakeNoSystemCall) {
+TEST_F(Process, PostingReceivesAndTakingCompletionsMakeNoSystemCall) {
     constexpr int kCount = 100;
     const Qp qp = connected();
     ibv_sge sge = in.sge(0, 64);
@@ -67,13 +67,15 @@ TEST_F(Process, PollingAndPostingReceivesMakeNoSystemCall) {
         sent.good();
     }
     channel.barrier();
-    EXPECT_EQ(system_calls_of([&] {
-                  ibv_wc wc{};
-                  for (int i = 0; i < 10 * kCount; ++i) {
-                      polled += ibv_poll_cq(received.cq.get(), 1, &wc);
-                  }
-              }),
-              0);
+    const auto poll = [&] {
+        ibv_wc wc{};
+        for (int i = 0; i < kCount; ++i) {
+            polled += ibv_poll_cq(received.cq.get(), 1, &wc);
+        }
+    };
+    EXPECT_EQ(system_calls_of(poll), 0);
+    must(ibv_req_notify_cq(received.cq.get(), 0), "ibv_req_notify_cq");
+    EXPECT_EQ(system_calls_of(poll), 0) << "nor does finding an armed CQ empty";
     EXPECT_EQ(posted, kCount);
     EXPECT_EQ(polled, kCount);
 }
