@@ -21,6 +21,7 @@ namespace {
 
 constexpr unsigned long kDiscoveryJiffies = 2;
 // A control message begins with the route and a length, and then names its protocol.
+constexpr size_t kRouteOffset = 4;
 constexpr size_t kProtocolOffset = 12;
 
 constexpr bus_type kBus{"thunderbolt"};
@@ -149,11 +150,17 @@ void announce_properties() {
     }
 }
 
+u8 route_to(const Port& port) {
+    return &port == port.controller.ports[0] ? 1 : 3;
+}
+
 bool handles(const tb_protocol_handler& handler, const std::vector<u8>& message) {
     return std::memcmp(handler.uuid, &message[kProtocolOffset], sizeof(uuid_t)) == 0;
 }
 
-void handle_message(const std::vector<u8>& message) {
+// On its way, a message's route becomes the one by which the receiver reaches the sender.
+void handle_message(std::vector<u8> message, const Port& port) {
+    message.at(kRouteOffset) = route_to(port);
     ++stock().handlers_running;
     for (const tb_protocol_handler* handler : std::vector(stock().handlers)) {
         if (handles(*handler, message)) {
@@ -174,7 +181,7 @@ void send_message(XDomain& xd, std::vector<u8> message) {
         Timeline::get().after(delay, [&xd, message] {
             if (Port* other = xd.is_unplugged ? nullptr : xd.port->peer()) {
                 start_task(other->controller.host, Task::Kind::kWorker, "control channel",
-                           [message] { handle_message(message); });
+                           [message, other] { handle_message(message, *other); });
             }
         });
     }
@@ -184,7 +191,7 @@ void send_message(XDomain& xd, std::vector<u8> message) {
 Domain::Domain(Controller& controller)
     : tb{}, own_nhi(controller, [this](const std::vector<u8>& message) {
           for (XDomain& xd : stock(own_nhi.controller.host).xdomains) {
-              if (xd.tb == this && xd.route == message.at(sizeof(u32)) && !xd.is_unplugged) {
+              if (xd.tb == this && xd.route == message.at(kRouteOffset) && !xd.is_unplugged) {
                   send_message(xd, message);
               }
           }
@@ -238,7 +245,7 @@ void report_plugged(Port& port) {
     xd.tb = &domain;
     xd.local_uuid = &domain.uuid;
     xd.remote_uuid = &stock(port.peer()->controller.host).domain_of(*port.peer()).uuid;
-    xd.route = &port == port.controller.ports[0] ? 1 : 3;
+    xd.route = route_to(port);
     xd.link_speed = 20;
     xd.link_width = TB_LINK_WIDTH_DUAL;
     xd.state_work.work = {update_services, "an XDomain's work"};
