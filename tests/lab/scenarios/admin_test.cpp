@@ -179,7 +179,7 @@ TEST_F(Tools, LongAnAddressOnAnUpperDeviceSurvivesAReplug) {
                    " dev upper0");
         lab().control("unplug");
         for (const Host* host : {&a(), &b()}) {
-            host->await("strixadm status | grep -q 'no cable'");
+            ASSERT_TRUE(eventually([&] { return strix_status(*host, "/state") == "no_cable"; }));
         }
         lab().control("plug");
         strix_up(lab());
