@@ -191,7 +191,7 @@ static void forget_host(const u8 *id)
 static ssize_t peer_keys_store(struct device *dev, struct device_attribute *attr, const char *buf,
 			       size_t count)
 {
-	const char *end = strchrnul(buf, '\n'), *space = buf + strcspn(buf, " \n");
+	const char *end = strchrnul(buf, '\n'), *space = buf + strcspn(buf, "\n ");
 	u8 id[STRIX_HOST_ID_SIZE], secret[STRIX_SECRET_SIZE];
 	int err = 0;
 
