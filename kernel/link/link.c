@@ -328,7 +328,7 @@ static bool update_paths(struct strix_link *link, bool connect)
 	if (!memcmp(link->wanted_hops, link->in_hops, sizeof(link->in_hops)))
 		return true;
 	if (time_after_eq(jiffies, link->retry_at)) {
-		sync_owner(link, hs->self.ready, STRIX_HELLO_IGNORED);
+		sync_owner(link, strix_handshake_lanes(hs, ktime_get_ns()), STRIX_HELLO_IGNORED);
 		link->changing_paths = true;
 		strix_xdomain_queue_work(link->xd, &link->paths_work);
 	}

@@ -183,7 +183,14 @@ TEST(Lanes, AMidSizedMessageIsCutAcrossIdleCables) {
 }
 
 TEST(Lanes, AreOneForEachCableWhereTheFirmwareAllowsOneTunnel) {
-    const Hosts hosts({.profile = "intel-tb5", .one_tunnel = true});
+    Hosts hosts({.profile = "intel-tb5", .one_tunnel = true});
+    // Each time, the second lane is given up while the first is being set up.
+    for (unsigned i = 0; i < 40; ++i) {
+        hosts.world.unplug(i % 2);
+        hosts.world.wait_for_lanes();
+        hosts.world.plug(i % 2);
+        hosts.world.wait_for_lanes();
+    }
     EXPECT_TRUE(carries(hosts.a, hosts.b));
     sleep_for(10 * kSecond);
     EXPECT_EQ(read_attribute(hosts.b.host, "strix_nhi.0/lanes"), "2");
