@@ -145,9 +145,11 @@ class Netlink final : public Network {
 
     Reply probe_tcp(const std::string& interface, const Cidr& peer, uint16_t port) override {
         constexpr int timeout_ms = 2500;
-        const Fd socket = socket_on(interface, SOCK_STREAM);
+        // It is not bound to the interface: the reply to a macvlan may come in on its parent.
+        const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
         const int on = 1;
-        if (!socket || ::setsockopt(socket.get(), IPPROTO_IP, IP_RECVERR, &on, sizeof(on)) != 0) {
+        if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_DONTROUTE, &on, sizeof(on)) != 0 ||
+            ::setsockopt(socket.get(), IPPROTO_IP, IP_RECVERR, &on, sizeof(on)) != 0) {
             const int error = errno;
             throw system_failure("make a socket on " + interface, error);
         }
