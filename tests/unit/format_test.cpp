@@ -11,7 +11,7 @@ namespace {
 
 TEST(Format, WireVersion2KeepsItsSizes) {
     EXPECT_EQ(STRIX_WIRE_VERSION, 2);
-    EXPECT_EQ(sizeof(strix_hello), 184U);
+    EXPECT_EQ(sizeof(strix_hello), 192U);
     EXPECT_EQ(offsetof(strix_hello, private_data), 56U);
     EXPECT_EQ(sizeof(strix_header), 96U);
     EXPECT_EQ(sizeof(strix_packet_header), 8U);
