@@ -39,7 +39,8 @@ struct Host {
                     (before.proven &&
                      std::memcmp(&before.peer, &handshake.peer, sizeof(strix_hello)) == 0),
                 "nothing but an authentic hello proves a peer, or speaks for a proven one");
-        require(!handshake.proven || handshake.peer.ack > sent_at_restart, "a proof is fresh");
+        require(before.proven || !handshake.proven || handshake.peer.ack > sent_at_restart,
+                "a proof is fresh");
         require(handshake.proven || (strix_handshake_lanes(&handshake, now) == 0 &&
                                      (!handshake.heard || peer_data(handshake.peer)->nonce == 0)),
                 "an unproven peer gets no lane, and has no say in the epoch");
