@@ -180,10 +180,15 @@ TEST_F(Faults, OfOneProgramLeaveAnotherAlone) {
 }
 
 TEST_F(Faults, OfAUserWhoKeepsAskingLeaveTheControlChannelQuiet) {
+    // A host whose hellos have arrived in the last 2.5 s is not asked at all.
+    lab().control("hellos lose 100");
+    a().output("sleep 2.6");
     const Counts before = lab().counters();
     EXPECT_TRUE(succeeded(a().as_user().run(
         "for i in {1..500}; do mapfile </sys/devices/platform/strix_rdma/silent_cables; done")));
     const uint64_t frames = (lab().counters() - before).sum("a.0.ring0.tx_frames");
+    lab().control("clear-faults");
+    strix_up(lab());
     EXPECT_GT(frames, 0U);
     EXPECT_LT(frames, 250U);
 }
