@@ -312,6 +312,9 @@ static void release_cables(void *controller, async_cookie_t cookie)
 {
 	struct tb_service *cable;
 
+	scoped_guard(mutex, &leaving_mutex)
+		xa_store(&leaving, (unsigned long)controller, controller,
+			 GFP_KERNEL | __GFP_NOFAIL);
 	while ((cable = cable_on(controller))) {
 		device_release_driver(&cable->dev);
 		tb_service_put(cable);
@@ -326,22 +329,15 @@ static void release_cables(void *controller, async_cookie_t cookie)
 static int controller_event(struct notifier_block *block, unsigned long event, void *data)
 {
 	ASYNC_DOMAIN_EXCLUSIVE(releasing);
-	struct tb_service *cable;
 
 	if (event == BUS_NOTIFY_UNBOUND_DRIVER)
 		xa_erase(&leaving, (unsigned long)data);
 	if (event != BUS_NOTIFY_UNBIND_DRIVER)
 		return NOTIFY_DONE;
-	scoped_guard(mutex, &leaving_mutex)
-		xa_store(&leaving, (unsigned long)data, data, GFP_KERNEL | __GFP_NOFAIL);
-	cable = cable_on(data);
-	if (!cable)
-		return NOTIFY_OK;
-	tb_service_put(cable);
 	/*
 	 * On another thread, because this one holds the PCI bus's notifier lock.
-	 * Closing a link waits for work that can take the platform bus's, and
-	 * lockdep, which has one class for both, would take that for a deadlock.
+	 * Both @leaving_mutex and closing a link wait for work that can take another
+	 * bus's, and lockdep, which has one class for all, would report a deadlock.
 	 */
 	async_schedule_domain(release_cables, data, &releasing);
 	async_synchronize_full_domain(&releasing);
