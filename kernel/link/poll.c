@@ -235,6 +235,12 @@ static u64 moderate(struct strix_poll *poll)
 	return poll->deferred_until;
 }
 
+static void mask_rings(struct strix_poll *poll)
+{
+	for (u32 i = 0; i < poll->ring_count; i++)
+		strix_ring_mask(poll->rings[i].ring);
+}
+
 /*
  * Leaves the next pass to busy polling, or else to an interrupt or the timer.
  * Returns true if it has to come at once instead. A TX ring stays masked unless
@@ -247,8 +253,7 @@ static bool rearm(struct strix_poll *poll)
 
 	WRITE_ONCE(poll->busy, until > poll->last.now);
 	if (poll->busy) {
-		for (u32 i = 0; i < poll->ring_count; i++)
-			strix_ring_mask(poll->rings[i].ring);
+		mask_rings(poll);
 		if (!READ_ONCE(poll->watching)) {
 			WRITE_ONCE(poll->watching, true);
 			hrtimer_start(&poll->watchdog, ns_to_ktime(until), HRTIMER_MODE_ABS);
@@ -386,6 +391,9 @@ static void busy_poll(struct strix_poll *poll, u64 now)
 {
 	local_bh_disable();
 	if (has_work(poll, now) && spin_trylock(poll->lock)) {
+		/* Or a frame that arrives during the first pass would still interrupt. */
+		if (!poll->busy && busy_deadline(poll, now) > now)
+			mask_rings(poll);
 		run_pass(poll, NAPI_POLL_WEIGHT);
 		if (rearm(poll))
 			napi_schedule(&poll->napi);
@@ -401,7 +409,10 @@ void strix_poll_busy(struct strix_poll *poll)
 	u64 now = ktime_get_ns(), round_trip = READ_ONCE(poll->round_trip);
 	u64 last = now - min(now, WATCHDOG_ROUND_TRIPS / 4 * round_trip);
 
-	/* Just after a frame has left, its answer would interrupt before polling had earned trust. */
+	/*
+	 * Just after traffic, polling is counted on at once. An answer would otherwise
+	 * interrupt within the half round trip that busy_deadline() asks for.
+	 */
 	if (READ_ONCE(poll->polled_at) < last)
 		WRITE_ONCE(poll->polling_since,
 			   READ_ONCE(poll->active_at) < last ? now : now - round_trip / 2);

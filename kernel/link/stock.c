@@ -38,6 +38,7 @@
 #define REG_RX_TAG_MASKS(hop)	(0x29804 + 32 * (hop))
 #define REG_INTERRUPT_CLEAR(bit) (0x37808 + (bit) / 32 * 4)
 #define REG_INTERRUPT_MASK(bit)	(0x38200 + (bit) / 32 * 4)
+#define REG_INTERRUPT_MASK_CLEAR(bit) (0x38208 + (bit) / 32 * 4)
 #define DESC_LENGTH		GENMASK(11, 0)		/* 0 stands for a full frame */
 #define DESC_EOF		GENMASK(15, 12)
 #define DESC_SOF		GENMASK(19, 16)
@@ -419,6 +420,10 @@ static u32 interrupt_bit(const struct tb_ring *ring)
  * The core masks a ring only when it interrupts, so a program that polls would
  * still take one interrupt for each message that follows a pause. Linux 7.4
  * keeps a copy of this register, so there that interrupt has to come.
+ *
+ * A read stalls the CPU for a trip to the controller, during which the answer may
+ * arrive. So this makes the lone write with which the core disables a ring's
+ * interrupt, except on the controllers with quirks, where the core does not.
  */
 void strix_ring_mask(struct strix_ring *ring)
 {
@@ -430,7 +435,10 @@ void strix_ring_mask(struct strix_ring *ring)
 		return;
 
 	guard(spinlock_irqsave)(&nhi->lock);
-	iowrite32(ioread32(reg) & ~BIT(bit % 32), reg);
+	if (nhi->quirks)
+		iowrite32(ioread32(reg) & ~BIT(bit % 32), reg);
+	else
+		iowrite32(BIT(bit % 32), nhi->iobase + REG_INTERRUPT_MASK_CLEAR(bit));
 	WRITE_ONCE(ring->masked, true);
 }
 

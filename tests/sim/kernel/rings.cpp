@@ -25,6 +25,7 @@ constexpr uintptr_t kOptionRegisters = 32;
 constexpr uintptr_t kTagMasks = 4;
 constexpr uintptr_t kInterruptClear = 0x37808;
 constexpr uintptr_t kInterruptMask = 0x38200;
+constexpr uintptr_t kInterruptMaskClear = 0x38208;
 
 constexpr Nanos kResetTime = 20 * kMilli;
 
@@ -427,6 +428,12 @@ void iowrite32(u32 value, void* address) {
         write_register(nhi.controller);
         for (const auto& [bit, ring] : data_rings(nhi)) {
             ring->set_masked((value >> bit & 1) == 0);
+        }
+    } else if (offset == kInterruptMaskClear && nhi.quirks == 0) {
+        sim_assert_held(&nhi.lock.base);
+        write_register(nhi.controller);
+        for (const auto& [bit, ring] : data_rings(nhi)) {
+            ring->set_masked(ring->masked() || (value >> bit & 1) != 0);
         }
     } else if (offset == kInterruptClear) {
         write_register(nhi.controller);
