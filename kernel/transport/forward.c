@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "transport/forward.h"
 #include "transport/lane_io.h"
+#include "transport/peer.h"
 
 /* One pair's frames may take this many times the room that is left, so some always is. */
 #define TRANSIT_SHARE	4U
@@ -111,14 +112,6 @@ static void release_frames(struct strix_frame *frame)
 	}
 }
 
-static struct strix_peer *find_peer(struct strix_transport *t, const u8 *id)
-{
-	strix_for_each_peer(peer, t)
-		if (!memcmp(peer->record.id, id, STRIX_HOST_ID_SIZE))
-			return peer;
-	return NULL;
-}
-
 /* Our number for the routed lane that the peer numbers @theirs, or -1 if there can be none. */
 static int routed_lane(struct strix_session *s, u32 theirs)
 {
@@ -202,7 +195,7 @@ static bool enqueue(struct strix_transport *t, struct strix_transit *transit,
 static void pass_on(struct strix_transport *t, struct strix_peer *source,
 		    const struct strix_routed_header *routed, struct strix_frame *frame)
 {
-	struct strix_peer *destination = find_peer(t, routed->destination);
+	struct strix_peer *destination = strix_peer_find(t, routed->destination);
 
 	if (source && destination && source != destination && routed->hops_left &&
 	    enqueue(t, &source->transits[destination->number], frame, routed->lane)) {
@@ -225,7 +218,7 @@ void strix_forward_receive(struct strix_session *s, struct strix_frame *frame)
 
 	if (frame->length >= STRIX_ROUTED_PREFIX)
 		memcpy(&routed, routed_header(frame), sizeof(routed));
-	source = find_peer(t, routed.source);
+	source = strix_peer_find(t, routed.source);
 
 	if ((routed.type != STRIX_ROUTED_SESSION && routed.type != STRIX_ROUTED_HELLO) ||
 	    routed.lane >= STRIX_LANES) {
