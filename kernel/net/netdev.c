@@ -127,13 +127,16 @@ static bool add_packet(struct strix_builder *builder, const struct sk_buff *skb)
 	const u32 prefix = sizeof(struct virtio_net_hdr);
 	u32 room = strix_builder_room(builder);
 	bool fits = prefix + skb->len <= room;
+	u32 length = prefix + (fits ? skb->len : 0);
 	void *packet;
 
 	if (!fits && (room < prefix || !strix_builder_is_bulk(builder) ||
 		      prefix + skb->len <= STRIX_PACKET_INLINE))
 		return false;
 
-	packet = strix_builder_packet(builder, ULP_NUMBER, prefix + (fits ? skb->len : 0));
+	/* TCP does not delay its acknowledgment of several segments. */
+	packet = skb_is_gso(skb) ? strix_builder_answered(builder, ULP_NUMBER, length) :
+				   strix_builder_packet(builder, ULP_NUMBER, length);
 	memcpy(packet, &tx_cb(skb)->header, prefix);
 	if (fits) {
 		skb_copy_bits(skb, 0, packet + prefix, skb->len);

@@ -47,6 +47,7 @@ struct strix_builder {
 	u32 data_bytes;
 	bool bulk;		/* it may have data frames */
 	bool prompt;		/* it has more than acknowledgments */
+	bool ack_now;		/* and no answer is sure to bring its report */
 };
 
 struct strix_tx_hold {

@@ -25,8 +25,14 @@ u32 strix_builder_room(const struct strix_builder *builder)
 	return STRIX_PACKET_INLINE - builder->length;
 }
 
-/* Adds a packet for which there is room. The caller writes all @length bytes. */
-void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length)
+/*
+ * Adds a packet for which there is room. The caller writes all @length bytes.
+ *
+ * This form is for a packet that only answers one of the peer's. If it is lost, so
+ * is the report beside it, and the peer's own probe soon shows that. So a run
+ * of these needs neither an immediate report nor an early probe.
+ */
+void *strix_builder_ack(struct strix_builder *builder, u32 ulp, u32 length)
 {
 	void *start = builder->rtx->head->frame.data + sizeof(struct strix_header) +
 		      builder->length;
@@ -38,22 +44,24 @@ void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length)
 	*hdr = (struct strix_packet_header){ .length = cpu_to_le16(length), .ulp = ulp };
 	builder->rtx->last_packet = builder->length;
 	builder->length += span;
-	builder->prompt = true;
 	return hdr + 1;
 }
 
 /*
- * The same for a packet that only answers one of the peer's. If it is lost, so
- * is the report beside it, and the peer's own probe soon shows that. So a run
- * of these needs neither an immediate report nor an early probe.
+ * The same for a packet that the peer is about to answer. The answer brings a
+ * report, which spares both hosts a frame. If none comes, an early probe does.
  */
-void *strix_builder_ack(struct strix_builder *builder, u32 ulp, u32 length)
+void *strix_builder_answered(struct strix_builder *builder, u32 ulp, u32 length)
 {
-	bool prompt = builder->prompt;
-	void *packet = strix_builder_packet(builder, ulp, length);
+	builder->prompt = true;
+	return strix_builder_ack(builder, ulp, length);
+}
 
-	builder->prompt = prompt;
-	return packet;
+/* The same for any other packet, whose arrival is reported at once. */
+void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length)
+{
+	builder->ack_now = true;
+	return strix_builder_answered(builder, ulp, length);
 }
 
 /*

@@ -80,6 +80,7 @@ static u32 fill_and_send(struct strix_peer *peer, u32 lane, bool bulk)
 		.data_frames = rtx->count,
 		.data_bytes = builder.data_bytes,
 		.prompt = builder.prompt,
+		.ack_now = builder.ack_now,
 	}, peer->transport->now);
 	return 1 + rtx->count;
 }

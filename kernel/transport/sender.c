@@ -252,7 +252,7 @@ void strix_session_send(struct strix_session *s, u32 lane, struct strix_run shap
 	s->runs[strix_run_slot(seq)] = shape;
 	s->window_frames += shape.charged;
 
-	transmit_run(s, lane, seq, shape.prompt || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
+	transmit_run(s, lane, seq, shape.ack_now || s->next - s->acked > STRIX_WINDOW_RUNS / 4, now);
 	if (seq % UNUSED_RUNS == 0 && now >= UNUSED_NS)
 		strix_session_probe_idle(s, now - UNUSED_NS, true);
 }

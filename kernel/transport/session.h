@@ -113,6 +113,7 @@ struct strix_run {
 	u16 length;
 	u8 data_frames;
 	bool prompt;		/* its loss should be found within a few round trips */
+	bool ack_now;		/* no answer is sure to bring its report */
 	u8 tried;		/* a bit for each lane that it has taken, since it last took one twice */
 	u8 charged;		/* frames counted against the window */
 };

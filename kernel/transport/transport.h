@@ -338,6 +338,7 @@ u32 strix_builder_peer(const struct strix_builder *builder);
 bool strix_builder_is_bulk(const struct strix_builder *builder);
 u32 strix_builder_room(const struct strix_builder *builder);
 void *strix_builder_packet(struct strix_builder *builder, u32 ulp, u32 length);
+void *strix_builder_answered(struct strix_builder *builder, u32 ulp, u32 length);
 void *strix_builder_ack(struct strix_builder *builder, u32 ulp, u32 length);
 u32 strix_builder_frames_for(const struct strix_builder *builder, u32 message_length);
 void *strix_builder_data_frame(struct strix_builder *builder, u32 length);

@@ -147,6 +147,7 @@ bool Endpoint::send(u32 data_frames, u64 now) {
         run.data_frames = data_frames;
         run.data_bytes = data_frames * kDataBytes;
         run.prompt = true;
+        run.ack_now = true;
         strix_session_send(&session, lane, run, now);
         ++sent;
     }

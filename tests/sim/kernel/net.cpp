@@ -38,12 +38,13 @@ void set_interface_up(Host& host, bool up) {
     set_running(network().interfaces.at(0), up);
 }
 
-void send_packet(Host& host, std::span<const uint8_t> packet) {
+void send_packet(Host& host, std::span<const uint8_t> packet, bool gso) {
     move_to(host);
     net_device* netdev = network().interfaces.at(0);
     sk_buff* skb = alloc_skb_with_frags(packet.size(), 0, 0, nullptr, GFP_KERNEL);
     std::memcpy(skb->data, packet.data(), packet.size());
     skb->len = packet.size();
+    skb->gso = gso;
     skb->queue_mapping = netdev->netdev_ops->ndo_select_queue(netdev, skb, nullptr);
     const netdev_queue& queue = netdev->queues[skb->queue_mapping];
     while (skb != nullptr) {

@@ -12,8 +12,8 @@ namespace sim {
 using Packet = std::vector<uint8_t>;
 
 void set_interface_up(Host& host, bool up);
-// Waits while the interface's queue is stopped.
-void send_packet(Host& host, std::span<const uint8_t> packet);
+// Waits while the interface's queue is stopped. With `gso`, it stands for several TCP segments.
+void send_packet(Host& host, std::span<const uint8_t> packet, bool gso = false);
 // All that has arrived, for the caller to take.
 std::deque<Packet>& received_packets(Host& host);
 

@@ -46,6 +46,7 @@ struct sk_buff {
     unsigned data_len;
     __be16 protocol;
     u16 queue_mapping;
+    bool gso;
     struct virtio_net_hdr offloads;
     __attribute__((aligned(8))) char cb[48];
 };

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "kernel/device.h"
+#include "kernel/net.h"
+#include "kernel/rings.h"
 #include "tests/fixture.h"
 
 namespace sim {
@@ -107,6 +109,60 @@ TEST_P(Polling, ALostLastFrameCostsRoundTrips) {
         EXPECT_LT(write(size), kPromptly);
         EXPECT_GT(read_counter(a.host, "retransmits"), resent);
     }
+}
+
+// Before Linux 7.4. The driver gives quirks only to Intel's controllers.
+TEST(Masking, SparesTheInterruptOfAnAnswerAndReadsARegisterOnlyWithQuirks) {
+    for (const unsigned long quirks : {0, 1}) {
+        SCOPED_TRACE(quirks);
+        const Pair pair({.cpus = 1});
+        for (Nhi* nhi : controllers_of(pair.a.host)) {
+            nhi->quirks = quirks;
+        }
+        pair.write();
+        sleep_for(10 * kMilli);
+        const auto before = pair.world.counts(0);
+        pair.connection.from.qp.post(
+            Request(IBV_WR_RDMA_WRITE, {pair.near.sge(0, 64)}).at(pair.far));
+        EXPECT_EQ(busy_poll(pair.connection.from.sends).status, IBV_WC_SUCCESS);
+        EXPECT_EQ(pair.world.counts(0).interrupts, before.interrupts);
+        EXPECT_EQ(pair.world.counts(0).register_reads > before.register_reads, quirks != 0);
+    }
+}
+
+// Bulk TCP, whose receiver answers each packet of several segments.
+struct Segments : testing::Test, Pair {
+    Segments() : Pair({.cpus = 2}) {
+        for (int i = 0; i < 20; ++i) {
+            write();
+        }
+    }
+
+    static bool cross(Host& from, Host& to, size_t size, bool gso) {
+        Thread(from, [&] { send_packet(from, Packet(size, 0xff), gso); }).join();
+        const bool arrived = wait_until([&] { return !received_packets(to).empty(); }, kPromptly);
+        received_packets(to).clear();
+        return arrived;
+    }
+};
+
+TEST_F(Segments, AreReportedByTheirAnswerAndByNoFrameOfItsOwn) {
+    sleep_for(kMilli);
+    const uint64_t before = read_counter(b.host, "tx_frames");
+    ASSERT_TRUE(cross(a.host, b.host, 20000, true));
+    ASSERT_TRUE(cross(b.host, a.host, 66, false));
+    sleep_for(50 * kMilli);
+    EXPECT_EQ(read_counter(b.host, "tx_frames") - before, 1U);
+}
+
+TEST_F(Segments, ThatAreLostCostRoundTrips) {
+    for (unsigned cable = 0; cable < World::kCables; ++cable) {
+        world.faults(0, cable).lose = 1;
+    }
+    Timeline::get().after(30 * kMicro, [&] { world.set_faults({}); });
+    const uint64_t resent = read_counter(a.host, "retransmits");
+    EXPECT_TRUE(cross(a.host, b.host, 20000, true));
+    EXPECT_GT(read_counter(a.host, "retransmits"), resent);
 }
 
 TEST_P(Polling, IdleConnectionsCostNoCpuAndNoLatencyRequest) {

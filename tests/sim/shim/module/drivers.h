@@ -88,6 +88,7 @@ struct pci_dev {
 #define __netdev_tx_sent_queue(queue, bytes, more) ((queue)->queued_bytes += (bytes), !(more))
 #define netdev_tx_completed_queue(queue, packets, bytes) \
     ((void)WARN_ON(((queue)->queued_bytes -= (bytes)) < 0))
+#define skb_is_gso(skb) ((skb)->gso)
 #define virtio_net_hdr_from_skb(skb, header, ...) (*(header) = (skb)->offloads, 0)
 #define virtio_net_hdr_to_skb(skb, header, little_endian) ((skb)->offloads = *(header), 0)
 #define skb_queue_head_init(queue) (*(queue) = (struct sk_buff_head){.lock = {{SIM_WHERE(queue)}}})
