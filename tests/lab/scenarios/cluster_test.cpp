@@ -125,9 +125,8 @@ TEST_F(Cluster, LongMpiOutlastsACablePullInARing) {
         return job.is_running();
     };
     a().output("rm -f /tmp/stop; strixadm hosts --hostfile >/tmp/hostfile");
-    expect_mpi_job(hosts("abcd"), R"sh(eval "$(strixadm env ucx)")sh",
-                   "--hostfile /tmp/hostfile -x UCX_NET_DEVICES /lab/bin/mpi-allreduce /tmp/stop",
-                   [&](Job& job) {
+    expect_mpi_job(hosts("abcd"), "strixadm run --for mpi -- \\",
+                   "--hostfile /tmp/hostfile /lab/bin/mpi-allreduce /tmp/stop", [&](Job& job) {
                        EXPECT_TRUE(goes_on(job));
                        for (const std::string cable : {"ab", "cd"}) {
                            unplug(cable);
@@ -303,6 +302,22 @@ TEST_F(Cluster, LongAddressesStayAcrossReboots) {
     await_group("abcd", 4);
     EXPECT_EQ(addresses("abcd"), before);
     expect_programs_between('b', 'd');
+}
+
+TEST_F(Cluster, LongTheGroupFollowsOneHostsAddressAndStaysAfterAuto) {
+    use(kRing);
+    ASSERT_TRUE(succeeded(b().as_user().run("sudo strixadm up --address 10.77.0.1/24")));
+    for (const Host& each : hosts("abcd")) {
+        each.await("ip -4 -o address show strix0 | grep -qF ' 10.77.0.'");
+    }
+    await_group("abcd", 4);
+    const auto followed = addresses("abcd");
+    EXPECT_EQ(followed.at('b'), "10.77.0.1");
+    expect_programs_between('b', 'd');
+
+    ASSERT_TRUE(succeeded(b().as_user().run("sudo strixadm up --address auto")));
+    await_group("abcd", 4);
+    EXPECT_EQ(addresses("abcd"), followed);
 }
 
 TEST_F(Cluster, LongAChainFormsInAnyOrder) {

@@ -94,6 +94,14 @@ TEST_F(Containers, LongOneNameIsEnoughForRootlessPodman) {
                         "unlimited =strix0 /dev/infiniband/rdma_cm /dev/infiniband/uverbs0"));
 }
 
+TEST_F(Containers, LongAMemberOfTheGroupHasToKeepItsGroups) {
+    const std::string run = "podman run --rm --network host --device strix/rdma=all ";
+    b().output("strixadm access revoke tester && gpasswd --add tester rdma");
+    EXPECT_FALSE(type(run + "toolbox ibv_devinfo | grep PORT_ACTIVE").ok());
+    expect_pingpong_in(run + "--group-add keep-groups toolbox");
+    b().output("gpasswd --delete tester rdma && strixadm access grant tester");
+}
+
 TEST_F(Containers, LongAStoppedContainerWithTheNodesIsEquipped) {
     const std::string create = "podman create --network host --stop-timeout 0 --name ";
     ASSERT_TRUE(succeeded(type(create + "bare toolbox true && " + create +
@@ -140,7 +148,8 @@ TEST_F(Containers, LongDocker) {
         tar -ch --no-recursion /usr/lib $program $(ldd $program | grep -o '/[^ ]*') |
             docker import - small)sh")));
     expect_pingpong_in(
-        "strixadm run -- docker run --rm --network host --device strix/rdma=all small");
+        "strixadm run -- docker run --rm --network host --device strix/rdma=all "
+        "--ulimit memlock=-1 small");
 
     ASSERT_TRUE(
         succeeded(type("docker create --name old --network host --device /dev/infiniband "

@@ -371,13 +371,21 @@ TEST_F(Admin, ARenamedDeviceStillWorks) {
     EXPECT_TRUE(succeeded(a().run("rdma dev set foo name strix0")));
 }
 
-TEST_F(Admin, AChosenAddressIsUsedAndSurvivesAReboot) {
+TEST_F(Admin, AChosenAddressAndMtuAreUsedAndSurviveAReboot) {
+    const std::string mtu = "cat /sys/class/net/strix0/mtu";
     connect();
+    ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up --mtu 16000")));
     ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up --wait --address 172.31.9.5/30")));
+    EXPECT_EQ(a().output(mtu), "16000");
     EXPECT_TRUE(eventually([] { return strix_address(b()) == "172.31.9.6"; }));
     a().reboot();
     b().await("ping -c 1 -w 2 172.31.9.5", 120s);
     a().as_user().await("ibv_devinfo | grep -q PORT_ACTIVE");
+    EXPECT_EQ(a().output(mtu), "16000");
+
+    ASSERT_TRUE(succeeded(a().as_user().run("sudo strixadm up --wait --address auto --mtu 9000")));
+    EXPECT_FALSE(a().run("grep -F 172.31.9.5 /etc/strix-rdma/strix-rdma.conf").ok());
+    b().await("ping -c 1 -w 2 " + strix_address(a()));
 }
 
 TEST_F(Admin, AClonedHostIsRefusedWithTheFix) {
