@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "transport/forward.h"
 #include "transport/lane_io.h"
-#include "transport/peer.h"
 
 /* One pair's frames may take this many times the room that is left, so some always is. */
 #define TRANSIT_SHARE	4U

@@ -194,6 +194,15 @@ struct strix_transport {
 #define strix_for_each_peer(peer, t) \
 	for (typeof(&(t)->peers[0]) peer = (t)->peers; peer < (t)->peers + (t)->peer_count; peer++)
 
+/* Under the mutex or the lock: an id changes only under both. */
+static inline struct strix_peer *strix_peer_find(struct strix_transport *t, const u8 *id)
+{
+	strix_for_each_peer(peer, t)
+		if (!memcmp(peer->record.id, id, STRIX_HOST_ID_SIZE))
+			return peer;
+	return NULL;
+}
+
 static inline struct strix_peer *strix_session_peer(struct strix_session *s)
 {
 	return container_of(s, struct strix_peer, session);

@@ -36,15 +36,6 @@ void strix_peers_set_outage(struct strix_transport *t)
 		peer->session.outage_ns = limit;
 }
 
-/* Under the mutex or the lock: an id changes only under both. */
-struct strix_peer *strix_peer_find(struct strix_transport *t, const u8 *id)
-{
-	strix_for_each_peer(peer, t)
-		if (!memcmp(peer->record.id, id, STRIX_HOST_ID_SIZE))
-			return peer;
-	return NULL;
-}
-
 /* Sessions begin and end only under the mutex, so this needs no lock. */
 static struct strix_peer *find_unused(struct strix_transport *t)
 {

@@ -7,7 +7,6 @@
 
 /* These need the mutex, and sleep. */
 int strix_peers_grow(struct strix_transport *t, u32 peers, u32 links);
-struct strix_peer *strix_peer_find(struct strix_transport *t, const u8 *id);
 struct strix_peer *strix_peer_get(struct strix_transport *t, const u8 *id);
 void strix_peers_set_outage(struct strix_transport *t);
 
