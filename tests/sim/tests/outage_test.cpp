@@ -21,9 +21,8 @@ struct Outage : testing::TestWithParam<const char*>, Hosts {
         const uint64_t before = world.counts(0).bytes;
         std::memset(far.bytes.data(), 0, kSize);
         connection.from.qp.post(Request(IBV_WR_RDMA_WRITE, {near.sge()}).at(far));
-        while (world.counts(0).bytes < before + kSize / 8) {
-            sleep_for(10 * kMicro);
-        }
+        ASSERT_TRUE(
+            wait_until([&] { return world.counts(0).bytes >= before + kSize / 8; }, kSecond));
     }
     void pause() {
         begin_write();
@@ -118,15 +117,15 @@ TEST_P(Outage, APeerThatComesBackWithoutTheSessionEndsIt) {
 }
 
 TEST_P(Outage, APeerThatLeavesOnPurposeIsNotWaitedFor) {
-    world.faults(0, 0).lose = 1;
     begin_write();
+    world.faults(0, 0).lose = 1;
     world.unload(1);
     expect_failure_within(kSecond);
 }
 
 TEST_P(Outage, APeerThatSetsItsInterfaceDownIsNotWaitedFor) {
-    world.faults(0, 0).lose = 1;
     begin_write();
+    world.faults(0, 0).lose = 1;
     set_interface_up(b.host, false);
     expect_failure_within(kSecond);
 }
