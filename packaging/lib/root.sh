@@ -12,6 +12,7 @@
 
 STRIX_CACHE=${STRIX_CACHE:-/var/cache/strix-rdma}
 STRIX_SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+ROOT_TOOLS=(mmdebstrap debian-archive-keyring)
 
 root_die() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
@@ -82,7 +83,7 @@ root_backports() {
 
 root_create() {
     local dir=$STRIX_CACHE/$1 suite=$2 mirror backports
-    root_host_packages mmdebstrap debian-archive-keyring
+    root_host_packages "${ROOT_TOOLS[@]}"
     mirror=$(root_mirror) || exit
     backports=$(root_backports "$mirror" "$suite")
     echo "Making a Debian $suite root in $dir" >&2

@@ -13,6 +13,7 @@ std::optional<std::string> program_output(const std::vector<std::string>& comman
     for (const auto& word : command) {
         line += ' ' + shell_quote(word);
     }
+    // NOLINTNEXTLINE(bugprone-command-processor): the shell sees each word quoted.
     std::FILE* pipe = ::popen(line.c_str(), "re");
     if (pipe == nullptr) {
         return std::nullopt;

@@ -62,7 +62,7 @@ lab_inside() {
 # Builds the packages, unless the given lab options or $STRIX_LAB_PACKAGES do without them. They
 # have a root of their own, so call this before lab_inside.
 lab_build_packages() {
-    local kind=${STRIX_LAB_PACKAGES:-debs} argument previous=
+    local kind=${STRIX_LAB_PACKAGES:-debs} status=0 argument previous=
     [[ -e /.kernels ]] && return
     for argument; do
         [[ $previous != --packages ]] || kind=$argument
@@ -72,6 +72,10 @@ lab_build_packages() {
         esac
         previous=$argument
     done
-    [[ $kind != debs ]] ||
-        "$STRIX_SOURCE/packaging/build" --suite "$LAB_SUITE" --also "$LAB_LATER_SUITE" >&2
+    [[ $kind == debs ]] || return 0
+    # Making the lab root keeps only one CPU busy. Both roots need these, and apt runs only once.
+    root_host_packages "${ROOT_TOOLS[@]}"
+    lab_root_ensure &
+    "$STRIX_SOURCE/packaging/build" --suite "$LAB_SUITE" --also "$LAB_LATER_SUITE" >&2 || status=$?
+    wait $! && return "$status"
 }

@@ -63,7 +63,7 @@ Fiber::Fiber() {
 
 Fiber::Fiber(void (*entry)()) : entry_(entry), stack_(take_stack()), size_(kStackSize) {
     // From the top: a null return address for start(), start() itself, and zeroed registers.
-    void** top = static_cast<void**>(stack_) + size_ / sizeof(void*);
+    void** top = reinterpret_cast<void**>(static_cast<char*>(stack_) + size_);
     *--top = nullptr;
     *--top = reinterpret_cast<void*>(&start);
     for (size_t i = 0; i < kSavedRegisters; ++i) {
