@@ -162,12 +162,22 @@ Config requested_config(Plan& plan, const Host& host, const Topology& topology,
     return config;
 }
 
+// A link keeps the rings that it has, so a change of lanes needs a restart.
+bool lanes_need_restart(const Host& host, const Topology& topology, unsigned lanes) {
+    if (topology.max_lanes == lanes) {
+        return std::ranges::any_of(topology.links,
+                                   [&](const Link& link) { return link.rings > lanes; });
+    }
+    // A link may take its rings between this look and the change, unless the module starts anew.
+    return topology.holds_rings() ||
+           (topology.up() && find_device_users(host.paths, topology.devices).empty());
+}
+
 void plan_restart(Plan& plan, const Host& host, const Topology& topology, const Config& config,
                   const UpRequest& request) {
     const unsigned lanes = config.rdma_lanes(topology.spare_rings);
     const bool other_id = topology.up() && topology.host_id != config.host_id;
-    // A link keeps the rings that it has, so a change of lanes needs a restart.
-    const bool other_lanes = topology.max_lanes != lanes && topology.holds_rings();
+    const bool other_lanes = lanes_need_restart(host, topology, lanes);
     const std::string kernel = running_kernel(host.paths);
     const auto installed = host.modules->installed(our_module, kernel);
     if (!request.reload && !other_id && !other_lanes) {

@@ -195,7 +195,8 @@ std::optional<Finding> explain_stream(const StreamNode& stream, const Topology& 
                        "remove another stream");
     }
     if (stream.state == "no_rings") {
-        return topology.max_lanes > 1
+        const auto holds_both = [](const Link& link) { return link.rings > 1; };
+        return topology.max_lanes > 1 || std::ranges::any_of(topology.links, holds_both)
                    ? finding(" has no ring pair: RDMA holds both",
                              "run `sudo strixadm up --lanes 1`")
                    : finding(

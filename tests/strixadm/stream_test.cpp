@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // The stored streams. What they do to the kernel is for the lab's scenarios.
+#include <algorithm>
+
 #include "base/files.h"
 #include "commands/commands.h"
 #include "control/streams.h"
@@ -42,6 +44,27 @@ TEST_F(StreamSettings, WaitForUpAndLeaveRdmaOneLane) {
     }
     EXPECT_EQ(load_config(paths).rdma_lanes(false), 2U);
     EXPECT_EQ(error_of([&] { plan_stream_remove(fake.host, "files", false); }).code(), Exit::usage);
+}
+
+// The peer may be found at any moment, and the link would then keep both ring pairs.
+TEST_F(StreamSettings, FewerLanesRestartALinkThatHasNoRingsYet) {
+    fake.up();
+    fake.module_log.clear();
+    UpRequest request;
+    request.lanes = "1";
+    fake.up(request);
+    EXPECT_EQ(std::ranges::count(fake.module_log, "unload strix_rdma"), 1);
+}
+
+TEST_F(StreamSettings, UpTakesBackRingsBeyondTheLimit) {
+    UpRequest request;
+    request.lanes = "1";
+    fake.up(request);
+    fake.plug_cable();
+    fake.set_link("active");
+    fake.module_log.clear();
+    fake.up();
+    EXPECT_EQ(std::ranges::count(fake.module_log, "unload strix_rdma"), 1);
 }
 
 TEST_F(StreamSettings, RefuseWhatIsNoName) {
