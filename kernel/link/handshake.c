@@ -41,11 +41,18 @@ bool strix_handshake_is_clone(const struct strix_handshake *hs)
 	return hs->heard && !memcmp(hs->peer.host_id, hs->self.host_id, STRIX_HOST_ID_SIZE);
 }
 
-/* Asks the peer for a hello now. */
-void strix_handshake_ping(struct strix_handshake *hs)
+/* Sends a hello now, and repeats it until the peer has acknowledged it. */
+static void announce(struct strix_handshake *hs)
 {
 	hs->wanted_ack = hs->seq + 1;
 	hs->send_now = true;
+}
+
+/* Asks the peer for a hello now. */
+void strix_handshake_ping(struct strix_handshake *hs)
+{
+	announce(hs);
+	hs->ping = hs->wanted_ack;
 }
 
 static enum strix_hello_event other_version(struct strix_handshake *hs, u16 version)
@@ -133,14 +140,30 @@ u64 strix_handshake_deadline(const struct strix_handshake *hs)
 }
 
 /*
+ * A stream states new credit as often as once for each message, and answers would
+ * double those hellos. So a change of only its data asks for none until it is repeated.
+ */
+static bool answer_can_wait(const struct strix_handshake *hs, u64 now)
+{
+	return hs->self.named && hs->proven && acknowledges(hs, &hs->peer, hs->ping) &&
+	       now < hs->heard_at + STRIX_HELLO_OVERDUE_NS &&
+	       !memcmp(&hs->self, &hs->stated, offsetof(struct strix_hello, private_data));
+}
+
+/*
  * Fills @out and returns true when a hello is due. Call it only once the caller
  * has acted on every hello received: the acknowledgment promises that. The
  * caller then signs it.
  */
 bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_hello *out)
 {
-	if (memcmp(&hs->self, &hs->stated, sizeof(hs->self)) ||
-	    (strix_handshake_answered(hs) && now >= hs->heard_at + STRIX_HELLO_OVERDUE_NS))
+	bool changed = memcmp(&hs->self, &hs->stated, sizeof(hs->self));
+	bool defer_ask = changed && answer_can_wait(hs, now);
+
+	if (defer_ask)
+		announce(hs);
+	else if (changed ||
+		 (strix_handshake_answered(hs) && now >= hs->heard_at + STRIX_HELLO_OVERDUE_NS))
 		strix_handshake_ping(hs);
 	if (!hs->send_now && now < strix_handshake_deadline(hs))
 		return false;
@@ -162,7 +185,7 @@ bool strix_handshake_compose(struct strix_handshake *hs, u64 now, struct strix_h
 		memset(out->private_data + name, 0, STRIX_PRIVATE_SIZE - name);
 		memcpy(out->private_data + STRIX_NAME_SIZE, hs->public_key, STRIX_PUBLIC_KEY_SIZE);
 	}
-	if (!strix_handshake_answered(hs)) {
+	if (!defer_ask && !strix_handshake_answered(hs)) {
 		out->flags |= STRIX_HELLO_ASK;
 		hs->unanswered++;
 	}

@@ -6,7 +6,7 @@
  */
 #include "stream/conn.h"
 
-/* A byte stream's reader frees a few buffers at a time, and each statement costs two hellos. */
+/* A byte stream's reader frees a few buffers at a time, and each statement costs a hello. */
 #define LEAST_BYTE_CREDIT	256U
 
 void strix_conn_init(struct strix_conn *c, u32 seed)

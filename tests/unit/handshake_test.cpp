@@ -135,6 +135,65 @@ TEST(Handshake, IsQuietWhileNothingChangesAndDeliversAChangeAtOnce) {
     EXPECT_EQ(control.hosts[1].handshake.peer.private_data[STRIX_PRIVATE_SIZE - 1], 'x');
 }
 
+// Host 0 states a new credit in the last byte of its data.
+struct StreamHandshake : testing::Test, Control {
+    StreamHandshake() : Control(1) {
+        for (Host& host : hosts) {
+            host.handshake.self.named = 1;
+        }
+        run(kSecond);
+        hellos = 0;
+    }
+    static u8& credit(strix_hello& hello) { return hello.private_data[STRIX_PRIVATE_SIZE - 1]; }
+    void state_credit() {
+        ++credit(hosts[0].handshake.self);
+        run(2 * kStep);
+    }
+    bool delivered() { return credit(hosts[1].handshake.peer) == credit(hosts[0].handshake.self); }
+};
+
+TEST_F(StreamHandshake, ACreditCostsOneHelloAndOnlyTheLastIsAnswered) {
+    for (int i = 0; i < 500; ++i) {
+        state_credit();
+        ASSERT_TRUE(delivered());
+        ASSERT_TRUE(in_session());
+    }
+    // The other host sends one every two seconds anyway.
+    EXPECT_LE(hellos, 500 + 5);
+    run(STRIX_HELLO_RETRY_NS + kStep);
+    EXPECT_TRUE(strix_handshake_answered(&hosts[0].handshake));
+}
+
+TEST_F(StreamHandshake, ALostCreditIsRepeated) {
+    loss = 1;
+    state_credit();
+    ASSERT_FALSE(delivered());
+    loss = 0;
+    run(STRIX_HELLO_RETRY_NS);
+    EXPECT_TRUE(delivered());
+}
+
+TEST_F(StreamHandshake, ACreditDoesNotDelayAnAnswerThatIsNeeded) {
+    strix_handshake& own = hosts[0].handshake;
+    strix_handshake_ping(&own);
+    state_credit();
+    run(kStep);
+    EXPECT_TRUE(strix_handshake_answered(&own));
+
+    own.self.flags |= STRIX_HELLO_BYE;
+    state_credit();
+    run(kStep);
+    EXPECT_TRUE(strix_handshake_answered(&own));
+}
+
+TEST_F(StreamHandshake, CreditsDoNotKeepASilentPeerFromBeingAsked) {
+    strix_handshake& own = hosts[0].handshake;
+    strix_hello hello;
+    ++credit(own.self);
+    ASSERT_TRUE(strix_handshake_compose(&own, own.heard_at + STRIX_HELLO_OVERDUE_NS, &hello));
+    EXPECT_TRUE(hello.flags & STRIX_HELLO_ASK);
+}
+
 TEST(Handshake, GivesUpOnASilentPeerAndOnOneThatSaysBye) {
     Control control(1);
     control.run(kSecond);
