@@ -15,7 +15,7 @@ file(CONFIGURE OUTPUT version.mk CONTENT "STRIX_VERSION := ${PROJECT_VERSION}\n"
 install(FILES ${generated}/dkms.conf DESTINATION ${dkms_dir} COMPONENT dkms)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernel DESTINATION ${dkms_dir} COMPONENT dkms
     REGEX "${kbuild_output}" EXCLUDE
-    REGEX "/probe/run$" PERMISSIONS ${executable})
+    REGEX "/probe/(run|toolchain)$" PERMISSIONS ${executable})
 install(FILES ${generated}/version.mk DESTINATION ${dkms_dir}/kernel COMPONENT dkms)
 
 configure_file(${PROJECT_SOURCE_DIR}/udev/90-strix-rdma.rules.in 90-strix-rdma.rules @ONLY)
