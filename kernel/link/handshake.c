@@ -52,7 +52,7 @@ static void announce(struct strix_handshake *hs)
 void strix_handshake_ping(struct strix_handshake *hs)
 {
 	announce(hs);
-	hs->ping = hs->wanted_ack;
+	hs->ping_seq = hs->wanted_ack;
 }
 
 static enum strix_hello_event other_version(struct strix_handshake *hs, u16 version)
@@ -145,7 +145,7 @@ u64 strix_handshake_deadline(const struct strix_handshake *hs)
  */
 static bool answer_can_wait(const struct strix_handshake *hs, u64 now)
 {
-	return hs->self.named && hs->proven && acknowledges(hs, &hs->peer, hs->ping) &&
+	return hs->self.named && hs->proven && acknowledges(hs, &hs->peer, hs->ping_seq) &&
 	       now < hs->heard_at + STRIX_HELLO_OVERDUE_NS &&
 	       !memcmp(&hs->self, &hs->stated, offsetof(struct strix_hello, private_data));
 }

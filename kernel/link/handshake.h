@@ -61,7 +61,7 @@ struct strix_handshake {
 	u32 seq;
 	u32 unanswered;			/* hellos sent since the last acknowledgment */
 	u32 wanted_ack;
-	u32 ping;			/* the last seq whose answer is wanted at once */
+	u32 ping_seq;			/* the last seq whose answer is wanted at once */
 	u32 challenge;			/* the seq that a proof must acknowledge */
 	u16 peer_version;
 	bool heard;

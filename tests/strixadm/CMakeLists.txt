@@ -28,6 +28,7 @@ add_executable(strixadm_tests
     tools_test.cpp)
 target_link_libraries(strixadm_tests
     PRIVATE strixadm_core nlohmann_json::nlohmann_json GTest::gtest_main)
+# Optimising these tests takes longer than running them.
 target_compile_options(strixadm_tests PRIVATE -O0)
 target_compile_definitions(strixadm_tests PRIVATE STRIX_DOCS="${PROJECT_SOURCE_DIR}/docs")
 set_source_files_properties(selftest_test.cpp PROPERTIES
